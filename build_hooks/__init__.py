@@ -1,0 +1,1 @@
+"""The setuptools backend. It imports the library; the library never imports it."""

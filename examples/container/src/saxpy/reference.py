@@ -1,0 +1,3 @@
+def saxpy(a, x, y):
+    for index, value in enumerate(x):
+        y[index] += a * value

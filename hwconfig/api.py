@@ -1,0 +1,52 @@
+"""The Python API, for setup.py files and other build back ends."""
+
+from __future__ import annotations
+
+import copy
+import os
+from pathlib import Path
+from typing import Any
+
+from . import exports, render
+from .files import write_all
+from .pipeline import Session, accepted
+from .plan.model import Plan
+from .pyproject import read_spec
+from .settings import from_keywords
+from .spec import Spec
+
+
+class Configuration:
+    """The answers for one target. `configure()` makes one."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    @property
+    def constants(self) -> dict[str, Any]:
+        """All that `_hwconfig.py` would hold, by name."""
+        return copy.deepcopy(self._plan.constants)
+
+    def cflags(self, variant: str | None = None) -> tuple[str, ...]:
+        """Flags for the C compiler: for the target itself, or for one of CPU_VARIANTS."""
+        return exports.cflags(self._plan, variant)
+
+    def write(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write the generated files straight into a folder, and return their paths."""
+        files = {**render.build_files(self._plan), **render.package_files(self._plan)}
+        contents = {Path(folder, name): text.encode() for name, text in files.items()}
+        write_all(contents)
+        return list(contents)
+
+
+def configure(
+    project: str | os.PathLike[str] | None = None, **overrides: str | os.PathLike[str] | None
+) -> Configuration:
+    """Probe and decide as a build would, for a project's pyproject.toml or for no project.
+
+    The keywords are the settings (`gpu="h100"`), and outrank the HWCONFIG_* variables.
+    Raises HwconfigError for bad input, and where a build would stop.
+    """
+    folder = None if project is None else Path(project)
+    session = Session.open(from_keywords(overrides), folder)
+    return Configuration(accepted(session.plan(read_spec(folder) if folder else Spec())))

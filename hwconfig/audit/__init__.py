@@ -1,0 +1,1 @@
+"""What a binary really needs, read from its bytes."""

@@ -1,0 +1,45 @@
+"""hwconfig check"""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Iterable
+from dataclasses import asdict
+
+from ..installed.check import check
+from ..installed.cures import rebuild_command
+from ..installed.findings import Finding
+from . import output
+from .show import open_package
+
+
+def run(options: Namespace) -> int:
+    package, session = open_package(options)
+    verdict = check(package, session)
+    problems = sum(finding.problem for finding in verdict.findings)
+    hints = len(verdict.findings) - problems
+    failed = bool(problems or (hints and options.strict))
+    if options.json:
+        findings = [asdict(finding) for finding in verdict.findings]
+        output.print_json(
+            {"fits": not failed, "findings": findings, "unchecked": verdict.unchecked}
+        )
+        return int(failed)
+    print_findings(verdict.findings)
+    for line in verdict.unchecked:
+        print(output.paint(output.clean(f"Not checked: {line}"), "dim"))
+    rebuild = rebuild_command(package, session.settings)
+    if problems and package.name != "hwconfig" and all(f.cure != rebuild for f in verdict.findings):
+        print(f"If the installer reused a wheel built for another target: {output.clean(rebuild)}")
+    summary = "does not fit" if problems else "fits, and could do better" if hints else "fits"
+    print(output.paint(f"{package.name} {summary}.", "red" if failed else "green"))
+    return int(failed)
+
+
+def print_findings(findings: Iterable[Finding]) -> None:
+    for each in findings:
+        label = output.paint("problem", "red") if each.problem else output.paint("hint", "yellow")
+        print(f"{label}: {output.paint(output.clean(each.subject), 'bold')}")
+        output.table([("frozen", each.frozen), ("found", each.found)])
+        output.table([("cure  ", each.cure)], wrap=False)  # a command must survive being pasted
+        print()

@@ -1,0 +1,49 @@
+"""hwconfig flags"""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from .. import exports
+from ..errors import HwconfigError
+from ..installed.findings import describe_gpu
+from ..pipeline import Session, accepted
+from ..plan.gpu import unbuildable
+from ..settings import Setting
+from ..spec import Spec
+from . import output
+from .parser import overrides
+from .render import project_spec
+
+
+def run(options: Namespace) -> int:
+    compiler = options.compiler
+    if not (compiler or options.json):
+        raise HwconfigError("name a compiler (cc, nvcc or hipcc), or ask for all with --json.")
+    if options.variant and compiler != "cc":
+        raise HwconfigError("--variant goes only with `hwconfig flags cc`.")
+    own = project_spec(options.project)
+    variant = [Setting("variants", options.variant, "--variant")] if options.variant else []
+    session = Session.open([*overrides(options), *variant], options.project)
+    # The CPU's flags do not depend on whether the GPU can be seen.
+    spec = Spec(gpu=own.gpu, variants=own.variants)
+    plan = accepted(
+        session.plan(spec, tolerant=compiler == "cc", for_nvcc=compiler in (None, "nvcc"))
+    )
+    gpu, nvcc = plan.target.gpu, plan.toolchain.nvcc
+    for error in unbuildable(plan.compiled.code, gpu, nvcc) if nvcc else ():
+        raise error
+    flags = exports.all_flags(plan)
+    if options.variant:
+        flags["cc"] = exports.cflags(plan, plan.target.stated.variants[0])
+    if compiler in ("nvcc", "hipcc") and not flags[compiler]:
+        raise HwconfigError(
+            f"there are no flags for {compiler}: the GPU is {describe_gpu(gpu)}.",
+            f"With none, {compiler} would build for an arch of its own choosing. State one with --gpu.",
+        )
+    if options.json:
+        output.print_json(flags[compiler] if compiler else flags)
+    else:
+        print(" ".join(flags[compiler]))
+    output.notes(plan.notes)
+    return 0

@@ -1,0 +1,35 @@
+"""hwconfig freeze"""
+
+from __future__ import annotations
+
+import contextlib
+from argparse import Namespace
+
+from ..errors import HwconfigError
+from ..installed.freeze import freeze
+from . import output
+from .check import print_findings
+from .show import open_package
+
+
+def run(options: Namespace) -> int:
+    package, session = open_package(options)
+    before = {}
+    with contextlib.suppress(HwconfigError):  # it is unfrozen or edited, which this mends
+        before = package.constants
+    result = freeze(package, session, options.reset)
+    after = result.plan.constants
+    print(f"{package.name} is frozen anew." if result.written else f"{package.name} is up to date.")
+    quiet = ("FINGERPRINT", "SOURCES", "WHY", "NOTES", "BY_ARCH", "CPU_FEATURES", "GPUS")
+    output.table(
+        (name, f"{output.describe(before[name])} -> {output.describe(value)}")
+        for name, value in after.items()
+        if name in before and before[name] != value and name not in quiet
+    )
+    output.notes(result.plan.notes)
+    if result.plan.target.stated.portable:
+        output.notes(["the build was portable, and still is; --reset freezes it for this machine"])
+    if result.rebuild:
+        print("\nOnly a rebuild can change these:\n")
+        print_findings(result.rebuild)
+    return int(any(finding.problem for finding in result.rebuild))

@@ -1,0 +1,190 @@
+"""The commands and their options."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ..errors import HwconfigError
+from ..settings import SETTINGS, Setting
+
+_HARDWARE = ("target", "cpu", "gpu", "cuda_driver")
+_MACHINE = (*_HARDWARE, "packages", "python")
+_REPEATABLE = ("target", "cpu", "gpu")
+_PACKAGE = "an import name, a package's folder or a wheel (default: hwconfig itself)"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise HwconfigError(f"{message}.", f"See `{self.prog} --help`.")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib import metadata
+
+        try:
+            print(f"hwconfig {metadata.version('hwconfig')}")
+        except metadata.PackageNotFoundError:
+            print("hwconfig (not installed)")
+        parser.exit()
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def overrides(options: argparse.Namespace, names: Iterable[str] = SETTINGS) -> list[Setting]:
+    """A flag that is given several times makes a list."""
+    given = {name: getattr(options, name, None) for name in names}
+    return [Setting(name, ",".join(values), flag(name)) for name, values in given.items() if values]
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    # argparse would take the value in `--packages -sgl_kernel` for an option.
+    joined: list[str] = []
+    for argument in arguments:
+        if joined[-1:] == ["--packages"] and not argument.startswith("--"):
+            joined[-1] += f"={argument}"
+        else:
+            joined.append(argument)
+    return build_parser().parse_args(joined)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    style: dict[str, Any] = {
+        "formatter_class": argparse.RawDescriptionHelpFormatter,
+        "allow_abbrev": False,
+    }
+    parser = _Parser(
+        prog="hwconfig",
+        description="Freeze hardware facts into constants and compile flags at build time.",
+        epilog="example:\n  hwconfig show fastops",
+        **style,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(
+        name: str, does: str, example: str, settings: Sequence[str] = (), json: bool = True
+    ) -> Any:
+        epilog = f"example:\n  hwconfig {name} {example}".rstrip()
+        each = commands.add_parser(
+            name, help=does, description=f"{does[0].upper()}{does[1:]}.", epilog=epilog, **style
+        )
+        if json:
+            each.add_argument(
+                "--json", action="store_true", help="print JSON, for a program to read"
+            )
+        group = each.add_argument_group("overrides (each is also an HWCONFIG_* variable)")
+        for setting in settings:
+            column = (
+                "; repeat it for more columns"
+                if name == "matrix" and setting in _REPEATABLE
+                else ""
+            )
+            group.add_argument(
+                flag(setting), action="append", metavar="VALUE", help=SETTINGS[setting] + column
+            )
+        return each.add_argument
+
+    add = command("probe", "write this machine's profile", "-o node.json", ["python"], json=False)
+    add("-o", "--output", type=Path, metavar="FILE", help="where to write it (default: stdout)")
+    add("--root", type=Path, metavar="DIR", help="read a recorded machine's proc/ and sys/")
+    add("--with-packages", action="store_true", help="also record the installed packages")
+
+    add = command(
+        "render",
+        "write the generated files, compiling nothing",
+        "--out gen --gpu h100 --cpu zen4",
+        [*_MACHINE, "variants"],
+        json=False,
+    )
+    add("project", nargs="?", type=Path, help="its folder (default: this one, if it uses hwconfig)")
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder to write into")
+
+    add = command(
+        "flags",
+        "print compile flags, for any build system",
+        "nvcc --gpu 8.0,9.0a",
+        [*_HARDWARE, "variants"],
+    )
+    add("compiler", nargs="?", choices=["cc", "nvcc", "hipcc"], help="with --json, all by default")
+    add("--variant", metavar="NAME", help="the flags of this CPU variant")
+    add("--project", type=Path, metavar="DIR", help="a project whose own variants count")
+
+    add = command("show", "print what is frozen", "fastops", ["python"])
+    add("package", nargs="?", default="hwconfig", help=_PACKAGE)
+
+    add = command(
+        "explain",
+        "say why a constant, an op or an extension came out so",
+        "rmsnorm fastops",
+        ["python"],
+    )
+    add("name", help="a constant, an op or an extension")
+    add("package", nargs="?", default="hwconfig", help=_PACKAGE)
+
+    add = command(
+        "check",
+        "hold a package's frozen facts against this machine or a stated target",
+        "fastops --target node.json",
+        _MACHINE,
+    )
+    add("package", nargs="?", default="hwconfig", help=_PACKAGE)
+    add("--strict", action="store_true", help="also exit 1 if the package could only do better")
+
+    add = command(
+        "freeze",
+        "render a package's Python files again in place, with no compiler",
+        "fastops",
+        _MACHINE,
+        json=False,
+    )
+    add(
+        "package",
+        nargs="?",
+        default="hwconfig",
+        help="an import name or a package's folder (default: hwconfig itself)",
+    )
+    add("--reset", action="store_true", help="drop the overrides that the build was given")
+
+    add = command(
+        "audit",
+        "say what a wheel or library needs, and whether the target has it",
+        "dist/*.whl --cpu haswell --gpu a100",
+        _HARDWARE,
+    )
+    add("files", nargs="+", type=Path, metavar="FILE", help="a wheel, a folder or an ELF file")
+    add(
+        "--allow",
+        dest="allowed",
+        action="append",
+        default=[],
+        metavar="NAMES",
+        help="CPU features, variants or GPU archs whose lack is no failure",
+    )
+    add("--only", choices=["cpu", "gpu"], help="examine only this kind of code")
+
+    add = command("init", "set an existing project up", "--package fastops", json=False)
+    add("project", nargs="?", type=Path, default=Path(), help="its folder (default: this one)")
+    add("--package", metavar="NAME", help="the package that receives the generated files")
+    add(
+        "--from",
+        dest="url",
+        metavar="URL",
+        help="where builds get hwconfig (default: where this one came from)",
+    )
+
+    command("targets", "list the known CPUs, variants, GPUs and vendors", "")
+
+    add = command(
+        "matrix",
+        "tabulate a project's decisions over many targets",
+        "--gpu a100 --gpu h100 --gpu none",
+        [*_MACHINE, "variants"],
+    )
+    add("project", nargs="?", type=Path, default=Path(), help="its folder (default: this one)")
+    return parser

@@ -1,0 +1,49 @@
+"""hwconfig probe"""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from .. import codec
+from ..errors import HwconfigError
+from ..files import write_all
+from ..pipeline import Session
+from ..probe.machine import Host
+from ..probe.packages import probe_packages
+from ..spec import ALWAYS_DETECTED
+from ..target.model import Profile
+from . import output
+from .parser import overrides
+
+
+def run(options: Namespace) -> int:
+    session, root = Session.open(overrides(options)), options.root
+    if root and not ((root / "proc").is_dir() or (root / "sys").is_dir()):
+        raise HwconfigError(
+            f"{root} (from --root) holds neither proc/ nor sys/.",
+            "Give a folder with a copy of proc/cpuinfo, or of sys/class/kfd.",
+        )
+    if root and options.with_packages and not session.settings.get("python"):
+        raise HwconfigError(
+            "--with-packages would put this machine's packages into another's profile.",
+            "Name the recorded machine's environment with --python.",
+        )
+    host, packages = Host(session.environ, root), None
+    if options.with_packages and (environment := session.environment(ALWAYS_DETECTED)):
+        packages = probe_packages(environment, session.environ, "probed", everything=True)
+    profile = Profile(host.cpu(), *host.gpu(), packages)
+    text = codec.dumps(profile)
+    if options.output and (options.output.is_file() or not options.output.exists()):
+        write_all({options.output.resolve(): text.encode()})
+    elif options.output and not options.output.is_dir():  # /dev/stdout, or a pipe
+        options.output.write_text(text)
+    elif options.output:
+        raise HwconfigError(f"{options.output} (from -o) is a folder.", "Name a file.")
+    else:
+        print(text, end="")
+    output.notes(profile.gpu.notes)
+    if profile.cpu.features is None:
+        output.notes([f"the CPU is {profile.cpu.source}"])
+    if profile.gpu.present is None:
+        output.notes([f"the GPU is recorded as unknown: {profile.gpu.why}"])
+    return 0

@@ -1,0 +1,1 @@
+"""A package that is already built: finding it, checking it and freezing it again."""

@@ -1,0 +1,85 @@
+"""Holding a package's frozen facts against this machine, or against a stated target."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from .. import layout
+from ..pipeline import Session
+from ..target.model import Stated
+from .cures import freeze_command, rebuild_command
+from .findings import FREEZE, REBUILD, Finding, compare
+from .package import Installed
+
+
+@dataclass(frozen=True)
+class Verdict:
+    findings: list[Finding]
+    unchecked: list[str]
+
+
+def check(package: Installed, session: Session) -> Verdict:
+    frozen = package.plan
+    # An image's arch list says nothing of its hardware. A package that the build was told to
+    # leave out stays left out.
+    left_out = {k: v for k, v in frozen.target.stated.packages.items() if not v.present}
+    stated = session.stated(frozen.spec, Stated(packages=left_out))
+    found = session.target(frozen.spec, stated, tolerant=True)
+
+    unchecked = []
+    if found.cpu.features is None and found.cpu.arch == frozen.target.cpu.arch:
+        unchecked.append(f"the CPU: {found.cpu.source}")
+    asked = "gpu" in found.probed
+    if found.gpu.present is None and not (asked and frozen.target.gpu.present):
+        unchecked.append(f"the GPU: {found.gpu.why}")
+        found = replace(found, gpu=frozen.target.gpu)
+    if found.gpu.vendor == "nvidia" and found.driver.cuda is None:
+        unchecked.append("the driver: state it with --cuda-driver")
+    if any(each.present is None for each in found.packages.by_name.values()):
+        unchecked.append(f"the packages: {found.packages.source}")
+
+    findings = [*_intact(package), *compare(frozen, found)]
+    if "cpu" in found.probed and found.packages.triton:
+        usable = frozen.constants["TRITON_USABLE"] is not False or bool(frozen.math)
+        findings += triton_cache(session.environ, usable)
+    return Verdict(with_commands(findings, package, session), unchecked)
+
+
+def with_commands(
+    findings: Iterable[Finding], package: Installed, session: Session
+) -> list[Finding]:
+    commands = {
+        FREEZE: freeze_command(package, session.settings),
+        REBUILD: rebuild_command(package, session.settings),
+    }
+    return [replace(each, cure=commands.get(each.cure, each.cure)) for each in findings]
+
+
+def _intact(package: Installed) -> Iterator[Finding]:
+    record = package.record
+    if str(package.constants.get("FINGERPRINT")) != record.fingerprint:
+        why = "it differs from the record, as after a freeze that was cut short"
+        yield Finding(True, layout.CONSTANTS, record.fingerprint, why, FREEZE)
+    if package.folder and not record.editable:
+        root = package.folder.absolute().parents[(record.spec.package or "").count(".")]
+        for file in record.files:
+            if not (root / file).exists():
+                yield Finding(True, file, "installed", "missing", REBUILD)
+
+
+def triton_cache(environ: Mapping[str, str], used: bool) -> Iterator[Finding]:
+    """Triton writes shared objects into its cache and then loads them from there."""
+    home = Path(environ.get("TRITON_HOME") or environ.get("HOME") or "/")
+    folder = Path(environ.get("TRITON_CACHE_DIR") or home / ".triton/cache").absolute()
+    existing = next(each for each in (folder, *folder.parents) if os.path.exists(each))
+    if hasattr(os, "ST_NOEXEC") and os.statvfs(existing).f_flag & os.ST_NOEXEC:
+        why = f"{folder} is on a noexec mount"
+    elif not os.access(existing, os.W_OK):
+        why = f"{folder} cannot be written"
+    else:
+        return
+    cure = "set TRITON_CACHE_DIR to a folder that allows both"
+    yield Finding(used, "Triton's cache", "kernels can be written and loaded there", why, cure)

@@ -1,0 +1,48 @@
+"""The exact commands that mend a package."""
+
+from __future__ import annotations
+
+import shlex
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+from ..settings import SETTINGS, Settings, variable
+from ..target.model import Stated
+from .package import Installed, requirement_url
+
+
+def freeze_command(package: Installed, settings: Settings) -> str:
+    """`freeze` keeps a build's overrides, so they are dropped here if there were any."""
+    stated = package.record.target.stated if package.record.target else Stated()
+    had_overrides = stated != Stated(variants=stated.variants, allow=stated.allow)
+    flags = [
+        f"--{s.name.replace('_', '-')}={s.value}"
+        for s in settings.given.values()
+        if s.name in SETTINGS
+    ]
+    return shlex.join(["hwconfig", "freeze", package.name, *["--reset"] * had_overrides, *flags])
+
+
+def rebuild_command(package: Installed, settings: Settings) -> str:
+    """Installers reuse a cached wheel whatever the hardware, so this goes past the cache."""
+    name, origin = package.record.spec.name or package.name, package.origin
+    url = requirement_url(origin)
+    if url is None or url.endswith(".whl"):
+        source = ["--no-binary", name, name]
+    elif "dir_info" in origin:
+        source = [*["-e"] * package.record.editable, url2pathname(urlparse(url).path)]
+    else:
+        source = [f"{name} @ {url}"]
+    overrides = "".join(
+        f"{variable(each.name)}={shlex.quote(each.value)} "
+        for each in settings.given.values()
+        if each.name in SETTINGS and each.name != "python"
+    )
+    python = ["--python", chosen.value] if (chosen := settings.get("python")) else []
+    if package.distribution and package.distribution.read("INSTALLER").strip() == "uv":
+        clear = ["uv", "cache", "clean", name]
+        install = ["uv", "pip", "install", *python, "--reinstall-package", name]
+    else:
+        clear = ["pip", "cache", "remove", name.lower().replace("-", "_")]
+        install = ["pip", *python, "install", "--force-reinstall", "--no-deps", "--no-cache-dir"]
+    return f"{shlex.join(clear)}; {overrides}{shlex.join([*install, *source])}"

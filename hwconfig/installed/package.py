@@ -1,0 +1,161 @@
+"""Finding a frozen package and reading it, without importing it."""
+
+from __future__ import annotations
+
+import ast
+import json
+import zipfile
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from .. import layout
+from ..errors import HwconfigError, quoted
+from ..pipeline import Session
+from ..plan import plan
+from ..plan.model import Plan
+from ..probe.packages import Distribution, distributions
+from ..record import Record, parse_record
+from ..text import MAX_FILE_BYTES, read_text
+
+DEFAULT = "hwconfig"
+
+
+@dataclass(frozen=True)
+class Installed:
+    name: str  # as the user gave it
+    folder: Path | None  # None for a wheel
+    record: Record
+    source: str  # the text of _hwconfig.py
+    distribution: Distribution | None = None
+
+    @cached_property
+    def plan(self) -> Plan:
+        record = self.record
+        if record.target is None:
+            raise HwconfigError(
+                f"{self.name} is not frozen: {record.unfrozen}", "Run: hwconfig freeze"
+            )
+        return plan(record.target, record.spec, record.toolchain, record.compiled)
+
+    @cached_property
+    def constants(self) -> dict[str, Any]:
+        """What the package really reads, which a later hwconfig might decide otherwise."""
+        _ = self.plan  # an unfrozen package says why it has none
+        try:
+            body = ast.parse(self.source).body
+            pairs = ((each.targets[0], each.value) for each in body if isinstance(each, ast.Assign))
+            return {ast.unparse(name): _literal(value) for name, value in pairs}
+        except (SyntaxError, ValueError, TypeError) as error:
+            raise HwconfigError(
+                f"{layout.CONSTANTS} of {self.name} has been edited: {error}.",
+                f"Run: hwconfig freeze {self.name}",
+            ) from None
+
+    @property
+    def origin(self) -> dict[str, Any]:
+        return origin_of(self.distribution)
+
+
+def origin_of(distribution: Distribution | None) -> dict[str, Any]:
+    """Where a distribution was installed from, if that was not an index (PEP 610)."""
+    try:
+        return dict(json.loads(distribution.read("direct_url.json"))) if distribution else {}
+    except (ValueError, TypeError):
+        return {}
+
+
+def requirement_url(origin: dict[str, Any]) -> str | None:
+    """The URL that installs the same source again."""
+    url, vcs = origin.get("url"), origin.get("vcs_info")
+    if url and vcs:
+        revision = vcs.get("requested_revision")
+        url = f"{vcs.get('vcs')}+{url}" + (f"@{revision}" if revision else "")
+    if url and origin.get("subdirectory"):
+        url += f"#subdirectory={origin['subdirectory']}"
+    return url
+
+
+def _literal(node: ast.expr) -> Any:
+    if isinstance(node, ast.Call) and ast.unparse(node.func) == "frozenset":
+        return frozenset(*map(ast.literal_eval, node.args))
+    if isinstance(node, ast.Dict):
+        pairs = zip(node.keys, node.values, strict=True)
+        return {ast.literal_eval(key): _literal(value) for key, value in pairs if key}
+    return ast.literal_eval(node)
+
+
+def locate(name: str, session: Session) -> Installed:
+    """`name` is an import name, a distribution's name, a package's folder or a wheel."""
+    path = Path(name)
+    if path.suffix == ".whl":
+        return _in_wheel(name, path)
+    parts = name.replace("-", "_").split(".")
+    environment = session.environment(parts[:1]) if all(map(str.isidentifier, parts)) else None
+    known = list(distributions(environment)) if environment else []
+    module = environment.modules.get(parts[0]) if environment else None
+    folders = [place.joinpath(*parts[1:]) for place in module.places] if module else []
+    for each in known:
+        if each.name == name.lower().replace("_", "-"):
+            paths = (p for p in each.hashes() if p.endswith(f"/{layout.RECORD}"))
+            folders += [(each.folder.parent / p).parent for p in paths]
+    if name == DEFAULT and not session.settings.get("python"):
+        folders.append(Path(layout.__file__).parent)
+    folder = next((f for f in [*folders, path] if (f / layout.RECORD).is_file()), None)
+    if folder is None and folders:
+        raise HwconfigError(
+            f"{name} (at {folders[0]}) has no {layout.RECORD}, so hwconfig's backend did not build it.",
+            "Install it with pip from a source that names that backend.",
+        )
+    if folder is None:
+        where = f" for {environment.python}" if environment else ""
+        raise HwconfigError(
+            f"{quoted(name)} is not installed{where}, and is no folder with a {layout.RECORD}.",
+            "Give an import name, a package's folder or a wheel; --python names another environment.",
+        )
+    return in_folder(name, folder, known)
+
+
+def in_folder(name: str, folder: Path, known: list[Distribution]) -> Installed:
+    record = parse_record(
+        read_text(folder / layout.RECORD, str(folder / layout.RECORD)), f"of {name}"
+    )
+    if record.editable:  # a strict editable install links to the source tree
+        folder = (folder / layout.RECORD).resolve().parent
+    constants = folder / layout.CONSTANTS
+    source = read_text(constants, str(constants)) if constants.exists() else ""
+    root = folder.absolute().parents[
+        min((record.spec.package or "").count("."), len(folder.absolute().parents) - 1)
+    ]
+    wanted = (record.spec.name or "").lower().replace("_", "-").replace(".", "-")
+    beside = [Distribution.at(path) for path in sorted(root.glob("*.dist-info"))]
+    owners = (
+        each for each in [*beside, *(known if record.editable else ())] if each.name == wanted
+    )
+    owner = next((each for each in owners if each.folder.suffix == ".dist-info"), None)
+    return Installed(name, folder, record, source, owner)
+
+
+def _in_wheel(name: str, path: Path) -> Installed:
+    try:
+        with zipfile.ZipFile(path) as wheel:
+            found = [each for each in wheel.namelist() if each.endswith(f"/{layout.RECORD}")]
+            if not found:
+                raise HwconfigError(f"{name} holds no {layout.RECORD}: hwconfig did not build it.")
+            texts = []
+            for member in (found[0], found[0].removesuffix(layout.RECORD) + layout.CONSTANTS):
+                with wheel.open(member) as file:
+                    texts.append(file.read(MAX_FILE_BYTES).decode())
+    except (
+        OSError,
+        ValueError,
+        KeyError,
+        EOFError,
+        RuntimeError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        raise HwconfigError(f"cannot read the wheel {name}: {error}.") from None
+    return Installed(name, None, parse_record(texts[0], f"in {name}"), texts[1])

@@ -1,0 +1,159 @@
+"""From a Target, a Spec and a Toolchain to a Plan, with no I/O."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+from ..codec import FORMAT
+from ..data import cpu_arch, table
+from ..errors import HwconfigError
+from ..spec import Spec, has_name
+from ..target import archs
+from ..target.model import Target
+from ..toolchain import Toolchain
+from ..vocabulary import Meaning, all_meanings, involves
+from .cpu import CpuPlanner
+from .dispatch import kept, plan_dispatch, waiting
+from .evaluate import Judge
+from .extensions import ExtensionPlanner
+from .facts import presence
+from .gpu import plan_code
+from .model import Compiled, Math, Plan
+from .outcome import Outcome
+from .reliance import plan_reliance
+from .triton import plan_math
+
+
+def plan(target: Target, spec: Spec, toolchain: Toolchain, built: Compiled | None = None) -> Plan:
+    """With `built`, the compiled code is given, and only the rest is decided."""
+    gpu, code = plan_code(target.gpu, toolchain.nvcc)
+    target = replace(target, gpu=gpu)
+    cpu = CpuPlanner(target, spec, toolchain.cc)
+    extensions = ExtensionPlanner(cpu, code, toolchain.nvcc)
+    if built:
+        judge, compiled = judge_of(target, spec, built), built
+    else:
+        toolkit = toolchain.nvcc.version if toolchain.nvcc else None
+        judge = Judge(target, spec, toolkit, extensions)
+        builds = {name: judge.build(name) for name in spec.extensions}
+        compiled = Compiled(cpu.plain(), cpu.variants(), code, toolkit, builds)
+
+    facts = judge.facts(gpu.archs)
+    values = {name: fact.value for name, fact in facts.items()}
+    outcomes = {name: fact.outcome for name, fact in facts.items()}
+    own = {has_name(name): presence(name, each) for name, each in target.packages.by_name.items()}
+    own.update({name: judge.overall(rule, name) for name, rule in spec.constants.items()})
+    outcomes.update(own)
+
+    dispatch = {None: plan_dispatch(judge, gpu.archs)} | {
+        arch: plan_dispatch(judge, (arch,))
+        for arch in archs.in_order([*gpu.archs, *map(archs.arch_of, compiled.code)])
+    }
+    math = plan_math(target, spec)
+    notes = [*gpu.notes, *toolchain.notes, *cpu.notes(), *waiting(dispatch[None])]
+    if math and gpu.present is None:
+        notes.append(
+            "the GPU is unknown, so _hwmath uses its own fallbacks until `hwconfig freeze`"
+        )
+    values.update(
+        CPU_VARIANTS=tuple(binary.variant for binary in compiled.variants),
+        GPU_TARGETS=compiled.code,
+        CFLAGS=compiled.plain.flags,
+        NVCC_FLAGS=archs.gencode(compiled.code),
+        HIPCC_FLAGS=archs.offload_archs(compiled.code),
+        DISPATCH=kept(dispatch[None]),
+        BY_ARCH={
+            arch: {**_for_arch(judge, arch), "DISPATCH": kept(choices)}
+            for arch, choices in dispatch.items()
+            if arch
+        },
+        SOURCES={
+            "cpu": target.cpu.source,
+            "gpu": gpu.source,
+            "driver": target.driver.source,
+            "packages": target.packages.source,
+        },
+        WHY={name: each.reason for name, each in outcomes.items() if not each.value}
+        | {name: build.why for name, build in compiled.extensions.items() if not build.binaries}
+        | {
+            op: "; ".join(f"{c.candidate.use}: {c.outcome.reason}" for c in choices)
+            for op, choices in dispatch[None].items()
+            if not any(choice.kept for choice in choices)
+        },
+        NOTES=tuple(dict.fromkeys(notes)),
+        FORMAT=FORMAT,
+        FINGERPRINT="",
+    )
+    constants = {name: values[name] for name in table("constants")}
+    constants.update({name: outcome.value for name, outcome in own.items()})
+    if "FINGERPRINT" not in spec.constants:
+        constants["FINGERPRINT"] = _fingerprint(constants, target, compiled, math)
+
+    stops = [*_stops(judge), *extensions.stops, *(cpu.stops() if not built else ())]
+    reliance = plan_reliance(judge, outcomes, dispatch[None], compiled.code)
+    return Plan(
+        target,
+        spec,
+        toolchain,
+        compiled,
+        constants,
+        outcomes,
+        dispatch,
+        math,
+        reliance,
+        values["NOTES"],
+        tuple(stops),
+    )
+
+
+def judge_of(target: Target, spec: Spec, built: Compiled) -> Judge:
+    """A judge of code that is already compiled."""
+    return Judge(target, spec, built.toolkit, lambda _, name: built.extensions[name])
+
+
+def _for_arch(judge: Judge, arch: str) -> dict[str, Any]:
+    spec, facts = judge.spec, judge.facts((arch,))
+    values = {
+        n: facts[n].value for n, row in table("constants").items() if row.get("gpu") == "arch"
+    }
+    for name, rule in spec.constants.items():
+        if name in values or involves("gpu", [Meaning("own", name)], spec):
+            values[name] = judge.rule(rule, arch, name).value
+    return values
+
+
+def _stops(judge: Judge) -> Iterator[HwconfigError]:
+    target, spec = judge.target, judge.spec
+    needs_gpu = involves("gpu", all_meanings(spec), spec) and not target.stated.portable
+    if needs_gpu and target.gpu.present is None:
+        yield HwconfigError(
+            f"this project's rules involve the GPU, which is unknown: {target.gpu.why}.",
+            "Set HWCONFIG_GPU to the archs or the product, to native for this machine's, or to none.",
+        )
+    outcome: Outcome | None = judge.overall(spec.requires) if spec.requires else None
+    if outcome and not outcome.value:
+        other = (
+            "To build for another machine, state it: HWCONFIG_TARGET, HWCONFIG_CPU, HWCONFIG_GPU."
+        )
+        yield HwconfigError(
+            f"{spec.name or 'the project'} requires {spec.requires!r}, which is {outcome.word}.",
+            f"{outcome.reason}.",
+            f"Settle it with {outcome.cure}." if outcome.value is None else other,
+        )
+
+
+def _fingerprint(
+    constants: Mapping[str, Any], target: Target, compiled: Compiled, math: Math | None
+) -> str:
+    facts = {k: v for k, v in constants.items() if k not in ("SOURCES", "WHY", "NOTES")}
+    # Most of a CPU's flags are about its mitigations and its hypervisor, and come and go.
+    own = cpu_arch(target.cpu.arch)
+    matter = own.features.keys() or own.known
+    facts["CPU_FEATURES"] = sorted((target.cpu.features or frozenset()) & matter)
+    builds = {name: asdict(replace(build, why="")) for name, build in compiled.extensions.items()}
+    text = json.dumps([facts, builds, math and asdict(math)], sort_keys=True, default=sorted)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]

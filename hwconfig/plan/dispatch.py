@@ -1,0 +1,36 @@
+"""Which of each op's candidates hold."""
+
+from __future__ import annotations
+
+from ..spec import Candidate, Spec
+from .evaluate import Judge
+from .model import Choice
+from .outcome import all_of, known
+
+
+def conditions(candidate: Candidate, spec: Spec) -> list[str]:
+    """A candidate's own rule, and that the extension in which it lives is built."""
+    extension = spec.extension_of(candidate)
+    return [*filter(None, [candidate.when]), *([f"built.{extension}"] if extension else [])]
+
+
+def plan_dispatch(judge: Judge, scope: tuple[str, ...]) -> dict[str, tuple[Choice, ...]]:
+    def choose(candidate: Candidate) -> Choice:
+        texts = conditions(candidate, judge.spec)
+        parts = [judge.rule(text, arch) for text in texts for arch in scope or [None]]
+        return Choice(candidate, all_of(parts or [known(True, "it has no condition")]))
+
+    return {op: tuple(map(choose, candidates)) for op, candidates in judge.spec.dispatch.items()}
+
+
+def kept(choices: dict[str, tuple[Choice, ...]]) -> dict[str, tuple[str, ...]]:
+    return {op: tuple(c.candidate.use for c in each if c.kept) for op, each in choices.items()}
+
+
+def waiting(choices: dict[str, tuple[Choice, ...]]) -> list[str]:
+    return [
+        f"{op} leaves out {choice.candidate.use} until `hwconfig freeze`: {choice.outcome.reason}"
+        for op, each in choices.items()
+        for choice in each
+        if choice.outcome.value is None and not choice.kept
+    ]

@@ -1,0 +1,68 @@
+"""What a Python module defines, read from its source and never imported."""
+
+from __future__ import annotations
+
+import ast
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def _statements(path: Path) -> Iterator[ast.stmt]:
+    """Module-level statements, including those under `if` and `try`."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            queue = list(ast.parse(path.read_bytes()).body)
+    except (OSError, SyntaxError, ValueError):
+        return
+    while queue:
+        statement = queue.pop(0)
+        if isinstance(statement, (ast.If, ast.Try)):
+            queue[:0] = [*statement.body, *statement.orelse]
+        else:
+            yield statement
+
+
+def _assigned(statement: ast.stmt) -> list[str]:
+    if isinstance(statement, ast.Assign):
+        return [each.id for each in statement.targets if isinstance(each, ast.Name)]
+    if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
+        return [statement.target.id]
+    return []
+
+
+def literals(path: Path) -> dict[str, object]:
+    """The names that a file sets to plain constants."""
+    return {
+        name: statement.value.value
+        for statement in _statements(path)
+        if isinstance(statement, (ast.Assign, ast.AnnAssign))
+        and isinstance(statement.value, ast.Constant)
+        for name in _assigned(statement)
+    }
+
+
+def module_file(root: Path, module: str) -> Path | None:
+    base = root.joinpath(*module.split("."))
+    return next((p for p in (base / "__init__.py", base.with_suffix(".py")) if p.is_file()), None)
+
+
+def defined_names(root: Path, module: str, seen: frozenset[str] = frozenset()) -> set[str]:
+    """The names in a module below `root`, following `import *`."""
+    path = module_file(root, module)
+    if path is None or module in seen:
+        return set()
+    names = set()
+    for statement in _statements(path):
+        names.update(_assigned(statement))
+        if isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
+            names.add(statement.name)
+        elif isinstance(statement, ast.ImportFrom) and statement.names[0].name == "*":
+            package = path.parent.relative_to(root).parts
+            start = package[: len(package) - statement.level + 1] if statement.level else ()
+            source = ".".join([*start, *filter(None, [statement.module])])
+            names.update(defined_names(root, source, seen | {module}))
+        elif isinstance(statement, ast.ImportFrom):
+            names.update(alias.asname or alias.name for alias in statement.names)
+    return names

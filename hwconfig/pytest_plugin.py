@@ -1,0 +1,20 @@
+"""The `frozen_for` fixture. pytest loads this wherever hwconfig is installed, so it imports little."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from types import ModuleType
+
+import pytest
+
+
+@pytest.fixture
+def frozen_for() -> Iterator[Callable[..., ModuleType]]:
+    """Call `frozen_for("pkg", gpu="h100")`; the package is restored when the test ends."""
+    from . import testing
+
+    with contextlib.ExitStack() as stack:
+        yield lambda package, **overrides: stack.enter_context(
+            testing.frozen_for(package, **overrides)
+        )

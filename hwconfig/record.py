@@ -1,0 +1,44 @@
+"""The record that an installed package keeps in _hwconfig.json."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from . import codec
+from .plan.model import Compiled
+from .spec import Spec
+from .target.model import Target
+from .toolchain import Toolchain
+
+
+@dataclass(frozen=True)
+class Record:
+    spec: Spec
+    target: Target | None = None  # None if the package was left unfrozen
+    toolchain: Toolchain = field(default_factory=Toolchain)
+    compiled: Compiled | None = None
+    fingerprint: str = ""
+    # What was written besides the usual files, relative to the folder that holds the package.
+    files: tuple[str, ...] = ()
+    # The binary of each extension's variants, by its name within its own folder.
+    binaries: dict[str, dict[str, str]] = field(default_factory=dict)
+    editable: bool = False
+    unfrozen: str = ""  # why there is no target
+
+    def __post_init__(self) -> None:
+        if self.target and not self.target.packages.by_name.keys() >= set(self.spec.detect):
+            raise ValueError("target.packages lacks some of spec.detect.")
+        if self.compiled and self.compiled.extensions.keys() != self.spec.extensions.keys():
+            raise ValueError("compiled.extensions does not match spec.extensions.")
+        if any(file.startswith("/") or ".." in file.split("/") for file in self.files):
+            raise ValueError("files names a path outside the package's folder.")
+        if any(
+            t.output.startswith("/") or ".." in t.output.split("/") for t in self.spec.templates
+        ):
+            raise ValueError("a template's output lies outside the package.")
+        if bool(self.target) != bool(self.compiled):
+            raise ValueError("it has only one of target and compiled.")
+
+
+def parse_record(text: str, what: str) -> Record:
+    return codec.loads(Record, text, f"the record {what}", "Reinstall the package.")

@@ -1,0 +1,1 @@
+"""What a build is for: the Target, and how overrides and profiles describe one."""

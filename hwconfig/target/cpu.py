@@ -1,0 +1,82 @@
+"""A CPU as HWCONFIG_CPU states it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ..data import cpu_arch, cpu_archs
+from ..errors import quoted, suggest
+from ..settings import Setting, Settings
+from ..text import plain, read_text, squeeze, unquote, words
+from .cpu_names import cpu_names, named_cpu
+from .cpuinfo import parse_cpuinfo
+from .model import Cpu
+from .variants import Variant, all_variants, ladder
+
+_SOURCE = "HWCONFIG_CPU"
+
+
+def split_edits(setting: Setting, settings: Settings) -> tuple[str, tuple[str, ...]]:
+    """`haswell,-fma` as `haswell` and its edits. The first part stays as typed: it may be a path."""
+    value = unquote(setting.value)
+    if settings.find(value):
+        return value, ()
+    comma = re.search(r"[,;\uff0c\uff1b\u3001]\s*(?=[^\w\s]|$)", value)
+    if not comma:
+        return value, ()
+    return value[: comma.start()], tuple(word.lower() for word in words(value[comma.end() :]))
+
+
+def parse_cpu(
+    base: str, setting: Setting, settings: Settings, custom: Mapping[str, Variant], host: str
+) -> tuple[Cpu, str | None]:
+    """The CPU that a name, a variant or a file stands for; and the variant's name, if it was one."""
+    wanted = squeeze(plain(base))
+    for arch in (host, *cpu_archs()):
+        for name, variant in ladder(arch, custom).items():
+            if squeeze(name) == wanted:
+                features = variant.features.union(cpu_arch(arch).baseline)
+                return Cpu(arch, features, None, _SOURCE), name
+    for name in cpu_names():
+        if squeeze(name) in (wanted, wanted.replace("znver", "zen")):
+            return named_cpu(name, _SOURCE), None
+    path = settings.find(base)
+    if path is None:
+        hint = suggest(plain(base), ["native", *cpu_names(), *all_variants(custom)])
+        raise setting.error(
+            f"{quoted(base)} is not a CPU name, a variant or a file that exists",
+            hint,
+            "`hwconfig targets` lists the names.",
+        )
+    text = read_text(path, f"the cpuinfo {setting}", errors="replace")
+    cpu = None if text.lstrip().startswith("{") else parse_cpuinfo(text, _SOURCE)
+    if cpu is None:
+        raise setting.error(
+            "the file lists no CPU features",
+            "Save one with `cat /proc/cpuinfo > FILE`; a profile goes in HWCONFIG_TARGET.",
+        )
+    return cpu, None
+
+
+def edited(cpu: Cpu, edits: Sequence[str], setting: Setting) -> Cpu:
+    """Adding a feature adds what it needs; removing one removes what needs it."""
+    if not edits:
+        return cpu
+    table = cpu_arch(cpu.arch)
+    features = frozenset(table.baseline) if cpu.features is None else cpu.features
+    for edit in edits:
+        if edit[0] not in "+-":
+            raise setting.error(f"{quoted(edit)} must start with + or -")
+        name = edit[1:] if edit[1:] in features else table.spelling(edit[1:])
+        if name is None:
+            hint = suggest(edit[1:], table.known)
+            raise setting.error(f"{quoted(edit[1:])} is not a feature of {cpu.arch}", hint)
+        if edit[0] == "+":
+            features |= table.closure([name])
+        elif name in table.baseline:
+            raise setting.error(f"every {cpu.arch} CPU has {name}")
+        else:
+            features = frozenset(f for f in features if name not in table.closure([f]))
+    return replace(cpu, features=features, source=f"{cpu.source} ({','.join(edits)})")

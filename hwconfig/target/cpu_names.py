@@ -1,0 +1,70 @@
+"""CPU names and tuning, from archspec. A probed CPU's features never come from here."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from typing import Any
+
+from ..data import cpu_arch, cpu_archs
+from .model import Cpu
+
+
+@cache
+def _models() -> dict[str, Any]:
+    import archspec.cpu
+
+    return {
+        name: model
+        for name, model in archspec.cpu.TARGETS.items()
+        if model.family.name in cpu_archs()
+    }
+
+
+def cpu_names() -> dict[str, str]:
+    """Every name that HWCONFIG_CPU takes, with its arch."""
+    names = {name: model.family.name for name, model in _models().items()}
+    for arch in cpu_archs().values():
+        names.update(dict.fromkeys([arch.name, *arch.aliases, *arch.names], arch.name))
+    return names
+
+
+def named_cpu(name: str, source: str) -> Cpu:
+    arch = cpu_arch(cpu_names()[name])
+    model_name, *features = arch.names.get(name, [name])
+    model = _models().get(model_name)
+    features += [*arch.baseline, *(model.features if model else ())]
+    if arch.name == "x86_64" and "sse3" in features:
+        features[features.index("sse3")] = "pni"
+    is_bare_arch = cpu_arch(name).name == arch.name
+    return Cpu(arch.name, arch.closure(features), None if is_bare_arch else name, source)
+
+
+def nearest_name(arch: str, features: frozenset[str], vendor: str, model: str) -> str | None:
+    """The newest model that this CPU can stand in for. One hidden flag can make it an older one."""
+    family = [each for each in _models().values() if each.family.name == arch and each.ancestors]
+    if arch == "x86_64":
+        seen = features | ({"sse3"} if "pni" in features else set())
+        fits = [m for m in family if m.vendor in (vendor, "generic") and m.features <= seen]
+    elif arch == "aarch64":
+        fits = [m for m in family if model and m.cpu_part == model and m.features <= features]
+    else:
+        words = re.sub(r"[^a-z0-9]", "", model.lower())
+        fits = [m for m in family if m.name.removesuffix("le") in words]
+    best = max(fits, key=lambda m: (m.vendor != "generic", len(m.ancestors), m.name), default=None)
+    return str(best.name) if best else None
+
+
+def tuning(name: str | None, compiler: str, version: str) -> str | None:
+    """What a compiler calls the model in -mtune, which never turns an instruction on."""
+    for arch in cpu_archs().values():
+        name = arch.names.get(name or "", [name or ""])[0]
+    model = _models().get(name or "")
+    if model is None or model.vendor == "generic" or not cpu_arch(model.family.name).features:
+        return None
+    try:
+        flags = model.optimization_flags(compiler, version)
+    except ValueError:
+        return None
+    match = re.search(r"-mtune=([\w.-]+)", flags) or re.search(r"-mcpu=([\w.-]+)", flags)
+    return match[1] if match and match[1] != "generic" else None

@@ -1,0 +1,29 @@
+"""CUDA versions, in the spellings that people and the driver use."""
+
+from __future__ import annotations
+
+import re
+
+from ..data import table
+
+
+def parse_cuda(text: str) -> int | None:
+    """`12.8`, `12080` and the driver release `570.26` are all 12080."""
+    match = re.fullmatch(r"(?:cuda ?|r|v)?([0-9]{1,5})(?:\.([0-9]{1,3}))?(?:\.[0-9]{1,3})?", text)
+    if not match:
+        return None
+    major, minor = int(match[1]), int(match[2] or 0)
+    if major >= 1000:
+        return major if match[2] is None and major >= 9000 and major % 10 == 0 else None
+    if major >= 100:
+        reached = [name for name, release in table("gpu")["drivers"].items() if release <= major]
+        return parse_cuda(reached[-1]) if reached else None
+    return major * 1000 + minor * 10 if major >= 9 and minor < 100 else None
+
+
+def cuda_release(version: int) -> tuple[int, int]:
+    return version // 1000, version % 1000 // 10
+
+
+def cuda_name(version: int) -> str:
+    return "{}.{}".format(*cuda_release(version))

@@ -1,0 +1,165 @@
+"""The values that describe a machine. Profiles and records store them field by field."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from ..codec import LOCAL
+from ..data import table
+from ..errors import quoted
+
+_ARCH = re.compile(r"sm_[1-9][0-9]{1,2}|gfx[0-9]{1,2}[0-9a-f]{2}")
+_CODE = re.compile(r"(sm|compute)_[1-9][0-9]{1,2}[af]?|gfx[0-9]{1,2}[0-9a-f]{2}")
+_WORD = re.compile(r"[a-z0-9_.+-]+")
+
+
+def _require(pattern: re.Pattern[str], value: str, what: str) -> None:
+    """These values reach command lines, so a stored file may not smuggle text in through them."""
+    if not pattern.fullmatch(value):
+        raise ValueError(f"{quoted(value)} is not {what}.")
+
+
+@dataclass(frozen=True)
+class Cpu:
+    arch: str
+    features: frozenset[str] | None = None  # None: unknown
+    name: str | None = None
+    source: str = ""
+    members: tuple[frozenset[str], ...] = ()  # of a fleet: each kind of machine's own features
+
+    def __post_init__(self) -> None:
+        _require(_WORD, self.arch, "a CPU arch such as x86_64")
+        for feature in sorted(self.features or ()):
+            _require(_WORD, feature, "a CPU feature in lower case, such as avx2")
+
+
+@dataclass(frozen=True)
+class Device:
+    """One model of GPU. What is not known is None."""
+
+    arch: str
+    name: str | None = None
+    sm_count: int | None = None
+    shared_memory_per_block_optin: int | None = None
+    oversized_shared_memory_per_block: int | None = None
+    l2_cache_bytes: int | None = None
+
+    def __post_init__(self) -> None:
+        _require(_ARCH, self.arch, "a GPU arch such as sm_90 or gfx942")
+
+
+@dataclass(frozen=True)
+class Gpu:
+    present: bool | None  # None: unknown
+    vendor: str | None = None
+    devices: tuple[Device, ...] = ()
+    source: str = ""
+    why: str = ""  # the reason, where none is present or it is unknown
+    code: tuple[str, ...] = ()  # code that a list asked for; devices get their own besides
+    code_source: str = ""
+    loose: bool = False  # code that nvcc cannot build may be dropped
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for code in self.code:
+            _require(_CODE, code, "GPU code such as sm_90a or compute_90")
+        if self.vendor is not None and self.vendor not in table("vendors"):
+            raise ValueError(f"{quoted(self.vendor)} is not one of {', '.join(table('vendors'))}.")
+        if self.present and self.vendor is None:
+            raise ValueError("a GPU is present, but has no vendor.")
+        for device in self.devices:
+            if not self.present or self.vendor != vendor_of(device.arch):
+                raise ValueError(f"{device.arch} is listed, but no GPU of its vendor is present.")
+
+    @property
+    def archs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(device.arch for device in self.devices))
+
+
+def vendor_of(arch: str) -> str:
+    return "amd" if arch.startswith("gfx") else "nvidia"
+
+
+@dataclass(frozen=True)
+class Driver:
+    cuda: int | None = None  # as cuDriverGetVersion gives it: 12080 is 12.8
+    hip: int | None = None  # as hipDriverGetVersion gives it
+    source: str = ""
+
+
+@dataclass(frozen=True)
+class Package:
+    present: bool | None  # None: unknown
+    version: str | None = None
+    why: str = ""
+    distribution: str | None = None
+    pending: bool = False  # it counts as present only because the project depends on it
+
+
+@dataclass(frozen=True)
+class Torch:
+    version: str
+    cuda: str | None = None
+    hip: str | None = None
+    xpu: bool = False
+    cxx11_abi: bool | None = None
+    cxx_standard: int | None = None
+    folder: str = field(default="", compare=False, metadata=LOCAL)
+
+
+@dataclass(frozen=True)
+class Triton:
+    version: str
+    backends: frozenset[str] = frozenset()
+    apis: frozenset[str] = frozenset()  # keys of [apis] in triton.toml
+    math: dict[str, frozenset[str]] = field(default_factory=dict)  # module: our names that it has
+    archs: frozenset[str] | None = None  # what its ptxas knows; None: it could not be asked
+    digest: str = ""
+
+
+@dataclass(frozen=True)
+class Packages:
+    by_name: dict[str, Package] = field(default_factory=dict)
+    torch: Torch | None = None
+    triton: Triton | None = None
+    source: str = ""
+    installed: dict[str, str] = field(default_factory=dict)  # in a profile: every distribution
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A machine, or a fleet of them, as `hwconfig probe` saw it."""
+
+    cpu: Cpu
+    gpu: Gpu
+    driver: Driver = Driver()
+    packages: Packages | None = None
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What the overrides say, with the files that they name already read."""
+
+    portable: bool = False
+    profile: Profile | None = None
+    cpu: Cpu | None = None
+    native_cpu: tuple[str, ...] | None = None  # `native`, with its +feature and -feature items
+    gpu: Gpu | None = None
+    native_gpu: bool = False
+    inherited: tuple[Gpu, ...] = ()
+    cuda_driver: int | None = None
+    packages: dict[str, Package] = field(default_factory=dict)
+    variants: tuple[str, ...] = ()
+    named_variant: str | None = None  # the CPU was given as this variant
+    allow: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Target:
+    cpu: Cpu
+    gpu: Gpu
+    driver: Driver = Driver()
+    packages: Packages = field(default_factory=Packages)
+    stated: Stated = field(default_factory=Stated)
+    probed: frozenset[str] = frozenset()  # "cpu", "gpu": taken from the machine, unasked

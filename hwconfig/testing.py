@@ -1,0 +1,132 @@
+"""Running a package's tests as if it were frozen for another target."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from . import layout, render
+from .errors import HwconfigError
+from .installed.package import in_folder
+from .pipeline import Session, accepted
+from .plan import plan
+from .pyproject import ORIGIN, read_spec
+from .settings import from_keywords, gather
+from .spec import Spec
+from .target.model import Stated
+from .toolchain import Toolchain
+
+__all__ = ["frozen_for"]
+
+
+@contextlib.contextmanager
+def frozen_for(package: str, **overrides: str | os.PathLike[str] | None) -> Iterator[ModuleType]:
+    """Within the block, `package` has the generated modules of a build for another target.
+
+    The keywords are the settings (`gpu="h100"`); the HWCONFIG_* variables are not read. The
+    package's other Python modules are imported afresh within the block, and nothing is written.
+    Gives the `_hwconfig` module.
+    """
+    folder = _folder(package)
+    spec = _spec(package, folder)
+    session = Session(gather({}, from_keywords(overrides)), dict(os.environ))
+    target = session.target(spec, session.stated(spec, Stated()))
+    files = render.package_files(accepted(plan(target, spec, Toolchain())))
+    sources = {
+        f"{package}.{name.removesuffix('.py').replace('/', '.')}": (folder / name, text)
+        for name, text in files.items()
+        if name.endswith(".py")
+    }
+    with _imported_afresh(package, sources):
+        yield importlib.import_module(f"{package}._hwconfig")
+
+
+def _folder(package: str) -> Path:
+    top, *rest = package.split(".")
+    found = importlib.util.find_spec(top)
+    for place in found.submodule_search_locations or () if found else ():
+        if Path(place, *rest).is_dir():
+            return Path(place, *rest)
+    raise HwconfigError(f"{package} is not a package that can be imported.", "Install it first.")
+
+
+def _spec(package: str, folder: Path) -> Spec:
+    record = in_folder(package, folder, []).record if (folder / layout.RECORD).exists() else None
+    project = next((each for each in folder.resolve().parents if (each / ORIGIN).exists()), None)
+    if record and not (record.editable and project):
+        return record.spec
+    if project is None:
+        raise HwconfigError(f"{package} has no {layout.RECORD}, and no {ORIGIN} lies above it.")
+    return read_spec(project, record.spec if record else None)
+
+
+def _members(package: str) -> dict[str, ModuleType]:
+    return {k: v for k, v in list(sys.modules.items()) if f"{k}.".startswith(f"{package}.")}
+
+
+def _is_compiled(module: ModuleType) -> bool:
+    suffixes = tuple(importlib.machinery.EXTENSION_SUFFIXES)
+    return (getattr(module, "__file__", None) or "").endswith(suffixes)
+
+
+@contextlib.contextmanager
+def _imported_afresh(package: str, sources: Mapping[str, tuple[Path, str]]) -> Iterator[None]:
+    before = _members(package)
+    saved = {name: dict(vars(before[name])) for name in sources if name in before}
+    finder = _Finder(sources, {k: v for k, v in before.items() if k in sources or _is_compiled(v)})
+    for name in before:
+        del sys.modules[name]
+    sys.meta_path.insert(0, finder)
+    try:
+        # A test module may already hold these, so they change in place.
+        for name in saved:
+            importlib.import_module(name)
+        yield
+    finally:
+        sys.meta_path.remove(finder)
+        for name in _members(package):
+            del sys.modules[name]
+        sys.modules.update(before)
+        parent, _, child = package.rpartition(".")
+        if parent in sys.modules and package in before:
+            setattr(sys.modules[parent], child, before[package])
+        for name, namespace in saved.items():
+            vars(before[name]).clear()
+            vars(before[name]).update(namespace)
+
+
+class _Finder:
+    """Serves generated modules from text, and compiled ones as they are: they load only once."""
+
+    def __init__(
+        self, sources: Mapping[str, tuple[Path, str]], kept: Mapping[str, ModuleType]
+    ) -> None:
+        self.sources, self.kept = sources, kept
+        self.specs = {name: module.__spec__ for name, module in kept.items()}
+
+    def find_spec(self, name: str, *_: Any, **__: Any) -> importlib.machinery.ModuleSpec | None:
+        known = name in self.sources or name in self.kept
+        return importlib.util.spec_from_loader(name, self) if known else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType | None:
+        module = self.kept.get(spec.name)
+        if module and spec.name in self.sources:
+            vars(module).clear()
+        return module
+
+    def exec_module(self, module: ModuleType) -> None:
+        name = module.__spec__.name if module.__spec__ else ""
+        if name in self.sources:
+            path, text = self.sources[name]
+            module.__file__ = str(path)
+            exec(compile(text, f"<{path.name} for a test>", "exec"), vars(module))
+        else:
+            module.__spec__ = self.specs[name]

@@ -1,0 +1,166 @@
+"""What the names in a project's rules stand for, and checking that each stands for something."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from . import rules, versions
+from .data import cpu_arch, cpu_archs, table
+from .errors import HwconfigError, point_at, suggest
+from .rules import RuleError, Term
+from .spec import Spec, has_name
+from .target.variants import ladder
+
+VENDOR_ALIASES = {"cuda": "nvidia", "rocm": "amd"}
+MAX_CHAIN = 50
+
+_MEASURES = {"sm": "sm", "driver": "cuda", "smem": "bytes"}
+
+
+@dataclass(frozen=True)
+class Meaning:
+    kind: str  # own, builtin, package, built, cpu or gpu
+    name: str
+    compare: str | None = None  # how a specifier after it is spelled; None if it takes none
+
+
+def meaning(term: Term, spec: Spec, within: str | None = None) -> Meaning:
+    """Within an author's constant, its own name means the built-in one that it shadows."""
+    name = term.name
+    prefix, dot, rest = name.partition(".")
+    if name in spec.constants and name != within:
+        return Meaning("own", name)
+    if name in spec.detect:
+        return Meaning("package", name, "version")
+    if package := next((each for each in spec.detect if has_name(each) == name), None):
+        return Meaning("package", package)
+    if row := table("constants").get(name):
+        if row.get("result"):
+            raise RuleError(
+                f"{name} is worked out from the rules, so none can use it", term.position
+            )
+        return Meaning("builtin", name, row.get("compare"))
+    if dot and prefix == "built" and (extension := spec.extension_named(rest)):
+        return Meaning("built", extension)
+    if dot and prefix == "cpu" and (known := _cpu_name(rest, spec)):
+        return Meaning("cpu", known)
+    if dot and prefix == "gpu" and (rest in _gpu_names() or re.fullmatch("gfx[0-9a-f]{3,4}", rest)):
+        return Meaning("gpu", VENDOR_ALIASES.get(rest, rest), _MEASURES.get(rest))
+    if name == within:
+        raise RuleError(f"{name} depends on itself", term.position)
+    raise RuleError(f"{name} is not a known name", term.position, _hint(name, spec))
+
+
+def _gpu_names() -> list[str]:
+    return [*_MEASURES, *VENDOR_ALIASES, *table("gpu")["features"], *table("vendors")]
+
+
+def _cpu_name(name: str, spec: Spec) -> str | None:
+    if cpu_arch(name).name in cpu_archs():
+        return cpu_arch(name).name
+    spellings = (arch.spelling(name) for arch in cpu_archs().values() if name in arch.known)
+    flags = (arch.spelling(name) for arch in cpu_archs().values())
+    variants = (name for arch in cpu_archs() if name in ladder(arch, spec.variants))
+    return next(filter(None, [*spellings, *flags, *variants]), None)
+
+
+def _hint(name: str, spec: Spec) -> str:
+    known = [*spec.constants, *spec.detect, *map(has_name, spec.detect), *table("constants")]
+    known += [f"built.{each}" for each in spec.extensions]
+    known += [f"gpu.{each}" for each in _gpu_names()]
+    known += [f"cpu.{each}" for arch in cpu_archs().values() for each in (arch.name, *arch.known)]
+    nearest = suggest(name, known)
+    if name.startswith("built."):
+        return f"{nearest} List the extension under [tool.hwconfig.extensions].".strip()
+    if "." not in name and not name.isupper():
+        return f"{nearest} If it is a package, add it to `detect`.".strip()
+    return nearest or "A term is a detected package, a constant, built.*, cpu.* or gpu.*."
+
+
+def _owner(key: str) -> str | None:
+    return key.removeprefix("constants.") if key.startswith("constants.") else None
+
+
+def validate(spec: Spec, origin: str) -> None:
+    for key, text in spec.rules():
+        try:
+            for term in rules.terms(rules.parse(text)):
+                _validate_term(term, meaning(term, spec, _owner(key)))
+        except RuleError as error:
+            raise HwconfigError(
+                f"bad rule in tool.hwconfig.{key} ({origin}): {error}.",
+                *point_at(text, error.position),
+                error.hint,
+            ) from None
+    depths: dict[Meaning, int] = {}
+    for name in spec.constants:
+        _depth(Meaning("own", name), spec, [], depths, origin)
+    for name in spec.extensions:
+        _depth(Meaning("built", name), spec, [], depths, origin)
+
+
+def _validate_term(term: Term, found: Meaning) -> None:
+    if found.compare is None and term.comparisons:
+        raise RuleError(f"{term.name} takes no comparison", term.comparisons[0].position)
+    if found.kind == "gpu" and found.compare and not term.comparisons:
+        raise RuleError(
+            f"{term.name} needs a comparison, such as >=", term.position + len(term.name)
+        )
+    for comparison in term.comparisons:
+        versions.bound(comparison, found.compare or "")
+
+
+def _direct(used: Meaning, spec: Spec) -> list[Meaning]:
+    if used.kind == "own":
+        return meanings(spec.constants[used.name], spec, used.name)
+    return meanings(spec.extensions[used.name].when, spec) if used.kind == "built" else []
+
+
+def _depth(
+    used: Meaning, spec: Spec, path: list[Meaning], known: dict[Meaning, int], origin: str
+) -> int:
+    if used in path:
+        circle = " -> ".join(each.name for each in [*path[path.index(used) :], used])
+        raise HwconfigError(
+            f"rules in tool.hwconfig ({origin}) depend on each other: {circle}.",
+            "Break the circle.",
+        )
+    if used not in known and len(path) <= MAX_CHAIN:
+        below = [_depth(each, spec, [*path, used], known, origin) for each in _direct(used, spec)]
+        known[used] = 1 + max(below, default=0)
+    if known.get(used, len(path)) > MAX_CHAIN:
+        raise HwconfigError(
+            f"constants in tool.hwconfig ({origin}) build on each other more than {MAX_CHAIN} deep.",
+            "Flatten them.",
+        )
+    return known[used]
+
+
+def meanings(text: str | None, spec: Spec, within: str | None = None) -> list[Meaning]:
+    return [meaning(t, spec, within) for t in rules.terms(rules.parse(text))] if text else []
+
+
+def reach(start: Iterable[Meaning], spec: Spec) -> set[Meaning]:
+    """These meanings, and all that they use in turn."""
+    found, queue = set(), list(start)
+    while queue:
+        if (used := queue.pop()) not in found:
+            found.add(used)
+            queue += _direct(used, spec)
+    return found
+
+
+def all_meanings(spec: Spec) -> set[Meaning]:
+    return {used for key, text in spec.rules() for used in meanings(text, spec, _owner(key))}
+
+
+def involves(hardware: str, start: Iterable[Meaning], spec: Spec) -> bool:
+    """Whether any of these depends on the "cpu" or on the "gpu"."""
+    return any(
+        used.kind == hardware
+        or (used.kind == "builtin" and table("constants")[used.name].get(hardware))
+        or (used.kind == "built" and hardware == "gpu" and spec.extensions[used.name].vendors)
+        for used in reach(start, spec)
+    )
