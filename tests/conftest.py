@@ -1,0 +1,184 @@
+import json
+import os
+import sys
+from dataclasses import dataclass
+
+import hypothesis
+import pytest
+from support import (
+    DATA,
+    ROOT,
+    SITE,
+    build,
+    copy_source,
+    example,
+    extra,
+    hook,
+    need,
+    run,
+    venv,
+)
+
+import hwconfig
+from hwconfig.cli import main
+from hwconfig.probe.nvidia import probe_nvidia
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+_STEERING = (
+    *("HWCONFIG_", "TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "PYTORCH_ROCM_ARCH", "CUDA_VISIBLE_DEVICES"),
+    *("NVIDIA_VISIBLE_DEVICES", "CFLAGS", "CXXFLAGS", "MAX_JOBS", "PYTHONPATH", "VIRTUAL_ENV"),
+)
+
+
+@pytest.fixture(scope="session")
+def libcuda(tmp_path_factory):
+    need("gcc")
+    folder = tmp_path_factory.mktemp("libcuda")
+    run("gcc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", DATA / "libcuda.c", "-o", folder / "libcuda.so.1")
+    return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def real_machine(request):
+    """Hides this machine's GPU and settings from the tests. Gives the variables as they were."""
+    original = dict(os.environ)
+    has_gpu = probe_nvidia(original)[0].present
+    with pytest.MonkeyPatch.context() as patch:
+        for name in original:
+            if name.startswith(_STEERING):
+                patch.delenv(name)
+        if has_gpu is not False:
+            patch.setenv("LD_LIBRARY_PATH", str(request.getfixturevalue("libcuda")), prepend=":")
+        yield original if has_gpu else None
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PWD", str(tmp_path))
+
+
+@pytest.fixture
+def gpus(libcuda, monkeypatch):
+    """Plugs GPUs in, behind the stand-in driver."""
+
+    def plug(*devices, version=13000, fail="0"):
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(libcuda), prepend=":")
+        monkeypatch.setenv("FAKE_CUDA_DEVICES", ";".join(devices))
+        monkeypatch.setenv("FAKE_CUDA_VERSION", str(version))
+        monkeypatch.setenv("FAKE_CUDA_FAIL", str(fail))
+
+    return plug
+
+
+@pytest.fixture
+def facts():
+    """The constants for a project, or for none."""
+    return lambda project=None, **overrides: hwconfig.configure(project, **overrides).constants
+
+
+@pytest.fixture
+def error():
+    """The message with which configuring fails."""
+
+    def fail(project=None, **overrides):
+        with pytest.raises(hwconfig.HwconfigError) as caught:
+            hwconfig.configure(project, **overrides)
+        return str(caught.value)
+
+    return fail
+
+
+@dataclass
+class Output:
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*arguments, status=0):
+        capsys.readouterr()
+        code = main(list(map(str, arguments)))
+        output = Output(*capsys.readouterr())
+        assert code == status, output
+        return output
+
+    return call
+
+
+@pytest.fixture
+def environment(tmp_path):
+    """An empty virtual environment."""
+    return venv(tmp_path / "env")
+
+
+@pytest.fixture
+def site(environment):
+    return environment / SITE
+
+
+@pytest.fixture(scope="session")
+def own_wheel(tmp_path_factory):
+    """hwconfig's wheel, as `python -m build` makes it."""
+    folder = tmp_path_factory.mktemp("own")
+    source = copy_source(ROOT, folder / "source")
+    links = {"PIP_NO_INDEX": 1, "PIP_FIND_LINKS": extra("wheels")}
+    run(sys.executable, "-m", "build", "--outdir", folder / "dist", source, env=links)
+    return next((folder / "dist").glob("*.whl"))
+
+
+@pytest.fixture(scope="session")
+def offline(own_wheel, tmp_path_factory):
+    """Variables under which pip and uv find hwconfig and its dependencies, and nothing else."""
+    links = [str(extra("wheels")), str(own_wheel.parent)]
+    return {
+        "PIP_NO_INDEX": "1",
+        "PIP_FIND_LINKS": " ".join(links),
+        "PIP_CACHE_DIR": str(tmp_path_factory.mktemp("pip")),
+        "PIP_NO_COMPILE": "0",  # pip reads this as "compile = false"
+        "UV_OFFLINE": "1",
+        "UV_FIND_LINKS": ",".join(links),
+        "UV_CACHE_DIR": str(tmp_path_factory.mktemp("uv")),
+    }
+
+
+@pytest.fixture
+def pip(offline):
+    def call(environment, *arguments, env=None, **options):
+        command = [sys.executable, "-m", "pip", "--python", environment / "bin/python", *arguments]
+        return run(*command, env={**offline, **(env or {})}, **options)
+
+    return call
+
+
+@pytest.fixture
+def uv(offline):
+    def call(*arguments, env=None, **options):
+        import uv
+
+        return run(uv.find_uv_bin(), *arguments, env={**offline, **(env or {})}, **options)
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def portable_fastops(tmp_path_factory):
+    need("gcc")
+    folder = example("fastops", tmp_path_factory.mktemp("portable") / "fastops")
+    assert "torch" not in hook(folder, "get_requires_for_build_wheel", env={"HWCONFIG_GPU": "none"}).stdout.splitlines()[-1]
+    return build(folder, target="portable", gpu="none")
+
+
+@pytest.fixture
+def nvcc(monkeypatch):
+    """A real CUDA 13.0, from NVIDIA's pip packages."""
+    need("g++")
+    monkeypatch.setenv("CUDA_HOME", str(home := extra("cuda") / "nvidia/cu13"))
+    return home / "bin/nvcc"
