@@ -7,6 +7,7 @@ import copy
 import logging
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -95,7 +96,8 @@ class Compilation:
         if source.endswith(".cu") and nvcc:
             command += [nvcc.path, *(["-Xcompiler", "-fPIC"] if sys.platform != "win32" else [])]
             if nvcc.host:
-                command += ["-ccbin", split_launcher(nvcc.host.command)[1][0]]
+                host = split_launcher(nvcc.host.command)[1][0]
+                command += ["-ccbin", shutil.which(host) or host]  # sccache opens it as a file
             command += ["--threads", str(self.jobs.threads)] if self.jobs.threads > 1 else []
             command += ["-allow-unsupported-compiler"] if self.any_host else []
         elif hipcc:

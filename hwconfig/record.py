@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from . import codec
+from . import codec, vocabulary
 from .plan.model import Compiled
 from .spec import Spec
 from .target.model import Target
@@ -41,4 +41,6 @@ class Record:
 
 
 def parse_record(text: str, what: str) -> Record:
-    return codec.loads(Record, text, f"the record {what}", "Reinstall the package.")
+    record = codec.loads(Record, text, f"the record {what}", "Reinstall the package.")
+    vocabulary.validate(record.spec, f"the record {what}")
+    return record

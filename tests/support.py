@@ -59,6 +59,16 @@ PyMODINIT_FUNC PyInit_NAME(void) {
 }
 """
 
+#: Runs the example's matrix product, and sets `right`.
+PRODUCT = """
+    import array, random, fastops
+    random.seed(0)
+    m, n, k = 33, 5, 70
+    a, b = (array.array("b", random.choices([-128, -1, 3, 127], k=rows * k)) for rows in (m, n))
+    expected = [sum(a[i * k + p] * b[j * k + p] for p in range(k)) for i in range(m) for j in range(n)]
+    right = fastops.matmul(a, b, m, n, k).tolist() == expected
+"""
+
 
 def missing(reason):
     """A user may lack a tool; CI may not."""

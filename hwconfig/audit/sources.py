@@ -104,7 +104,7 @@ def _in_archive(file: BinaryIO, path: Path) -> Iterator[Member]:
     """A member is copied to a nameless temporary file, and never to the path that it gives."""
     try:
         with zipfile.ZipFile(file) as archive:
-            entries = [each for each in archive.infolist() if not each.is_dir()]
+            entries = [each for each in archive.infolist() if each.file_size]
             _check_sizes(entries, path)
             records = {
                 each.filename: parse_record(
