@@ -26,6 +26,7 @@ class CpuPlanner:
         self.table = cpu_arch(target.cpu.arch)
         self.ladder = ladder(target.cpu.arch, spec.variants)
         self.rejected = compiler.rejected if compiler else frozenset()
+        self.tune = compiler.tune if compiler else None
         self.wanted = self._wanted()
 
     def _wanted(self) -> list[tuple[str | None, frozenset[str]]]:
@@ -59,8 +60,12 @@ class CpuPlanner:
             for name, variant in offered.items()
             if name in chosen and name not in free
         }
+        # The variant that the target itself loads is tuned for it, which turns no instruction on.
+        own = best(offered, self.target.cpu.features or ())
         return tuple(
-            self._binary(name, variant, None) for name, variant in offered.items() if name in chosen
+            self._binary(name, variant, self.tune if name == own else None)
+            for name, variant in offered.items()
+            if name in chosen
         )
 
     def _permit(self, variant: Variant) -> bool:
@@ -69,9 +74,8 @@ class CpuPlanner:
     def plain(self) -> Binary:
         """All that the target has and the compiler can build."""
         features = self.table.usable((self.target.cpu.features or frozenset()) - self.rejected)
-        tune = self.compiler.tune if self.compiler else None
         name = best(self.ladder, features) or BASELINE
-        return self._binary(name, Variant(features=features), tune, exact=True)
+        return self._binary(name, Variant(features=features), self.tune, exact=True)
 
     def _binary(self, name: str, variant: Variant, tune: str | None, exact: bool = False) -> Binary:
         features, flags = variant.features, gnu_flags(self.table, variant.features, tune)
