@@ -14,7 +14,9 @@ times = medians(
     audit=lambda: run(*AUDIT, "--only", "cpu", "--allow", "rtm,xop,fma4", x86, PYTHONPATH=ROOT),
     objdump=lambda: subprocess.run(["objdump", "-d", x86], stdout=subprocess.DEVNULL, check=True),
 )
-print(f"{os.path.getsize(x86) / 1e6:.0f} MB: audit {times['audit']:.2f} s, objdump -d {times['objdump']:.2f} s")
+print(
+    f"{os.path.getsize(x86) / 1e6:.0f} MB: audit {times['audit']:.2f} s, objdump -d {times['objdump']:.2f} s"
+)
 print(f"  {times['objdump'] / times['audit']:.1f} times faster")
 for library in cuda:
     command = [*AUDIT, "--only", "gpu", "--gpu", "h200", library]

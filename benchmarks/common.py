@@ -25,7 +25,9 @@ sys.path.insert(0, str(ROOT))
 
 def run(*command, cwd=None, **variables):
     env = {**os.environ, **{name: str(value) for name, value in variables.items()}}
-    result = subprocess.run(list(map(str, command)), env=env, cwd=cwd, capture_output=True, text=True)
+    result = subprocess.run(
+        list(map(str, command)), env=env, cwd=cwd, capture_output=True, text=True
+    )
     if result.returncode:
         sys.exit(result.stdout[-2000:] + result.stderr[-4000:])
     return result.stdout
@@ -58,7 +60,9 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 
 def copy_example(name):
     ignore = shutil.ignore_patterns("*.egg-info", "build", "_hw*", "*.so", "_cpu.py", "_cuda.py")
-    return shutil.copytree(ROOT / "examples" / name, Path(tempfile.mkdtemp(dir=SCRATCH), name), ignore=ignore)
+    return shutil.copytree(
+        ROOT / "examples" / name, Path(tempfile.mkdtemp(dir=SCRATCH), name), ignore=ignore
+    )
 
 
 def build_command(out, backend=BACKEND):
@@ -86,7 +90,11 @@ def startup_share(site, rounds=60, **modules):
     empty = medians(rounds, empty=lambda: run(interpreter, "-c", "pass"))["empty"]
     for _ in range(rounds):
         for name, module in modules.items():
-            code = f"import time, {module.partition('.')[0]}; t = time.perf_counter(); import {module}"
-            output = run(interpreter, "-c", f"{code}; print(time.perf_counter() - t)", PYTHONPATH=site)
+            code = (
+                f"import time, {module.partition('.')[0]}; t = time.perf_counter(); import {module}"
+            )
+            output = run(
+                interpreter, "-c", f"{code}; print(time.perf_counter() - t)", PYTHONPATH=site
+            )
             samples[name].append(float(output))
     return empty, {name: statistics.median(each) for name, each in samples.items()}

@@ -43,7 +43,9 @@ def by_hand(*flags):
     (folder / "hwconfig.h").write_text(HEADER)
     sources = sorted((ROOT / "examples/fastops/csrc").glob("*.c"))
     usual = [*sysconfig.get_config_var("CFLAGS").split(), f"-I{sysconfig.get_path('include')}"]
-    run("gcc", *usual, *flags, "-shared", "-fPIC", f"-I{folder}", *sources, "-o", folder / "_cpu.so")
+    run(
+        "gcc", *usual, *flags, "-shared", "-fPIC", f"-I{folder}", *sources, "-o", folder / "_cpu.so"
+    )
     return folder / "_cpu.so"
 
 
@@ -63,7 +65,9 @@ def loader():
     shutil.copy(loaded, shutil.copytree(site / "fastops", site / "bare") / "_cpu.so")
     empty, times = startup_share(site, guarded="fastops._cpu", bare="bare._cpu")
     added = times["guarded"] - times["bare"]
-    print(f"the loader adds {added * 1e3:.2f} ms, {added / empty:.1%} of an empty Python's {empty * 1e3:.1f} ms")
+    print(
+        f"the loader adds {added * 1e3:.2f} ms, {added / empty:.1%} of an empty Python's {empty * 1e3:.1f} ms"
+    )
 
 
 def cores():
@@ -74,7 +78,9 @@ def cores():
         return lambda: build(project, prefix, HWCONFIG_GPU="none", HWCONFIG_VARIANTS="all")
 
     times = medians(5, one=on(1), two=on(2))
-    print(f"a wheel with all variants: {times['one']:.2f} s on one core, {times['two']:.2f} s on two")
+    print(
+        f"a wheel with all variants: {times['one']:.2f} s on one core, {times['two']:.2f} s on two"
+    )
     print(f"  {times['one'] / times['two']:.2f} times faster")
 
 
@@ -85,12 +91,14 @@ def cuda():
         shutil.copy(ROOT / "examples/fastops/csrc" / name, project / "csrc")
     text = (project / "pyproject.toml").read_text()
     (project / "pyproject.toml").write_text(text.replace('.cu"]', '.cu", "csrc/rmsnorm.cu"]'))
-    for archs in ("h200", "7.5 8.0 8.6 9.0 10.0 12.0+PTX"):
-        sites = []
-        seconds = medians(3, build=lambda: sites.append(build(project, HWCONFIG_GPU=archs)))["build"]  # noqa: B023
-        binary = next(sites[0].glob("saxpy/_cuda.*.so"))
-        fatbin = next(x.split()[1] for x in run("size", "-A", binary).splitlines() if x.startswith(".nv_fatbin"))
-        print(f"CUDA for {archs}: {seconds:.1f} s, {binary.stat().st_size // 1000} kB, {int(fatbin) // 1000} kB of it GPU code")
+    lists, sites = ("h200", "7.5 8.0 8.6 9.0 10.0 12.0+PTX"), {}
+    builds = {a: lambda a=a: sites.update({a: build(project, HWCONFIG_GPU=a)}) for a in lists}
+    for archs, seconds in medians(3, **builds).items():
+        binary = next(sites[archs].glob("saxpy/_cuda.*.so"))
+        sections = (line.split() for line in run("size", "-A", binary).splitlines())
+        fatbin = next(int(words[1]) for words in sections if words[:1] == [".nv_fatbin"])
+        print(f"CUDA for {archs}: {seconds:.1f} s, {binary.stat().st_size // 1000} kB")
+        print(f"  of which GPU code: {fatbin // 1000} kB")
 
 
 for part in sys.argv[1:] or ["speed", "loader", "cores", "cuda"]:

@@ -14,18 +14,32 @@ project = copy_example("minimal")
 ours, plain = build_command(SCRATCH / "a"), build_command(SCRATCH / "b", "setuptools.build_meta")
 options = {"cwd": project, "PYTHONPATH": ROOT}
 times = medians(15, ours=lambda: run(*ours, **options), plain=lambda: run(*plain, **options))
-print(f"wheel build: {times['plain']:.3f} s with setuptools alone, {times['ours']:.3f} s with the hook")
-print(f"  added: {times['ours'] - times['plain']:.3f} s; peak memory {peak_megabytes(*ours, **options):.0f} MB")
+print(
+    f"wheel build: {times['plain']:.3f} s with setuptools alone, {times['ours']:.3f} s with the hook"
+)
+print(
+    f"  added: {times['ours'] - times['plain']:.3f} s; peak memory {peak_megabytes(*ours, **options):.0f} MB"
+)
 
 package = build(copy_example("fastops"), HWCONFIG_GPU="none") / "fastops"
 freeze = [sys.executable, "-m", "hwconfig", "freeze", package, "--packages"]
-times = medians(9, **{v: lambda v=v: run(*freeze, f"flashinfer=={v}", PYTHONPATH=ROOT) for v in "12"})
+times = medians(
+    9, **{v: lambda v=v: run(*freeze, f"flashinfer=={v}", PYTHONPATH=ROOT) for v in "12"}
+)
 print(f"hwconfig freeze: {times['1']:.3f} s")
 
 if probe_nvidia(os.environ)[0].present:
-    bare = [sys.executable, "-I", "-S", "-c", "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)"]
+    bare = [
+        sys.executable,
+        "-I",
+        "-S",
+        "-c",
+        "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)",
+    ]
     times = medians(9, probe=lambda: probe_nvidia(os.environ), bare=lambda: run(*bare))
-    print(f"GPU probe: {times['probe']:.3f} s, {times['probe'] / times['bare']:.2f} times a bare cuInit")
+    print(
+        f"GPU probe: {times['probe']:.3f} s, {times['probe'] / times['bare']:.2f} times a bare cuInit"
+    )
     print(f"  peak memory of a bare cuInit: {peak_megabytes(*bare):.0f} MB")
 
 profile, paths = json.loads((ROOT / "examples/container/h200.json").read_text()), []
@@ -38,5 +52,7 @@ times = medians(3, **{str(size): function for size, function in fleets.items()})
 for size, function in fleets.items():
     tracemalloc.start()
     function()
-    print(f"a fleet of {size}: {times[str(size)]:.2f} s, {tracemalloc.get_traced_memory()[1] / 2**20:.0f} MB")
+    print(
+        f"a fleet of {size}: {times[str(size)]:.2f} s, {tracemalloc.get_traced_memory()[1] / 2**20:.0f} MB"
+    )
     tracemalloc.stop()

@@ -65,7 +65,7 @@ class Compilation:
     def _stable(self, folders: Sequence[str]) -> list[str]:
         """An isolated build environment has a random name, which would defeat a compiler cache."""
         found = []
-        for folder in map(os.fspath, folders):
+        for folder in map(str, folders):  # pybind11's old idiom passes an object with __str__
             parts = Path(folder).parts
             isolated = [
                 n for n, p in enumerate(parts) if "build-env-" in p or p.startswith("builds-v")

@@ -19,6 +19,7 @@ from hwconfig.spec import Spec
 
 from .project import SourceTree, in_package
 from .state import BuildState
+from .verify import verify
 
 
 def check_no_overwrite(distribution: Any, spec: Spec) -> None:
@@ -83,8 +84,6 @@ class PlaceFiles(Command):
         """Names each binary after its variant, so that only the loader can import it."""
         state, names = self.state, dict[str, dict[str, str]]()
         for name, built in sorted(state.binaries.items()):
-            from .verify import verify
-
             folder, _, module = name.rpartition(".")
             for variant, path in built.items():
                 data, file = path.read_bytes(), path.name
@@ -117,6 +116,9 @@ class PlaceFiles(Command):
                 builds[name] = Build(why="it is optional, and failed to compile")
             elif state.torch and name in state.torch_users:
                 builds[name] = replace(build, torch=state.torch.version)
+        if state.dropped:
+            flags = ", ".join(sorted(state.dropped))
+            state.notes.append(f"left out {flags}, since the target decides the CPU and the GPU")
         if builds == first.compiled.extensions and not state.notes:
             return first
         notes = (*first.toolchain.notes, *sorted(set(state.notes)))

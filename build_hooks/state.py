@@ -21,6 +21,7 @@ class BuildState:
     torch: Torch | None = None
     torch_users: frozenset[str] = frozenset()  # the extensions that are built against it
     notes: list[str] = field(default_factory=list)
+    dropped: set[str] = field(default_factory=set)  # the project's or the environment's own flags
     # For each extension that was compiled: each variant's file, under the name setuptools gave it.
     binaries: dict[str, dict[str, Path]] = field(default_factory=dict)
     cpu_check: Path | None = None

@@ -39,7 +39,7 @@ def _wanted(plan: Plan) -> frozenset[str]:
 
 
 def _requirement(project: Project, plan: Plan) -> Requirement:
-    """The project's requirement on torch, narrowed to the version that a profile or override gives."""
+    """The project's requirement on torch, or the version that a profile or an override gives."""
     markers = project.session.markers(plan.spec, plan.target)
     requirement = Requirement("torch")
     for lines in (plan.spec.dependencies, plan.spec.extras):
@@ -74,7 +74,7 @@ def _importable() -> Torch | None:
 
 
 def build_requirement(project: Project, distribution: Any | None) -> list[str]:
-    """torch is a build dependency only if it is needed and the target environment has none to use."""
+    """torch is a build dependency only if it is needed and the target environment has none."""
     spec = project.spec(distribution) if distribution else read_spec(project.folder)
     plan = accepted(project.session.plan(spec))
     if not _wanted(plan):
@@ -87,7 +87,7 @@ def choose_torch(
     project: Project, distribution: Any, plan: Plan
 ) -> tuple[Torch | None, frozenset[str]]:
     """The torch to build against, and the extensions that use it."""
-    # torch's own CppExtension and CUDAExtension have already named the torch that setup.py imported.
+    # torch's CppExtension and CUDAExtension have already named the torch that setup.py imported.
     imported = {
         full_name(distribution, each)
         for each in distribution.ext_modules

@@ -99,7 +99,7 @@ def _edit(
 
 
 def _in_system(text: str, key: str, replacement: str | None, line: str, item: str = "") -> str:
-    """Within [build-system]: replaces the key, or puts an item first in its list, or adds a line."""
+    """In [build-system]: replaces the key, puts an item first in its list, or adds a line."""
     header = _HEADER.search(text)
     if header is None:
         return text

@@ -45,7 +45,21 @@ def _roots(project: Path, document: Mapping[str, Any]) -> list[Path]:
     stated = packages.get("find", {}).get("where", []) if isinstance(packages, dict) else []
     if "" in options.get("package-dir", {}):
         stated = [options["package-dir"][""]]
-    return [project / folder for folder in stated or ["src", ".", "python", "lib"]]
+    roots = [project / folder for folder in stated or ["src", ".", "python", "lib"]]
+    if stated or any(_packages_in(root) for root in roots):
+        return roots
+    # Only a setup.py knows the folder, so any shallow one that holds a package will do.
+    found = [*project.glob("*/*/__init__.py"), *project.glob("*/*/*/__init__.py")]
+    deeper = {path.parent.parent.relative_to(project) for path in found}
+    shipped = (d for d in deeper if not any(p in _NOT_SHIPPED or p[0] == "." for p in d.parts))
+    return roots + sorted(
+        project / d for d in shipped if not (project / d / "__init__.py").exists()
+    )
+
+
+def _packages_in(root: Path) -> list[str]:
+    names = (path.parent.name for path in sorted(root.glob("*/__init__.py")))
+    return [name for name in names if name.isidentifier() and name not in _NOT_SHIPPED]
 
 
 def find_packages(project: Path, document: Mapping[str, Any]) -> list[str]:
@@ -55,8 +69,7 @@ def find_packages(project: Path, document: Mapping[str, Any]) -> list[str]:
         return list(options["packages"])
     found = [name for name in options.get("package-dir", {}) if name]
     for root in _roots(project, document):
-        folders = (path.parent for path in sorted(root.glob("*/__init__.py")))
-        found += [f.name for f in folders if f.name.isidentifier() and f.name not in _NOT_SHIPPED]
+        found += _packages_in(root)
     stated = document.get("tool", {}).get("hwconfig", {}).get("package")
     if isinstance(stated, str):
         found.append(stated)
@@ -92,5 +105,5 @@ def choose_package(stated: str | None, packages: Sequence[str], project: str | N
     found = f"has several top-level packages ({', '.join(top)})" if top else "has no package"
     raise HwconfigError(
         f"cannot tell which package receives {CONSTANTS}: the project {found}.",
-        'Name one in pyproject.toml: [tool.hwconfig] package = "...".',
+        'Name one with [tool.hwconfig] package = "...", or with hwconfig init --package.',
     )

@@ -1,4 +1,4 @@
-"""The `frozen_for` fixture. pytest loads this wherever hwconfig is installed, so it imports little."""
+"""The `frozen_for` fixture. Every pytest run loads this, so it imports little."""
 
 from __future__ import annotations
 

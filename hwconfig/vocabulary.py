@@ -132,7 +132,7 @@ def _depth(
         known[used] = 1 + max(below, default=0)
     if known.get(used, len(path)) > MAX_CHAIN:
         raise HwconfigError(
-            f"constants in tool.hwconfig ({origin}) build on each other more than {MAX_CHAIN} deep.",
+            f"constants in tool.hwconfig ({origin}) use each other more than {MAX_CHAIN} deep.",
             "Flatten them.",
         )
     return known[used]

@@ -27,7 +27,13 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 _STEERING = (
-    *("HWCONFIG_", "TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "PYTORCH_ROCM_ARCH", "CUDA_VISIBLE_DEVICES"),
+    *(
+        "HWCONFIG_",
+        "TORCH_CUDA_ARCH_LIST",
+        "CUDAARCHS",
+        "PYTORCH_ROCM_ARCH",
+        "CUDA_VISIBLE_DEVICES",
+    ),
     *("NVIDIA_VISIBLE_DEVICES", "CFLAGS", "CXXFLAGS", "MAX_JOBS", "PYTHONPATH", "VIRTUAL_ENV"),
 )
 
@@ -36,7 +42,15 @@ _STEERING = (
 def libcuda(tmp_path_factory):
     need("gcc")
     folder = tmp_path_factory.mktemp("libcuda")
-    run("gcc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", DATA / "libcuda.c", "-o", folder / "libcuda.so.1")
+    run(
+        "gcc",
+        "-shared",
+        "-fPIC",
+        "-Wl,-soname,libcuda.so.1",
+        DATA / "libcuda.c",
+        "-o",
+        folder / "libcuda.so.1",
+    )
     return folder
 
 
@@ -172,7 +186,12 @@ def uv(offline):
 def portable_fastops(tmp_path_factory):
     need("gcc")
     folder = example("fastops", tmp_path_factory.mktemp("portable") / "fastops")
-    assert "torch" not in hook(folder, "get_requires_for_build_wheel", env={"HWCONFIG_GPU": "none"}).stdout.splitlines()[-1]
+    assert (
+        "torch"
+        not in hook(
+            folder, "get_requires_for_build_wheel", env={"HWCONFIG_GPU": "none"}
+        ).stdout.splitlines()[-1]
+    )
     return build(folder, target="portable", gpu="none")
 
 

@@ -1,7 +1,7 @@
 """Holds a generated _hwmath against float64. The tests run this where torch and Triton are.
 
-    python math_check.py cpu|cuda      prints each function's worst error, in units of its bound
-    python math_check.py compile       compiles each function for the GPU that the second argument names
+python math_check.py cpu|cuda      prints each function's worst error, in units of its bound
+python math_check.py compile       compiles each function for the GPU that the second argument names
 """
 
 import json
@@ -13,10 +13,41 @@ import triton.language as tl
 from demo import _hwmath
 
 INF, NAN = math.inf, math.nan
-SIZES = [0.0, 1e-30, 1e-8, 1e-3, 0.1, 0.5, 0.75, 0.999, 1.0, 1.5, 2.0, 2.5, 3.0, 7.25, 20.0, 80.0, 8388607.5, 1e30, INF]
+SIZES = [
+    0.0,
+    1e-30,
+    1e-8,
+    1e-3,
+    0.1,
+    0.5,
+    0.75,
+    0.999,
+    1.0,
+    1.5,
+    2.0,
+    2.5,
+    3.0,
+    7.25,
+    20.0,
+    80.0,
+    8388607.5,
+    1e30,
+    INF,
+]
 VALUES = [*SIZES, *(-size for size in SIZES), NAN]
 BINARY = {"atan2", "div_rn", "div_rz", "fmod", "pow", "xpu_trunc_div"}
-EXACT = {"div_rn", "div_rz", "finitef", "fmod", "isfinited", "isinf", "isnan", "rint", "trunc", "xpu_trunc_div"}
+EXACT = {
+    "div_rn",
+    "div_rz",
+    "finitef",
+    "fmod",
+    "isfinited",
+    "isinf",
+    "isnan",
+    "rint",
+    "trunc",
+    "xpu_trunc_div",
+}
 GELU = {"fast_gelu", "gelu_none", "gelu_tanh", "silu"}
 
 
@@ -37,15 +68,21 @@ def types_of(name):
 
 
 def toward_zero(x, y):
-    import torch
     from fractions import Fraction
+
+    import torch
 
     nearest = x / y
     over = [
-        math.isfinite(a) and math.isfinite(b) and b != 0 and (math.isinf(q) or abs(Fraction(q)) > abs(Fraction(a) / Fraction(b)))
+        math.isfinite(a)
+        and math.isfinite(b)
+        and b != 0
+        and (math.isinf(q) or abs(Fraction(q)) > abs(Fraction(a) / Fraction(b)))
         for a, b, q in zip(x.tolist(), y.tolist(), nearest.tolist(), strict=True)
     ]
-    return torch.where(torch.tensor(over), torch.nextafter(nearest, torch.zeros_like(x)), nearest).double()
+    return torch.where(
+        torch.tensor(over), torch.nextafter(nearest, torch.zeros_like(x)), nearest
+    ).double()
 
 
 def reference(name, x, y):
@@ -63,7 +100,12 @@ def reference(name, x, y):
         "gelu_tanh": lambda: torch.nn.functional.gelu(a, approximate="tanh"),
         "silu": lambda: a * a.sigmoid(),
     }
-    aliases = {"fast_gelu": "gelu_none", "rint": "round", "finitef": "isfinite", "isfinited": "isfinite"}
+    aliases = {
+        "fast_gelu": "gelu_none",
+        "rint": "round",
+        "finitef": "isfinite",
+        "isfinited": "isfinite",
+    }
     name = aliases.get(name, name.removeprefix("fast_"))
     if name in special:
         return special[name]()
@@ -81,7 +123,9 @@ def worst_error(name, kind, device):
         pairs = torch.cat([pairs, torch.randn(500, 2, generator=generator, dtype=dtype) * 3])
     x, y = pairs.T.contiguous()
     out = torch.empty_like(x, device=device)
-    apply[(triton.cdiv(len(x), 512),)](x.to(device), y.to(device), out, len(x), getattr(_hwmath, name), name in BINARY)
+    apply[(triton.cdiv(len(x), 512),)](
+        x.to(device), y.to(device), out, len(x), getattr(_hwmath, name), name in BINARY
+    )
     found, wanted = out.cpu().double(), reference(name, x, y).to(dtype).double()
     relative = 0 if name in EXACT else 2e-5 if kind == "float32" else 1e-13
     bound = relative * (wanted.abs() + (name in GELU) * 0.05) + 2e-38
@@ -95,9 +139,22 @@ def compile_for(name, kind, target):
     from triton.backends.compiler import GPUTarget
 
     pointer = "*" + kind.replace("float", "fp").replace("int", "i")
-    signature = {"x": pointer, "y": pointer, "out": pointer, "count": "i32", "F": "constexpr", "TWO": "constexpr"}
-    source = triton.compiler.ASTSource(apply, signature, {"F": getattr(_hwmath, name), "TWO": name in BINARY})
-    gpu, binary = (GPUTarget("hip", target, 64), "hsaco") if "gfx" in target else (GPUTarget("cuda", int(target[3:]), 32), "cubin")
+    signature = {
+        "x": pointer,
+        "y": pointer,
+        "out": pointer,
+        "count": "i32",
+        "F": "constexpr",
+        "TWO": "constexpr",
+    }
+    source = triton.compiler.ASTSource(
+        apply, signature, {"F": getattr(_hwmath, name), "TWO": name in BINARY}
+    )
+    gpu, binary = (
+        (GPUTarget("hip", target, 64), "hsaco")
+        if "gfx" in target
+        else (GPUTarget("cuda", int(target[3:]), 32), "cubin")
+    )
     return len(triton.compile(source, target=gpu).asm[binary])
 
 
@@ -106,5 +163,9 @@ if __name__ == "__main__":
     results = {}
     for name in _hwmath.__all__[1:]:
         for kind in types_of(name)[: 1 if mode == "compile" else 2]:
-            results[f"{name} {kind}"] = compile_for(name, kind, *rest) if mode == "compile" else worst_error(name, kind, mode)
+            results[f"{name} {kind}"] = (
+                compile_for(name, kind, *rest)
+                if mode == "compile"
+                else worst_error(name, kind, mode)
+            )
     print(json.dumps(results))

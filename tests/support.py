@@ -143,7 +143,8 @@ def project(folder, options="", files=None, metadata="", extensions=None, requir
     tables = [
         f'[build-system]\nrequires = {json.dumps(list(requires))}\nbuild-backend = "{BACKEND}"',
         f'[project]\nname = "demo"\nversion = "1.0"\n{textwrap.dedent(metadata)}',
-        f'[tool.setuptools]\npackages = ["demo"]\next-modules = [{", ".join(modules)}]' * bool(modules),
+        f'[tool.setuptools]\npackages = ["demo"]\next-modules = [{", ".join(modules)}]'
+        * bool(modules),
         f"[tool.hwconfig]\n{textwrap.dedent(options)}",
     ]
     return write(folder, {**files, "pyproject.toml": "\n\n".join(tables)})
@@ -151,7 +152,16 @@ def project(folder, options="", files=None, metadata="", extensions=None, requir
 
 def copy_source(source, folder):
     """A copy without what builds and tools leave behind."""
-    ignored = (".*", "*.egg-info", "__pycache__", "build", "_hw*.py", "_hwconfig.json", "*.so", "shared")
+    ignored = (
+        ".*",
+        "*.egg-info",
+        "__pycache__",
+        "build",
+        "_hw*.py",
+        "_hwconfig.json",
+        "*.so",
+        "shared",
+    )
     return shutil.copytree(source, folder, ignore=shutil.ignore_patterns(*ignored))
 
 
@@ -203,7 +213,9 @@ def build(folder, config=None, path=(), **settings):
 def failed_build(folder, config=None, path=(), **settings):
     """The message of a build that stops, which must come with no traceback and no wheel."""
     out = folder.parent / "no-wheel"
-    result = hook(folder, "build_wheel", str(out), config, env=variables(settings), status=2, path=path)
+    result = hook(
+        folder, "build_wheel", str(out), config, env=variables(settings), status=2, path=path
+    )
     assert "Traceback" not in result.stderr
     assert not list(out.rglob("*.whl"))
     return result.stderr[result.stderr.rindex("hwconfig: ") :]

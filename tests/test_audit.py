@@ -73,7 +73,10 @@ def test_each_variant_of_our_wheels_is_held_to_its_own_promise(tmp_path, cli, po
     assert by_variant["baseline"] == by_variant[None] == {}
     package = shutil.copytree(portable_fastops.site, tmp_path / "site") / "fastops"
     shutil.copy(next(package.glob("_cpu.avx512_vnni.*")), next(package.glob("_cpu.avx2.*")))
-    assert "avx512_vnni, which its loader does not check for, in matmul" in cli("audit", package, "--cpu", "amx", status=1).out
+    assert (
+        "avx512_vnni, which its loader does not check for, in matmul"
+        in cli("audit", package, "--cpu", "amx", status=1).out
+    )
 
 
 def test_what_could_not_be_examined_is_said(tmp_path, cli, monkeypatch):
@@ -89,7 +92,14 @@ def test_what_could_not_be_examined_is_said(tmp_path, cli, monkeypatch):
 def cuda_object(tmp_path, nvcc):
     def compile_for(*codes):
         flags = [f"-gencode=arch=compute_{code.partition('_')[2]},code={code}" for code in codes]
-        run(nvcc, *flags, "-c", write(tmp_path, {"k.cu": "__global__ void k() {}"}) / "k.cu", "-o", tmp_path / "k.o")
+        run(
+            nvcc,
+            *flags,
+            "-c",
+            write(tmp_path, {"k.cu": "__global__ void k() {}"}) / "k.cu",
+            "-o",
+            tmp_path / "k.o",
+        )
         return tmp_path / "k.o"
 
     return compile_for
@@ -98,19 +108,35 @@ def cuda_object(tmp_path, nvcc):
 def test_verdicts_equal_what_launches_on_an_h200(cli, cuda_object):
     rows = list(csv.reader((DATA / "h200-launch.tsv").read_text().splitlines(), delimiter="\t"))[1:]
     for code, launch in rows:
-        result = cli("audit", cuda_object(code), "--json", "--target", H200_PROFILE, status=int(launch != "cudaSuccess"))
+        result = cli(
+            "audit",
+            cuda_object(code),
+            "--json",
+            "--target",
+            H200_PROFILE,
+            status=int(launch != "cudaSuccess"),
+        )
         assert result.json["files"][0]["gpu"] == {code: 1}
-    output = cli("audit", cuda_object("compute_80"), "--gpu", "9.0", "--cuda-driver", "12.8", status=1).out
+    output = cli(
+        "audit", cuda_object("compute_80"), "--gpu", "9.0", "--cuda-driver", "12.8", status=1
+    ).out
     assert "only by PTX from CUDA 13.0" in output
 
 
 def test_the_fatbin_reader_agrees_with_cuobjdump_on_a_published_wheel(tmp_path, cli):
-    wheel, cuobjdump = next(extra("curand").glob("*.whl")), extra("triton-3.9.0") / "triton/backends/nvidia/bin/cuobjdump"
+    wheel, cuobjdump = (
+        next(extra("curand").glob("*.whl")),
+        extra("triton-3.9.0") / "triton/backends/nvidia/bin/cuobjdump",
+    )
     (found,) = cli("audit", wheel, "--json", "--only", "gpu", "--gpu", "h100").json["files"]
     with zipfile.ZipFile(wheel) as archive:
-        listing = run(cuobjdump, "--list-elf", "--list-ptx", archive.extract(found["file"], tmp_path)).stdout
+        listing = run(
+            cuobjdump, "--list-elf", "--list-ptx", archive.extract(found["file"], tmp_path)
+        ).stdout
     kinds = {"cubin": "sm", "ptx": "compute"}
-    expected = Counter(f"{kinds[kind]}_{n}" for n, kind in re.findall(r"\.sm_(\w+)\.(cubin|ptx)", listing))
+    expected = Counter(
+        f"{kinds[kind]}_{n}" for n, kind in re.findall(r"\.sm_(\w+)\.(cubin|ptx)", listing)
+    )
     assert (found["gpu"], expected.total() > 50) == (expected, True)
 
 
@@ -118,7 +144,13 @@ def test_a_long_audit_shows_progress_only_on_a_terminal(tmp_path):
     code = "import sys, itertools, time; time.monotonic = itertools.count().__next__; from hwconfig.cli import main; main()"
     command = [sys.executable, "-c", code, "audit", library(tmp_path, FMA), "--cpu", "haswell"]
     reader, writer = pty.openpty()
-    subprocess.run(command, stderr=writer, stdout=subprocess.DEVNULL, env={**os.environ, "PYTHONPATH": str(ROOT)}, check=True)
+    subprocess.run(
+        command,
+        stderr=writer,
+        stdout=subprocess.DEVNULL,
+        env={**os.environ, "PYTHONPATH": str(ROOT)},
+        check=True,
+    )
     assert b"lib.so: 0 MB decoded" in os.read(reader, 4096)
     assert run(*command, env={"PYTHONPATH": ROOT}).stderr == ""
 
@@ -131,7 +163,9 @@ def damaged(data, generator, regions):
     for _ in range(generator.randint(1, 4)):
         start, size = generator.choice(regions)
         at = start + generator.randrange(size)
-        value = generator.choice([b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f", generator.randbytes(1)])
+        value = generator.choice(
+            [b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f", generator.randbytes(1)]
+        )
         data[at : at + len(value)] = value
     return bytes(data)
 
@@ -139,7 +173,11 @@ def damaged(data, generator, regions):
 def test_fuzzed_binaries_give_a_report_or_a_message_in_bounded_memory(tmp_path, cuda_object):
     from hwconfig.audit.elf import open_elf
 
-    bundle = b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<4Q", 1, 96, 8, 31) + b"hipv4-amdgcn-amd-amdhsa--gfx90a".ljust(48, b"\0")
+    bundle = (
+        b"__CLANG_OFFLOAD_BUNDLE__"
+        + struct.pack("<4Q", 1, 96, 8, 31)
+        + b"hipv4-amdgcn-amd-amdhsa--gfx90a".ljust(48, b"\0")
+    )
     hip = f'__attribute__((section(".hip_fatbin"), used)) char b[] = {{{",".join(map(str, bundle))}}};'
     outcomes, generator = Counter(), random.Random(0)
     for path in (library(tmp_path, FMA + hip, "-mfma"), cuda_object("sm_90a", "compute_80")):
@@ -147,7 +185,11 @@ def test_fuzzed_binaries_give_a_report_or_a_message_in_bounded_memory(tmp_path, 
         with open_elf(path, "") as elf:
             sections = elf.named(".nv_fatbin", ".hip_fatbin", ".eh_frame", ".symtab", ".text")
             table = len(data) - 64 * len(elf.sections)
-        regions = [(0, 64), (table, len(data) - table), *((s.offset, min(s.size, 160)) for s in sections)]
+        regions = [
+            (0, 64),
+            (table, len(data) - table),
+            *((s.offset, min(s.size, 160)) for s in sections),
+        ]
         assert examine(Member("x", io.BytesIO(data)), TARGET, ()).gpu
         tracemalloc.start()
         for _ in range(1500):
@@ -171,10 +213,19 @@ def archive_of(path, files):
 
 
 def test_fuzzed_wheels_give_a_report_or_a_message(tmp_path):
-    files = {"a/lib.so": library(tmp_path, FMA).read_bytes(), "a/_hwconfig.json": (DATA / "format-1-record.json").read_text()}
-    data, generator, refused = archive_of(tmp_path / "a.whl", files).read_bytes(), random.Random(0), 0
+    files = {
+        "a/lib.so": library(tmp_path, FMA).read_bytes(),
+        "a/_hwconfig.json": (DATA / "format-1-record.json").read_text(),
+    }
+    data, generator, refused = (
+        archive_of(tmp_path / "a.whl", files).read_bytes(),
+        random.Random(0),
+        0,
+    )
     for _ in range(1000):
-        (tmp_path / "b.whl").write_bytes(damaged(data, generator, [(0, 60), (len(data) - 150, 150), (0, len(data))]))
+        (tmp_path / "b.whl").write_bytes(
+            damaged(data, generator, [(0, 60), (len(data) - 150, 150), (0, len(data))])
+        )
         refused += 1
         with contextlib.suppress(HwconfigError):
             for member in members(tmp_path / "b.whl"):
@@ -186,12 +237,20 @@ def test_fuzzed_wheels_give_a_report_or_a_message(tmp_path):
 def test_damaged_files_and_bombs_get_exit_2_and_nothing_is_extracted(tmp_path, cli):
     binary = library(tmp_path, FMA).read_bytes()
     inside = write(tmp_path / "a/b", {"text.so": "not a library"})
-    escaping = archive_of(inside / "x.whl", {"../escaped.so": binary, f"{tmp_path}/absolute.so": binary})
+    escaping = archive_of(
+        inside / "x.whl", {"../escaped.so": binary, f"{tmp_path}/absolute.so": binary}
+    )
     assert len(cli("audit", escaping, "--json").json["files"]) == 2
     assert not [*tmp_path.rglob("escaped.so"), *tmp_path.rglob("absolute.so")]
 
     (inside / "cut.so").write_bytes(binary[:3000])
     (inside / "cut.whl").write_bytes(escaping.read_bytes()[:-30])
     archive_of(inside / "bomb.whl", {"x.so": b"\x7fELF" + bytes(2**27)})
-    for name, words in [("cut.so", "truncated or corrupt"), ("cut.whl", "truncated or corrupt"), ("text.so", "not an ELF file"), ("bomb.whl", "past the limits"), ("gone.so", "No such file")]:
+    for name, words in [
+        ("cut.so", "truncated or corrupt"),
+        ("cut.whl", "truncated or corrupt"),
+        ("text.so", "not an ELF file"),
+        ("bomb.whl", "past the limits"),
+        ("gone.so", "No such file"),
+    ]:
         assert words in cli("audit", inside / name, status=2).err

@@ -54,7 +54,12 @@ def test_a_setup_py_keeps_its_own_commands_and_may_use_the_api(tmp_path):
 
         setup(name="demo", version="1", package_dir={"": "src"}, packages=["demo"], cmdclass={"build_py": Own})
     """
-    files = {"setup.py": setup, "neighbour.py": "", "src/demo/__init__.py": "", "pyproject.toml": ""}
+    files = {
+        "setup.py": setup,
+        "neighbour.py": "",
+        "src/demo/__init__.py": "",
+        "pyproject.toml": "",
+    }
     built = build(write(tmp_path / "p", files), {"hwconfig.gpu": "8.6"}, gpu="9.0")
     arch, listed = evaluate(built.site, "SEEN", "from demo.own import SEEN")
     assert arch == built.constants["SM_ARCH"] == 86
@@ -73,7 +78,9 @@ def test_bad_input_stops_with_one_message(tmp_path):
     assert "Did you mean gpu?" in failed_build(folder, {"hwconfig.gpus": "h100"})
     write(folder, {"demo/_hwconfig.py": "MINE = 1"})
     assert "demo/_hwconfig.py is in the way" in failed_build(folder)
-    (folder / "pyproject.toml").write_bytes((folder / "pyproject.toml").read_text().encode("utf-16"))
+    (folder / "pyproject.toml").write_bytes(
+        (folder / "pyproject.toml").read_text().encode("utf-16")
+    )
     assert "Save it as UTF-8" in failed_build(folder)
 
 

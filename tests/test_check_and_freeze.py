@@ -43,7 +43,10 @@ FILES = {"t.j2": "FI = {{ HAS_FI }}"}
 
 
 def summary(result):
-    return [(each["problem"], each["subject"], each["frozen"], each["found"]) for each in result.json["findings"]]
+    return [
+        (each["problem"], each["subject"], each["frozen"], each["found"])
+        for each in result.json["findings"]
+    ]
 
 
 @pytest.fixture
@@ -79,9 +82,13 @@ def test_add_upgrade_and_remove_a_package(tmp_path, pip, environment, site, cli)
     gone = "fi>=1 is false: it is not installed"
     mend([(True, "op (fi:op)", "chosen", gone), (True, "fi", "1.1", "absent")], "math")
 
-    for name, digest, size in csv.reader((site / "demo-1.0.dist-info/RECORD").read_text().splitlines()):
+    for name, digest, size in csv.reader(
+        (site / "demo-1.0.dist-info/RECORD").read_text().splitlines()
+    ):
         data = (site / name).read_bytes()
-        real = "sha256=" + base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+        real = "sha256=" + base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip(
+            "="
+        )
         assert (digest, size) in ((real, str(len(data))), ("", ""))
     pip(environment, "uninstall", "-y", "demo")
     assert not list(site.iterdir())
@@ -115,7 +122,9 @@ def test_a_wheel_from_uvs_cache(tmp_path, uv, offline, environment, cli, mode):
 def test_built_on_a_login_node_and_run_on_a_gpu_node(rendered, cli, gpus, facts):
     package = rendered()
     gpus(H200)
-    assert summary(cli("check", package, "--json")) == [(False, "GPU", f"none ({constants_in(package)['WHY']['HAS_GPU']})", "NVIDIA H200 (sm_90)")]
+    assert summary(cli("check", package, "--json")) == [
+        (False, "GPU", f"none ({constants_in(package)['WHY']['HAS_GPU']})", "NVIDIA H200 (sm_90)")
+    ]
     cli("probe", "-o", "node.json")
     gpus()
     cli("check", package, "--target", "node.json", status=1)
@@ -144,20 +153,32 @@ def test_a_gpu_that_is_gone_or_cannot_be_seen_is_one_problem(rendered, cli, gpus
 
 def test_a_weaker_cpu_is_a_problem_unless_a_loader_steps_down(rendered, cli):
     need_x86()
-    assert "CPU_VARIANT" in cli("check", rendered("", cpu="icelake"), "--cpu", "haswell", status=1).out
-    package = rendered('extensions."demo._v".variants = true', {"_v": ["_v.c"]}, cpu="icelake", variants="avx512_vnni,avx2")
+    assert (
+        "CPU_VARIANT" in cli("check", rendered("", cpu="icelake"), "--cpu", "haswell", status=1).out
+    )
+    package = rendered(
+        'extensions."demo._v".variants = true',
+        {"_v": ["_v.c"]},
+        cpu="icelake",
+        variants="avx512_vnni,avx2",
+    )
     cli("check", package, "--cpu", "haswell")
     assert "the CPU runs amx" in cli("check", package, "--cpu", "sapphirerapids").out
     assert "the CPU lacks xsave, avx" in cli("check", package, "--cpu", "nehalem", status=1).out
 
 
 @pytest.mark.field_case(15)
-def test_ptx_does_not_cover_a_gpu_whose_driver_is_older_than_the_toolkit(rendered, cli, gpus, tmp_path, monkeypatch):
+def test_ptx_does_not_cover_a_gpu_whose_driver_is_older_than_the_toolkit(
+    rendered, cli, gpus, tmp_path, monkeypatch
+):
     monkeypatch.setenv("CUDA_HOME", str(fake_nvcc(tmp_path / "cuda", "12.9", [75, 80, 90])))
     package = rendered("", {"_k": ["k.cu"]}, gpu="7.5;8.0+PTX")
     gpus(H200, version=12080)
     assert "a driver for CUDA 12.8 is too old" in cli("check", package, status=1).out
-    assert "does not run on sm_90 under CUDA driver version 12080" in run(sys.executable, package / "_hwruntime.py", status=1).stderr
+    assert (
+        "does not run on sm_90 under CUDA driver version 12080"
+        in run(sys.executable, package / "_hwruntime.py", status=1).stderr
+    )
     gpus(H200, version=12090)
     assert "compiles its PTX at start-up" in cli("check", package).out
     run(sys.executable, package / "_hwruntime.py")
@@ -190,10 +211,33 @@ def test_tritons_cache_on_a_noexec_mount(rendered, tmp_path):
         pytest.skip("this user cannot make a mount namespace")
     package, cache = rendered(python=extra("triton-3.9.0"), gpu="native"), tmp_path / "cache"
     cache.mkdir()
-    check = shlex.join(map(str, [sys.executable, "-m", "hwconfig", "check", package, "--strict", "--python", extra("triton-3.9.0")]))
+    check = shlex.join(
+        map(
+            str,
+            [
+                sys.executable,
+                "-m",
+                "hwconfig",
+                "check",
+                package,
+                "--strict",
+                "--python",
+                extra("triton-3.9.0"),
+            ],
+        )
+    )
     env = {"PYTHONPATH": ROOT, "TRITON_CACHE_DIR": cache / "triton"}
     run("sh", "-c", check, env=env)
-    output = run("unshare", "--map-root-user", "--mount", "sh", "-c", f"mount -t tmpfs -o noexec none {cache} && {check}", env=env, status=1).stdout
+    output = run(
+        "unshare",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        f"mount -t tmpfs -o noexec none {cache} && {check}",
+        env=env,
+        status=1,
+    ).stdout
     assert f"{cache}/triton is on a noexec mount" in output
     assert "set TRITON_CACHE_DIR" in output
 
@@ -219,7 +263,18 @@ def test_a_freeze_that_is_killed_at_any_step_leaves_a_package_that_imports(tmp_p
     setup = "from demo import _hwconfig, _hwdispatch, _hwruntime, _t"
     for step in range(100):
         site = shutil.copytree(original, tmp_path / f"site{step}")
-        result = run(sys.executable, "-c", KILLER, step, "freeze", site / "demo", "--gpu", "9.0", env={"PYTHONPATH": ROOT}, status=None)
+        result = run(
+            sys.executable,
+            "-c",
+            KILLER,
+            step,
+            "freeze",
+            site / "demo",
+            "--gpu",
+            "9.0",
+            env={"PYTHONPATH": ROOT},
+            status=None,
+        )
         arch, root = evaluate(site, "[_hwconfig.SM_ARCH, _hwdispatch.op(4)]", setup)
         assert (arch in (80, 90), root) == (True, 2)
         if result.returncode == 0:
@@ -230,7 +285,11 @@ def test_a_freeze_that_is_killed_at_any_step_leaves_a_package_that_imports(tmp_p
     assert (step > 8, arch) == (True, 90)
 
 
-@pytest.mark.parametrize("trouble", ["dd if=/dev/zero of=filler bs=1k 2>/dev/null", "mount -o remount,ro ."], ids=["full", "read-only"])
+@pytest.mark.parametrize(
+    "trouble",
+    ["dd if=/dev/zero of=filler bs=1k 2>/dev/null", "mount -o remount,ro ."],
+    ids=["full", "read-only"],
+)
 def test_a_full_or_read_only_disk_leaves_the_package_as_it_was(rendered, tmp_path, trouble):
     if run("unshare", "--map-root-user", "--mount", "true", status=None).returncode:
         pytest.skip("this user cannot make a mount namespace")
@@ -239,7 +298,9 @@ def test_a_full_or_read_only_disk_leaves_the_package_as_it_was(rendered, tmp_pat
         mkdir disk; mount -t tmpfs -o size=1m none disk; cd disk; cp -r {package} .; {trouble}
         {sys.executable} -m hwconfig freeze ./demo --gpu 9.0; echo status $?; diff -r demo {package}
     """
-    result = run("unshare", "--map-root-user", "--mount", "sh", "-c", steps, env={"PYTHONPATH": ROOT})
+    result = run(
+        "unshare", "--map-root-user", "--mount", "sh", "-c", steps, env={"PYTHONPATH": ROOT}
+    )
     assert result.stdout == "status 2\n"
     assert result.stderr.startswith("hwconfig: cannot write")
 
@@ -269,11 +330,17 @@ def test_what_format_1_stored_still_opens_whole(tmp_path, cli):
     def within(old, new):
         if isinstance(old, dict):
             return all(within(value, new[key]) for key, value in old.items())
-        return all(map(within, old, new)) and len(old) == len(new) if isinstance(old, list) else old == new
+        return (
+            all(map(within, old, new)) and len(old) == len(new)
+            if isinstance(old, list)
+            else old == new
+        )
 
     for kind, name in ((Profile, "format-1-profile.json"), (Record, "format-1-record.json")):
         text = (DATA / name).read_text()
         assert within(json.loads(text), json.loads(codec.dumps(codec.loads(kind, text, name, ""))))
-    package = write(tmp_path / "fastops", {"_hwconfig.json": (DATA / "format-1-record.json").read_text()})
+    package = write(
+        tmp_path / "fastops", {"_hwconfig.json": (DATA / "format-1-record.json").read_text()}
+    )
     cli("freeze", package)
     assert constants_in(package)["BY_ARCH"]["sm_90"]["USE_TMA"] is True

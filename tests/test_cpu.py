@@ -46,7 +46,9 @@ def test_every_recorded_machine_gives_its_arch_and_variant_and_no_flag_beyond_it
     assert len(rows) == 60
     for row in rows:
         found = facts(cpu=folder / "cpuinfo" / row["file"], gpu="none")
-        assert (found["CPU_ARCH"], found["CPU_VARIANT"]) == (row["arch"], row["variant"]), row["file"]
+        assert (found["CPU_ARCH"], found["CPU_VARIANT"]) == (row["arch"], row["variant"]), row[
+            "file"
+        ]
         if row["arch"] == "x86_64":
             assert features_on(found["CFLAGS"]) <= found["CPU_FEATURES"], row["file"]
 
@@ -137,14 +139,18 @@ def test_an_assembler_older_than_its_compiler(tmp_path, monkeypatch, facts, erro
     need("gcc")
     old = 'for last; do :; done\nif grep -q "{vex}" "$last"; then exit 1; fi\nexec /usr/bin/as "$@"'
     monkeypatch.setenv("CC", f"gcc -B{script(tmp_path / 'old/as', old).parent}")
-    folder = project(tmp_path / "p", 'variants.vnni = { extends = "avx2", features = ["avx_vnni"] }')
+    folder = project(
+        tmp_path / "p", 'variants.vnni = { extends = "avx2", features = ["avx_vnni"] }'
+    )
     alder = probe.parse_cpuinfo(f"flags : {HASWELL} avx_vnni", "probed")
     monkeypatch.setattr("hwconfig.probe.machine.probe_cpu", lambda *_: alder)
     found = facts(folder)
     assert (found["CPU_VARIANT"], found["CPU_VARIANTS"]) == ("vnni", ("avx2", "baseline"))
     assert "-mavxvnni" not in found["CFLAGS"]
     assert "or its assembler cannot build avx_vnni" in found["NOTES"][0]
-    assert "cannot build the variant vnni (from HWCONFIG_VARIANTS)" in error(folder, variants="vnni")
+    assert "cannot build the variant vnni (from HWCONFIG_VARIANTS)" in error(
+        folder, variants="vnni"
+    )
     assert "cannot build the variant vnni (from HWCONFIG_CPU)" in error(folder, cpu="vnni")
 
 
@@ -204,7 +210,9 @@ def test_cpuid_agrees_with_the_kernel():
 
 
 def test_macos_is_read_from_sysctl():
-    arm = "\n".join(f"{row.sysctl}: 1" for row in cpu_arch("aarch64").features.values() if row.sysctl)
+    arm = "\n".join(
+        f"{row.sysctl}: 1" for row in cpu_arch("aarch64").features.values() if row.sysctl
+    )
     assert ladder("aarch64", {})["i8mm"].features <= probe.from_sysctl(arm, "aarch64").features
     intel = (
         "machdep.cpu.features: SSE3 SSSE3 FMA SSE4.1 SSE4.2 POPCNT XSAVE AVX1.0 F16C\n"
@@ -214,13 +222,21 @@ def test_macos_is_read_from_sysctl():
     assert ladder("x86_64", {})["avx2"].features | {"avx512_vnni"} <= found
 
 
-@pytest.mark.parametrize(("system", "arch"), [("Darwin", "aarch64"), ("Windows", "x86_64"), ("Windows", "aarch64")])
+@pytest.mark.parametrize(
+    ("system", "arch"), [("Darwin", "aarch64"), ("Windows", "x86_64"), ("Windows", "aarch64")]
+)
 def test_a_probe_that_cannot_run_gives_unknown(system, arch):
     assert probe.probe_cpu(system, arch, {}).features is None
 
 
 @pytest.mark.parametrize(
-    ("cpu", "flags"), [("nehalem", ()), ("haswell", ("/arch:AVX2",)), ("icelake", ("/arch:AVX512",)), ("haswell,-bmi2", ("/arch:AVX",))]
+    ("cpu", "flags"),
+    [
+        ("nehalem", ()),
+        ("haswell", ("/arch:AVX2",)),
+        ("icelake", ("/arch:AVX512",)),
+        ("haswell,-bmi2", ("/arch:AVX",)),
+    ],
 )
 def test_msvc_gets_its_arch_switch(monkeypatch, facts, cpu, flags):
     monkeypatch.setattr("platform.system", lambda: "Windows")
@@ -232,5 +248,9 @@ def test_the_fingerprint_follows_only_what_matters(tmp_path, facts):
         return facts(cpu=cpuinfo(tmp_path, flags), **{"gpu": "9.0", **overrides})["FINGERPRINT"]
 
     assert fingerprint(HASWELL) == fingerprint(f"{HASWELL} md_clear hypervisor", gpu="sm_90")
-    others = [fingerprint(f"{HASWELL} gfni"), fingerprint(HASWELL, gpu="9.0a"), fingerprint(HASWELL, packages="torch==2")]
+    others = [
+        fingerprint(f"{HASWELL} gfni"),
+        fingerprint(HASWELL, gpu="9.0a"),
+        fingerprint(HASWELL, packages="torch==2"),
+    ]
     assert len({fingerprint(HASWELL), *others}) == 4

@@ -36,15 +36,39 @@ def on_arm(sysroot, cpu, site, expression, setup):
 
 
 def test_an_arm_wheel_of_the_example_runs_under_qemu(tmp_path, sysroot, offline, cli):
-    env = {"HWCONFIG_CPU": "aarch64", "HWCONFIG_VARIANTS": "all", "HWCONFIG_GPU": "none", "HWCONFIG_SYSROOT": sysroot}
-    run(sys.executable, "-m", "pip", "wheel", "-w", tmp_path / "out", example("fastops", tmp_path / "p"), env={**offline, **env})
+    env = {
+        "HWCONFIG_CPU": "aarch64",
+        "HWCONFIG_VARIANTS": "all",
+        "HWCONFIG_GPU": "none",
+        "HWCONFIG_SYSROOT": sysroot,
+    }
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "wheel",
+        "-w",
+        tmp_path / "out",
+        example("fastops", tmp_path / "p"),
+        env={**offline, **env},
+    )
     built = Built(next((tmp_path / "out").glob("*.whl")))
     assert built.tag == "cp311-cp311-linux_aarch64"
-    assert all(name.endswith(".cpython-311-aarch64-linux-gnu.so") for name in built.names if ".so" in name)
+    assert all(
+        name.endswith(".cpython-311-aarch64-linux-gnu.so") for name in built.names if ".so" in name
+    )
     assert built.constants["HAS_TORCH"] is None
     expression = "[fastops._cpu.__hwconfig_variant__, fastops._cpu.path, right]"
-    assert on_arm(sysroot, "cortex-a53", built.site, expression, PRODUCT) == ["baseline", "scalar", True]
-    assert on_arm(sysroot, "neoverse-n1", built.site, expression, PRODUCT) == ["dotprod", "dotprod", True]
+    assert on_arm(sysroot, "cortex-a53", built.site, expression, PRODUCT) == [
+        "baseline",
+        "scalar",
+        True,
+    ]
+    assert on_arm(sysroot, "neoverse-n1", built.site, expression, PRODUCT) == [
+        "dotprod",
+        "dotprod",
+        True,
+    ]
     assert on_arm(sysroot, "max", built.site, expression, PRODUCT) == ["sve2", "dotprod", True]
     assert "it is for aarch64, and the target is x86_64" in cli("audit", built.wheel, status=1).out
 
@@ -57,22 +81,37 @@ def test_a_named_arm_cpu_is_guarded(tmp_path, sysroot):
 
 
 def test_a_platform_that_is_already_set_is_followed(tmp_path, sysroot):
-    folder, outer = project(tmp_path / "p", extensions={"_p": ["_p.c"]}), {"_PYTHON_HOST_PLATFORM": "linux-aarch64"}
+    folder, outer = (
+        project(tmp_path / "p", extensions={"_p": ["_p.c"]}),
+        {"_PYTHON_HOST_PLATFORM": "linux-aarch64"},
+    )
     built = build(folder, **outer, CC="aarch64-linux-gnu-gcc", sysroot=sysroot)
     assert (built.tag, built.constants["CPU_ARCH"]) == ("cp311-cp311-linux_aarch64", "aarch64")
     assert on_arm(sysroot, "cortex-a53", built.site, "sum()", "from demo._p import sum") == 4160
-    assert "_PYTHON_HOST_PLATFORM says that this build is for aarch64" in failed_build(folder, **outer, cpu="haswell")
+    assert "_PYTHON_HOST_PLATFORM says that this build is for aarch64" in failed_build(
+        folder, **outer, cpu="haswell"
+    )
 
 
 def test_what_is_missing_for_a_cross_build_is_named(tmp_path, sysroot):
     folder = project(tmp_path / "p", extensions={"_p": ["_p.c"]})
     assert "Set HWCONFIG_SYSROOT" in failed_build(folder, **ARM)
     assert "it has no include/python3.11/Python.h" in failed_build(folder, **ARM, sysroot=tmp_path)
-    assert "'gcc' (from CC) does not build for it" in failed_build(folder, **ARM, sysroot=sysroot, CC="gcc")
+    assert "'gcc' (from CC) does not build for it" in failed_build(
+        folder, **ARM, sysroot=sysroot, CC="gcc"
+    )
     assert "there is no s390x-linux-gnu-gcc" in failed_build(folder, cpu="s390x", sysroot=sysroot)
 
 
 def test_each_built_files_machine_is_checked(tmp_path, sysroot):
-    linker = script(tmp_path / "ld", 'for last; do :; done\necho "int PyInit__p;" | gcc -shared -xc - -o "$last"')
-    message = failed_build(project(tmp_path / "p", extensions={"_p": ["_p.c"]}), cpu="aarch64", sysroot=sysroot, LDSHARED=linker)
+    linker = script(
+        tmp_path / "ld",
+        'for last; do :; done\necho "int PyInit__p;" | gcc -shared -xc - -o "$last"',
+    )
+    message = failed_build(
+        project(tmp_path / "p", extensions={"_p": ["_p.c"]}),
+        cpu="aarch64",
+        sysroot=sysroot,
+        LDSHARED=linker,
+    )
     assert "demo._p was compiled for x86_64, and the target is aarch64" in message

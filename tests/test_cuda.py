@@ -34,7 +34,9 @@ def cuda_project(folder, options="", arguments=()):
 
 
 def gpu_code(cli, built):
-    files = cli("audit", built.wheel, "--json", "--only", "gpu", "--gpu", "none", "--cpu", "native").json["files"]
+    files = cli(
+        "audit", built.wheel, "--json", "--only", "gpu", "--gpu", "none", "--cpu", "native"
+    ).json["files"]
     return [code for each in files for code in each["gpu"]]
 
 
@@ -44,11 +46,16 @@ def test_an_extension_builds_for_a_profile_and_imports_with_no_gpu(tmp_path, nvc
     assert gpu_code(cli, built) == ["sm_90a"]
     assert built.constants["DISPATCH"] == {"saxpy": ("saxpy._cuda:saxpy", "saxpy.reference:saxpy")}
     built = build(tmp_path / "p", gpu="8.0")
-    assert evaluate(built.site, "saxpy.__module__", "from saxpy._hwdispatch import saxpy") == "saxpy._cuda"
+    assert (
+        evaluate(built.site, "saxpy.__module__", "from saxpy._hwdispatch import saxpy")
+        == "saxpy._cuda"
+    )
 
 
 def test_only_the_archs_on_which_the_rule_holds_are_compiled(tmp_path, nvcc, cli):
-    options = 'extensions."demo._cuda".when = "gpu.wgmma"\ndispatch.op = [{ use = "demo._cuda:saxpy" }]'
+    options = (
+        'extensions."demo._cuda".when = "gpu.wgmma"\ndispatch.op = [{ use = "demo._cuda:saxpy" }]'
+    )
     folder = cuda_project(tmp_path / "p", options, ["-Wall", "-O2"])
     built = build(folder, gpu="8.0 9.0+PTX 12.0")
     assert gpu_code(cli, built) == ["sm_90a"]
@@ -62,7 +69,10 @@ def test_only_the_archs_on_which_the_rule_holds_are_compiled(tmp_path, nvcc, cli
 @pytest.mark.field_case(9)
 def test_gpu_sources_with_nvcc_but_no_gpu_stop_at_once(tmp_path, nvcc):
     folder = cuda_project(tmp_path / "p")
-    assert "nvcc is installed, but no GPU was found.\n  State the GPU to build for, such as HWCONFIG_GPU=9.0" in failed_build(folder)
+    assert (
+        "nvcc is installed, but no GPU was found.\n  State the GPU to build for, such as HWCONFIG_GPU=9.0"
+        in failed_build(folder)
+    )
     assert "Settle it with HWCONFIG_GPU" in failed_build(folder, target="portable")
     assert build(folder, gpu="none").constants["WHY"]["demo._cuda"] == "HWCONFIG_GPU is none"
 
@@ -81,7 +91,9 @@ def test_an_arch_that_the_toolkit_lacks_stops_before_compiling(tmp_path, nvcc):
         "  Point CUDA_HOME at a CUDA 12 toolkit, or drop sm_70.\n"
     )
     old = fake_nvcc(tmp_path / "cuda", "12.6", [80, 90])
-    assert "it needs CUDA 12.8, and this is nvcc 12.6" in failed_build(folder, gpu="10.0a", CUDA_HOME=old)
+    assert "it needs CUDA 12.8, and this is nvcc 12.6" in failed_build(
+        folder, gpu="10.0a", CUDA_HOME=old
+    )
 
 
 @pytest.mark.field_case(25)
@@ -122,7 +134,9 @@ def test_ccache_serves_nvcc_too(tmp_path, nvcc):
     for name in ("first", "second"):
         run("ccache", "--zero-stats", env=env)
         build(cuda_project(tmp_path / name), gpu="9.0", **env)
-    stats = dict(line.split() for line in run("ccache", "--print-stats", env=env).stdout.splitlines())
+    stats = dict(
+        line.split() for line in run("ccache", "--print-stats", env=env).stdout.splitlines()
+    )
     assert int(stats["direct_cache_hit"]) + int(stats["preprocessed_cache_hit"]) == 1
 
 
@@ -131,7 +145,9 @@ def test_sccache_works_as_a_launcher(tmp_path, nvcc):
     with socket.socket() as probe:  # a free port of our own for its server
         probe.bind(("127.0.0.1", 0))
         env = {"SCCACHE_DIR": tmp_path / "cache", "SCCACHE_SERVER_PORT": probe.getsockname()[1]}
-    folder = project(tmp_path / "p", files={"k.cu": KERNEL}, extensions={"_cuda": ["k.cu"], "_c": ["_c.c"]})
+    folder = project(
+        tmp_path / "p", files={"k.cu": KERNEL}, extensions={"_cuda": ["k.cu"], "_c": ["_c.c"]}
+    )
     run("sccache", "--start-server", env=env)
     try:
         built = build(folder, gpu="9.0", CC="sccache gcc", **env)
@@ -143,11 +159,22 @@ def test_sccache_works_as_a_launcher(tmp_path, nvcc):
 
 def test_a_hip_extension_compiles_for_gfx90a(tmp_path, cli):
     need("hipcc")
-    hip = "#include <hip/hip_runtime.h>\n" + KERNEL.replace("cuda", "hip").replace("PyInit__hip", "PyInit__cuda")
-    folder = project(tmp_path / "p", files={"k.hip": hip, "k.cu": "#error"}, extensions={"_cuda": ["k.hip", "k.cu"]})
+    hip = "#include <hip/hip_runtime.h>\n" + KERNEL.replace("cuda", "hip").replace(
+        "PyInit__hip", "PyInit__cuda"
+    )
+    folder = project(
+        tmp_path / "p",
+        files={"k.hip": hip, "k.cu": "#error"},
+        extensions={"_cuda": ["k.hip", "k.cu"]},
+    )
     built = build(folder, gpu="mi250x", cpu="avx2")
     assert gpu_code(cli, built) == ["gfx90a"]
-    assert "none of that runs on gfx942" in cli("audit", built.wheel, "--only", "gpu", "--gpu", "mi300x", "--cpu", "avx2", status=1).out
+    assert (
+        "none of that runs on gfx942"
+        in cli(
+            "audit", built.wheel, "--only", "gpu", "--gpu", "mi300x", "--cpu", "avx2", status=1
+        ).out
+    )
 
 
 CMAKE_SETUP = """
@@ -179,10 +206,22 @@ CMAKE_LISTS = """
 def test_a_cmake_build_driven_from_setup_py_gets_every_variant(tmp_path):
     need_x86()
     need("cmake", "make")
-    files = {"setup.py": CMAKE_SETUP, "CMakeLists.txt": CMAKE_LISTS, "_v.c": MODULE.replace("NAME", "_v")}
-    built = build(project(tmp_path / "p", 'extensions."demo._v".variants = true', files), variants="avx2,baseline")
+    files = {
+        "setup.py": CMAKE_SETUP,
+        "CMakeLists.txt": CMAKE_LISTS,
+        "_v.c": MODULE.replace("NAME", "_v"),
+    }
+    built = build(
+        project(tmp_path / "p", 'extensions."demo._v".variants = true', files),
+        variants="avx2,baseline",
+    )
     for variant, macros in (("avx2", "avx2 "), ("baseline", "")):
-        found = evaluate(built.site, "[_v.variant, _v.macros]", "from demo import _v", {"HWCONFIG_FORCE_VARIANT": variant})
+        found = evaluate(
+            built.site,
+            "[_v.variant, _v.macros]",
+            "from demo import _v",
+            {"HWCONFIG_FORCE_VARIANT": variant},
+        )
         assert found == [variant, macros]
 
 
@@ -193,7 +232,13 @@ def test_cmake_and_make_compile_cuda_for_the_same_archs(tmp_path, nvcc, cli):
     write(tmp_path, {"CMakeLists.txt": lists, "k.cu": "__global__ void k() {}"})
     write(tmp_path, {"Makefile": f"make.o:\n\t{nvcc} $(HWCONFIG_NVCC_FLAGS) -c k.cu -o make.o"})
     # NVIDIA's pip packages keep their libraries in lib/, where nvcc does not look.
-    run("cmake", "-B", "b", f"-DCMAKE_CUDA_COMPILER={nvcc}", f"-DCMAKE_CUDA_FLAGS=-L{nvcc.parents[1]}/lib")
+    run(
+        "cmake",
+        "-B",
+        "b",
+        f"-DCMAKE_CUDA_COMPILER={nvcc}",
+        f"-DCMAKE_CUDA_FLAGS=-L{nvcc.parents[1]}/lib",
+    )
     run("cmake", "--build", "b")
     run("sh", "-c", ". gen/hwconfig.env && make")
     shutil.copy(next(tmp_path.rglob("k.cu.o")), "cmake.o")

@@ -41,8 +41,15 @@ def test_an_op_is_the_function_itself_and_only_its_module_is_imported(frozen):
 
 
 def test_each_arch_has_its_own_choice(frozen):
-    expression = "[d.op(), d.for_arch('sm_80').op(), d.for_arch('sm_90').op(), d.for_arch('sm_90').hopper()]"
-    assert evaluate(frozen(gpu="8.0 9.0"), expression, "from demo import _hwdispatch as d") == ["slow", "slow", "fast", "fast"]
+    expression = (
+        "[d.op(), d.for_arch('sm_80').op(), d.for_arch('sm_90').op(), d.for_arch('sm_90').hopper()]"
+    )
+    assert evaluate(frozen(gpu="8.0 9.0"), expression, "from demo import _hwdispatch as d") == [
+        "slow",
+        "slow",
+        "fast",
+        "fast",
+    ]
 
 
 def test_an_op_with_no_candidate_raises_when_it_is_called(frozen):
@@ -54,11 +61,17 @@ def test_an_op_with_no_candidate_raises_when_it_is_called(frozen):
 
 
 @pytest.mark.field_case(31)
-@pytest.mark.parametrize("metadata", ["", 'optional-dependencies.fast = ["fi"]'], ids=["present", "awaited"])
+@pytest.mark.parametrize(
+    "metadata", ["", 'optional-dependencies.fast = ["fi"]'], ids=["present", "awaited"]
+)
 def test_a_package_that_fails_to_import_is_passed_over_with_one_warning(frozen, metadata):
     folder = frozen(metadata=metadata, gpu="9.0", packages="" if metadata else "fi")
     write(folder, {"fi/__init__.py": "raise OSError('undefined symbol')"})
-    chosen, seen = evaluate(folder, "[[d.op(), d.for_arch('sm_90').op()], seen]", WATCH + "from demo import _hwdispatch as d")
+    chosen, seen = evaluate(
+        folder,
+        "[[d.op(), d.for_arch('sm_90').op()], seen]",
+        WATCH + "from demo import _hwdispatch as d",
+    )
     assert chosen == ["fast", "fast"]
     assert seen == ["demo._hwdispatch.op passes over fi.norm:op: OSError: undefined symbol"]
 
@@ -106,7 +119,16 @@ def test_importing_opens_no_other_file_starts_nothing_and_imports_nothing(frozen
     """
     seen, new = evaluate(frozen(gpu="9.0", packages="torch,triton,fi"), "[seen, new]", setup)
     assert new == ["demo._hwconfig", "demo._hwdispatch"]
-    assert {event for event, _ in seen} <= {"import", "open", "compile", "exec", "os.listdir", "marshal.dumps", "os.mkdir", "os.rename"}
+    assert {event for event, _ in seen} <= {
+        "import",
+        "open",
+        "compile",
+        "exec",
+        "os.listdir",
+        "marshal.dumps",
+        "os.mkdir",
+        "os.rename",
+    }
     opened = [path for event, path in seen if event == "open" and not path.isdigit()]
     assert opened
     assert all("_hwconfig" in path or "_hwdispatch" in path for path in opened)
@@ -121,7 +143,10 @@ def test_importing_never_touches_the_driver(frozen, gpus):
         if not os.fork():
             os._exit(runtime.device_count())
     """
-    assert evaluate(frozen(), "[touched, os.waitstatus_to_exitcode(os.wait()[1])]", setup) == [False, 1]
+    assert evaluate(frozen(), "[touched, os.waitstatus_to_exitcode(os.wait()[1])]", setup) == [
+        False,
+        1,
+    ]
 
 
 RUNTIME = "import ctypes, threading, types\nfrom demo import _hwconfig, _hwruntime as r\ncount = lambda n: ctypes.c_int.in_dll(ctypes.CDLL('libcuda.so.1'), n).value\n"
@@ -133,7 +158,12 @@ def test_device_info_follows_the_mask_and_asks_once_for_what_it_lacks(frozen, gp
     assert evaluate(frozen(), expression, RUNTIME, {"CUDA_VISIBLE_DEVICES": "1,0"}) == [True, True]
     setup = RUNTIME + "first = r.device_info(1)\nasked = count('fake_queries')\nr.device_info(1)"
     info, again = evaluate(frozen(gpu="h100"), "[first, count('fake_queries') - asked]", setup)
-    assert (info["name"], info["l2_cache_bytes"], info["compute_capability"], again) == ("NVIDIA H200", 62914560, [9, 0], 0)
+    assert (info["name"], info["l2_cache_bytes"], info["compute_capability"], again) == (
+        "NVIDIA H200",
+        62914560,
+        [9, 0],
+        0,
+    )
 
 
 def test_device_count_is_0_with_no_driver(frozen):
@@ -142,7 +172,9 @@ def test_device_count_is_0_with_no_driver(frozen):
 
 def test_ensure_current_context(frozen, gpus):
     gpus(A100, H200)
-    setup = RUNTIME + """
+    setup = (
+        RUNTIME
+        + """
 def after(*arguments, **keywords):
     r.ensure_current_context(*arguments, **keywords)
     context = ctypes.c_void_p()
@@ -153,7 +185,10 @@ seen = [after(), after(device=1), after(), after(device=1), after(stream(cuda_st
 thread = threading.Thread(target=lambda: seen.append(after(device=1)))
 thread.start(), thread.join()
 """
-    seen, retains, sets = evaluate(frozen(), "[seen, count('fake_retains'), count('fake_sets')]", setup)
+    )
+    seen, retains, sets = evaluate(
+        frozen(), "[seen, count('fake_retains'), count('fake_sets')]", setup
+    )
     assert seen == [0x100, 0x101, 0x101, 0x101, 0x501, 0x101, 0x101]
     assert (retains, sets) == (2, 5)
 
@@ -161,7 +196,10 @@ thread.start(), thread.join()
 def test_the_runtime_check_needs_only_the_standard_library(frozen, gpus, environment, site):
     fake_package(site, "fi", "1.0")
     gpus(H200)
-    check = frozen(OPS + 'constants.NEW = "gpu.driver>=12.4"', python=environment) / "demo/_hwruntime.py"
+    check = (
+        frozen(OPS + 'constants.NEW = "gpu.driver>=12.4"', python=environment)
+        / "demo/_hwruntime.py"
+    )
 
     def problems(*flags):
         result = run(environment / "bin/python", check, *flags, status=None)

@@ -34,7 +34,11 @@ def test_one_gpu(gpus, facts):
             "l2_cache_bytes": real["attributes"]["38"],
         },
     )
-    assert (found["HAS_GPU"], found["GPU_VENDOR"], found["TORCH_DEVICE"]) == (True, "nvidia", "cuda")
+    assert (found["HAS_GPU"], found["GPU_VENDOR"], found["TORCH_DEVICE"]) == (
+        True,
+        "nvidia",
+        "cuda",
+    )
     assert (found["SM_ARCH"], found["CUDA_DRIVER_VERSION"]) == (90, 13000)
     assert found["NVCC_FLAGS"] == ("-gencode=arch=compute_90a,code=sm_90a",)
 
@@ -69,7 +73,12 @@ def test_a_mask_is_left_to_the_driver_and_noted(gpus, facts, error, monkeypatch)
 @pytest.mark.field_case(21)
 @pytest.mark.parametrize(
     ("fail", "cause"),
-    [(34, "stub libcuda"), (803, "different versions"), (999, "cuInit returned error 999"), ("crash", "crashed (Segmentation fault)")],
+    [
+        (34, "stub libcuda"),
+        (803, "different versions"),
+        (999, "cuInit returned error 999"),
+        ("crash", "crashed (Segmentation fault)"),
+    ],
 )
 def test_a_broken_driver_is_never_taken_for_no_gpu(gpus, facts, error, tmp_path, fail, cause):
     gpus(H200, fail=fail)
@@ -137,7 +146,10 @@ def test_the_usual_places_include_wsls_and_windows(monkeypatch):
         ("8.0;8.6,9.0", "sm_80 sm_86 sm_90"),
         ('"8.0 9.0"', "sm_80 sm_90"),
         ("Ampere Hopper", "sm_80 sm_86 compute_86 sm_90 compute_90"),
-        ("All", "sm_70 sm_75 sm_80 sm_86 sm_89 sm_90 compute_90 sm_100 sm_103 sm_120 compute_120 sm_121"),
+        (
+            "All",
+            "sm_70 sm_75 sm_80 sm_86 sm_89 sm_90 compute_90 sm_100 sm_103 sm_120 compute_120 sm_121",
+        ),
         ("10.0 12.0a sm_120a 12.0f 8.9", "sm_89 sm_100 sm_120a sm_120f"),
         ("90-real;90-virtual;compute_80", "compute_80 sm_90 compute_90"),
         ("SM_90A, 8.6 +ptx", "sm_86 compute_86 sm_90a"),
@@ -171,7 +183,22 @@ def test_a_bad_entry_is_pointed_at(error):
     assert "none cannot be part of a list" in error(gpu="9.0,none")
 
 
-WORDS = ["9.0", "sm_", "compute_", "120", "a", "f", "+PTX", "-real", ";", " ", "gfx942", "h100", "$(x)", "."]
+WORDS = [
+    "9.0",
+    "sm_",
+    "compute_",
+    "120",
+    "a",
+    "f",
+    "+PTX",
+    "-real",
+    ";",
+    " ",
+    "gfx942",
+    "h100",
+    "$(x)",
+    ".",
+]
 
 
 @given(st.one_of(st.text(max_size=20), st.lists(st.sampled_from(WORDS), max_size=6).map("".join)))
@@ -180,15 +207,29 @@ def test_any_text_gives_a_gpu_or_an_error_that_names_its_source(text):
         gpu = parse_gpu(Setting("gpu", text, "HWCONFIG_GPU"))
     except HwconfigError as error:
         assert "(from HWCONFIG_GPU)" in error.args[0]
-        assert any(line.strip() == "^" for line in error.args) or "names no" in error.args[0] or "mixes" in error.args[0]
+        assert (
+            any(line.strip() == "^" for line in error.args)
+            or "names no" in error.args[0]
+            or "mixes" in error.args[0]
+        )
     else:
         assert all(archs.parse_code(code) == [code] for code in gpu.code)
 
 
-@given(st.sets(st.tuples(st.sampled_from([100, 103, 120]), st.sampled_from(["", "a", "f"]), st.booleans()), min_size=1))
+@given(
+    st.sets(
+        st.tuples(st.sampled_from([100, 103, 120]), st.sampled_from(["", "a", "f"]), st.booleans()),
+        min_size=1,
+    )
+)
 def test_our_lists_read_back_as_the_same_code(entries):
-    code = archs.in_order(f"{kind}_{n}{s}" for n, s, ptx in entries for kind in ["sm", "compute"][: 1 + ptx])
-    for name, text in [("TORCH_CUDA_ARCH_LIST", archs.torch_list(code)), ("CUDAARCHS", archs.cmake_list(code))]:
+    code = archs.in_order(
+        f"{kind}_{n}{s}" for n, s, ptx in entries for kind in ["sm", "compute"][: 1 + ptx]
+    )
+    for name, text in [
+        ("TORCH_CUDA_ARCH_LIST", archs.torch_list(code)),
+        ("CUDAARCHS", archs.cmake_list(code)),
+    ]:
         assert parse_gpu(Setting(name, text, name)).code == code
 
 
@@ -205,7 +246,9 @@ def test_the_tables_agree_with_the_recorded_ones(facts):
         with shared(f"machines/{name}").open() as file:
             return list(csv.DictReader(file, delimiter="\t"))
 
-    features = {archs.arch_of(row.pop("target")): row for row in rows("gpu-features.tsv")}  # the `a` row is last
+    features = {
+        archs.arch_of(row.pop("target")): row for row in rows("gpu-features.tsv")
+    }  # the `a` row is last
     for arch, row in features.items():
         assert archs.features_of(arch) == {name for name, has in row.items() if has == "yes"}
     for row in rows("gpus.tsv"):
@@ -242,7 +285,10 @@ def test_an_images_list_decides_only_what_is_compiled(gpus, facts, tmp_path, mon
     assert found["GPU_TARGETS"] == ("sm_75", "sm_80", "sm_90", "compute_90")
     assert (found["GPU_ARCHS"], found["SOURCES"]["cpu"]) == (("sm_90",), "probed")
     assert list(found["BY_ARCH"]) == ["sm_75", "sm_80", "sm_90"]
-    assert "nvcc 13.0 cannot build sm_52, sm_60, sm_70 (from TORCH_CUDA_ARCH_LIST)" in found["NOTES"][1]
+    assert (
+        "nvcc 13.0 cannot build sm_52, sm_60, sm_70 (from TORCH_CUDA_ARCH_LIST)"
+        in found["NOTES"][1]
+    )
     assert facts(folder, gpu="8.6")["GPU_TARGETS"] == ("sm_86",)
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "8.0")
     assert facts(folder)["GPU_ARCHS"] == ("sm_80",)
@@ -265,7 +311,8 @@ def test_once_something_is_stated_only_native_hardware_is_probed(gpus, facts):
 
 
 @pytest.mark.parametrize(
-    ("name", "arch", "units"), [("mi210", "gfx90a", 104), ("mi300-cpx", "gfx942", 38), ("no-gfx-version", None, None)]
+    ("name", "arch", "units"),
+    [("mi210", "gfx90a", 104), ("mi300-cpx", "gfx942", 38), ("no-gfx-version", None, None)],
 )
 def test_recorded_amd_machines(cli, facts, name, arch, units):
     result = cli("probe", "--root", shared(f"machines/kfd/{name}"), "-o", "p.json")
@@ -275,17 +322,27 @@ def test_recorded_amd_machines(cli, facts, name, arch, units):
         assert "without its gfx_target_version" in result.err
     else:
         assert (found["GPU_VENDOR"], found["HIPCC_FLAGS"]) == ("amd", (f"--offload-arch={arch}",))
-        assert [(g["sm_count"], g["shared_memory_per_block_optin"]) for g in found["GPUS"]] == [(units, 65536)]
+        assert [(g["sm_count"], g["shared_memory_per_block_optin"]) for g in found["GPUS"]] == [
+            (units, 65536)
+        ]
 
 
 @pytest.mark.field_case(23)
 def test_rocms_override_of_the_arch_is_followed_and_noted(tmp_path):
     node = "sys/class/kfd/kfd/topology/nodes/1/properties"
     write(tmp_path, {node: "simd_count 80\nsimd_per_cu 2\ngfx_target_version 100301\n"})
-    write(tmp_path, {"opt/rocm/share/hip/version": "HIP_VERSION_MAJOR=6\nHIP_VERSION_MINOR=2\nHIP_VERSION_PATCH=41133\n"})
+    write(
+        tmp_path,
+        {
+            "opt/rocm/share/hip/version": "HIP_VERSION_MAJOR=6\nHIP_VERSION_MINOR=2\nHIP_VERSION_PATCH=41133\n"
+        },
+    )
     assert probe_rocm(tmp_path, {}).archs == ("gfx1031",)
     gpu = probe_rocm(tmp_path, {"HSA_OVERRIDE_GFX_VERSION": "10.3.0"})
-    assert (gpu.archs, gpu.notes) == (("gfx1030",), ("HSA_OVERRIDE_GFX_VERSION makes gfx1031 run as gfx1030",))
+    assert (gpu.archs, gpu.notes) == (
+        ("gfx1030",),
+        ("HSA_OVERRIDE_GFX_VERSION makes gfx1031 run as gfx1030",),
+    )
     assert hip_version(tmp_path, {}) == 60241133
 
 
@@ -294,6 +351,10 @@ def test_another_vendor_is_known_by_its_command(tmp_path, monkeypatch, facts):
     script(tmp_path / "bin/npu-smi", '[ "$1" = info ]')
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
     for found in (facts(), facts(gpu="Ascend")):
-        assert (found["HAS_GPU"], found["GPU_VENDOR"], found["TORCH_DEVICE"]) == (True, "ascend", "npu")
+        assert (found["HAS_GPU"], found["GPU_VENDOR"], found["TORCH_DEVICE"]) == (
+            True,
+            "ascend",
+            "npu",
+        )
     script(tmp_path / "bin/npu-smi", "sleep 600")
     assert probe_vendors(os.environ, timeout=0.3).why == "npu-smi did not answer within 0.3 s"

@@ -26,7 +26,9 @@ def frozen(environment, package="demo"):
 
 
 @pytest.mark.parametrize("flags", [(), ("--use-feature=venv-isolation",)], ids=["default", "venv"])
-def test_pip_sees_the_target_environment_and_not_the_build_environment(tmp_path, pip, environment, site, flags):
+def test_pip_sees_the_target_environment_and_not_the_build_environment(
+    tmp_path, pip, environment, site, flags
+):
     fake_package(site, "there", "2.0")
     pip(environment, "install", *flags, project(tmp_path / "p", DETECT), "-Chwconfig.gpu=h100")
     found = frozen(environment)
@@ -39,13 +41,25 @@ def test_pip_sees_the_target_environment_and_not_the_build_environment(tmp_path,
     assert evaluate([], "[SM_ARCH, u.find_spec('hwconfig')]", setup, python=python) == [90, None]
 
 
-def test_uv_sees_the_target_environment_and_not_the_build_environment(tmp_path, uv, environment, site):
+def test_uv_sees_the_target_environment_and_not_the_build_environment(
+    tmp_path, uv, environment, site
+):
     fake_package(site, "there", "2.0")
     folder = project(tmp_path / "p", DETECT)
     uv("pip", "install", "--python", environment / "bin/python", folder)
-    assert (frozen(environment)["PACKAGES"], frozen(environment)["HAS_JINJA2"]) == ({"there": "2.0"}, False)
+    assert (frozen(environment)["PACKAGES"], frozen(environment)["HAS_JINJA2"]) == (
+        {"there": "2.0"},
+        False,
+    )
 
-    uv("sync", "--inexact", "--python", environment / "bin/python", cwd=folder, env={"UV_PROJECT_ENVIRONMENT": environment})
+    uv(
+        "sync",
+        "--inexact",
+        "--python",
+        environment / "bin/python",
+        cwd=folder,
+        env={"UV_PROJECT_ENVIRONMENT": environment},
+    )
     assert constants_in(folder / "demo")["PACKAGES"] == {"there": "2.0"}
 
 
@@ -54,7 +68,9 @@ def test_a_build_for_no_environment_leaves_packages_unknown(tmp_path, uv, offlin
     uv("build", "--python", sys.executable, "--wheel", "-o", tmp_path / "uv", folder)
     run(sys.executable, "-m", "build", "-o", tmp_path / "build", folder, env=offline)
     for out in ("uv", "build"):
-        assert cli("show", "--json", next((tmp_path / out).glob("*.whl"))).json["HAS_JINJA2"] is None
+        assert (
+            cli("show", "--json", next((tmp_path / out).glob("*.whl"))).json["HAS_JINJA2"] is None
+        )
 
 
 @pytest.mark.parametrize("mode", ["lenient", "strict"])
@@ -64,7 +80,10 @@ def test_an_editable_install_with_extensions(tmp_path, pip, environment, cli, mo
     extensions = {"_v": ["_v.c"], "_plain": ["_plain.c"]}
     folder = project(tmp_path / "p", options.format("torch"), extensions=extensions)
     pip(environment, "install", "-e", folder, f"-Ceditable-mode={mode}")
-    expression, setup = "[_v.sum(), _plain.sum(), _hwconfig.X]", "from demo import _v, _plain, _hwconfig"
+    expression, setup = (
+        "[_v.sum(), _plain.sum(), _hwconfig.X]",
+        "from demo import _v, _plain, _hwconfig",
+    )
     assert evaluate([], expression, setup, python=environment / "bin/python") == [4160, 4160, False]
     project(folder, options.format("not torch"), extensions=extensions)
     cli("freeze", "demo", "--python", environment)
@@ -75,11 +94,19 @@ def test_hwconfig_from_a_wheel_is_unfrozen_until_freeze(own_wheel, pip, environm
     assert own_wheel.name.endswith("-py3-none-any.whl")
     pip(environment, "install", own_wheel)
     command, python = environment / "bin/hwconfig", environment / "bin/python"
-    for result in (run(command, "show", status=2), run(python, "-c", "from hwconfig import frozen", status=1)):
+    for result in (
+        run(command, "show", status=2),
+        run(python, "-c", "from hwconfig import frozen", status=1),
+    ):
         assert "no environment to install into.\n  Run: hwconfig freeze" in result.stderr
     gpus(H200)
     run(command, "freeze")
-    assert evaluate([], "[frozen.SM_ARCH, 'jinja2' in sys.modules]", "from hwconfig import frozen", python=python) == [90, False]
+    assert evaluate(
+        [],
+        "[frozen.SM_ARCH, 'jinja2' in sys.modules]",
+        "from hwconfig import frozen",
+        python=python,
+    ) == [90, False]
     assert run(command, "check").stdout == "hwconfig fits.\n"
     pip(environment, "uninstall", "-y", "hwconfig")
     assert not list((environment / SITE).glob("hwconfig*"))
@@ -106,5 +133,13 @@ def test_hwconfig_from_a_git_url(tmp_path, pip, environment):
 
 def test_the_minimal_example_installs_from_a_clone(tmp_path, pip, environment):
     clone = copy_source(ROOT, tmp_path / "clone")
-    pip(environment, "install", clone / "examples/minimal", env={"HWCONFIG_CPU": "haswell", "HWCONFIG_GPU": "9.0"})
-    assert run(environment / "bin/python", "-m", "minimal").stdout == "x86_64 (avx2), blocks of 256; GPU: sm_90\n"
+    pip(
+        environment,
+        "install",
+        clone / "examples/minimal",
+        env={"HWCONFIG_CPU": "haswell", "HWCONFIG_GPU": "9.0"},
+    )
+    assert (
+        run(environment / "bin/python", "-m", "minimal").stdout
+        == "x86_64 (avx2), blocks of 256; GPU: sm_90\n"
+    )

@@ -52,7 +52,9 @@ def test_a_dependency_that_is_there_brings_nothing_unless_it_will_be_upgraded(pa
 
 
 def test_an_extra_makes_only_its_own_package_unknown(packages):
-    found = packages('optional-dependencies.fast = ["my-kernels"]', 'distributions.my-kernels = ["sgl_kernel"]')
+    found = packages(
+        'optional-dependencies.fast = ["my-kernels"]', 'distributions.my-kernels = ["sgl_kernel"]'
+    )
     assert (found["HAS_SGL_KERNEL"], found["HAS_FLASHINFER"]) == (None, False)
 
 
@@ -63,12 +65,17 @@ def test_markers_are_the_targets(packages):
 
 def test_stated_packages_outrank_what_is_found(packages, site):
     fake_package(site, "sgl_kernel")
-    assert packages(packages="flashinfer-python == 0.6.1, -sgl_kernel")["PACKAGES"] == {"flashinfer": "0.6.1"}
+    assert packages(packages="flashinfer-python == 0.6.1, -sgl_kernel")["PACKAGES"] == {
+        "flashinfer": "0.6.1"
+    }
 
 
 def test_the_builders_packages_do_not_count_for_another_arch_or_a_portable_build(tmp_path, facts):
     folder = project(tmp_path, 'detect = ["pytest"]')
-    found = [facts(folder, **each)["HAS_PYTEST"] for each in ({}, {"cpu": "riscv64"}, {"target": "portable"})]
+    found = [
+        facts(folder, **each)["HAS_PYTEST"]
+        for each in ({}, {"cpu": "riscv64"}, {"target": "portable"})
+    ]
     assert found == [True, None, None]
 
 
@@ -87,7 +94,10 @@ def test_torchs_facts_come_from_its_files(facts):
 
 
 def test_a_torch_built_for_xpu_means_an_intel_gpu(facts, environment, site):
-    write(fake_package(site, "torch"), {"torch/version.py": "__version__ = '2.9.0+xpu'\nxpu: str = '20250101'"})
+    write(
+        fake_package(site, "torch"),
+        {"torch/version.py": "__version__ = '2.9.0+xpu'\nxpu: str = '20250101'"},
+    )
     found = facts(python=environment)
     assert (found["GPU_VENDOR"], found["TORCH_DEVICE"]) == ("intel", "xpu")
 

@@ -52,8 +52,14 @@ def test_a_fleet(cli, gpus, facts):
 
 def test_a_fleet_of_two_archs_or_vendors_is_an_error(cli, gpus, error, tmp_path):
     first = node(cli, gpus, "a.json", [H200], arch="x86_64")
-    assert "mixes CPU archs: x86_64 in" in error(target=[first, node(cli, gpus, "b.json", [], arch="aarch64")])
-    amd = {"format": 1, "cpu": {"arch": "x86_64"}, "gpu": {"present": True, "vendor": "amd", "devices": [{"arch": "gfx942"}]}}
+    assert "mixes CPU archs: x86_64 in" in error(
+        target=[first, node(cli, gpus, "b.json", [], arch="aarch64")]
+    )
+    amd = {
+        "format": 1,
+        "cpu": {"arch": "x86_64"},
+        "gpu": {"present": True, "vendor": "amd", "devices": [{"arch": "gfx942"}]},
+    }
     write(tmp_path, {"c.json": json.dumps(amd)})
     assert "mixes GPU vendors: nvidia in" in error(target=[first, "c.json"])
 
@@ -68,14 +74,39 @@ def test_one_profile_gives_the_same_bytes_anywhere(tmp_path, gpus, environment):
     template = {"t.j2": "F = {{ CPU_FEATURES }}\nG = {{ GPU_FEATURES | list }}"}
     outputs = []
     for name, device, env in [
-        ("a", A100, {"PYTHONHASHSEED": 1, "LC_ALL": "C", "PYTHONUTF8": 0, "HWCONFIG_TARGET": H200_PROFILE}),
-        ("b é", RTX5090, {"PYTHONHASHSEED": 2, "LC_ALL": "C.UTF-8", "TZ": "Asia/Tokyo", "HWCONFIG_TARGET": "copy.json", "CUDAARCHS": 80}),
+        (
+            "a",
+            A100,
+            {"PYTHONHASHSEED": 1, "LC_ALL": "C", "PYTHONUTF8": 0, "HWCONFIG_TARGET": H200_PROFILE},
+        ),
+        (
+            "b é",
+            RTX5090,
+            {
+                "PYTHONHASHSEED": 2,
+                "LC_ALL": "C.UTF-8",
+                "TZ": "Asia/Tokyo",
+                "HWCONFIG_TARGET": "copy.json",
+                "CUDAARCHS": 80,
+            },
+        ),
     ]:
         gpus(device)
-        folder = write(project(tmp_path / name, options, template), {"copy.json": H200_PROFILE.read_text()})
+        folder = write(
+            project(tmp_path / name, options, template), {"copy.json": H200_PROFILE.read_text()}
+        )
         python = sys.executable if outputs else environment / "bin/python"
         path = ":".join([str(ROOT), *sys.path])
-        run(python, "-m", "hwconfig", "render", "--out", "out", env={"PYTHONPATH": path, **env}, cwd=folder)
+        run(
+            python,
+            "-m",
+            "hwconfig",
+            "render",
+            "--out",
+            "out",
+            env={"PYTHONPATH": path, **env},
+            cwd=folder,
+        )
         outputs.append({file.name: file.read_bytes() for file in (folder / "out").iterdir()})
     assert len(outputs[0]) == 9
     assert outputs[0] == outputs[1]
@@ -92,7 +123,9 @@ SAVED = {
 
 
 @pytest.mark.parametrize("save", SAVED)
-@pytest.mark.parametrize(("setting", "source"), [("target", H200_PROFILE), ("cpu", DATA / "h200-cpuinfo.txt")])
+@pytest.mark.parametrize(
+    ("setting", "source"), [("target", H200_PROFILE), ("cpu", DATA / "h200-cpuinfo.txt")]
+)
 def test_a_file_as_people_save_it(tmp_path, facts, save, setting, source):
     path = tmp_path / "nœud 1, salle B.txt"
     path.write_bytes(SAVED[save](source.read_text()))
@@ -126,7 +159,10 @@ def test_lscpu_in_place_of_cpuinfo(tmp_path, facts, width):
         (lambda text: text + " " * 2**24, "larger than the limit of 16 MiB"),
         (lambda text: text.replace('"format": 1', '"format": 2'), "written by a newer hwconfig"),
         (lambda text: text.replace('"format": 1,', ""), 'no valid "format"'),
-        (lambda text: text.replace("132", '"132"'), "gpu.devices[0].sm_count is '132', and must be a whole number"),
+        (
+            lambda text: text.replace("132", '"132"'),
+            "gpu.devices[0].sm_count is '132', and must be a whole number",
+        ),
         (lambda text: text.replace('"features"', '"feature"'), "Did you mean features?"),
         (lambda text: text.replace("sm_90", "sm_90 -run"), "not a GPU arch"),
         (lambda text: text.replace('"nvidia"', "null"), "has no vendor"),
@@ -157,7 +193,9 @@ def test_a_bad_profile_is_one_message_and_writes_nothing(cli, tmp_path, edit, wo
         ("TORCH_CUDA_ARCH_LIST", "8.x", "not a GPU arch"),
     ],
 )
-def test_a_bad_override_names_the_value_its_source_and_the_forms(cli, monkeypatch, tmp_path, name, value, words):
+def test_a_bad_override_names_the_value_its_source_and_the_forms(
+    cli, monkeypatch, tmp_path, name, value, words
+):
     monkeypatch.setenv(name, value)
     result = cli("render", "--out", "out", status=2)
     assert result.err.startswith(f"hwconfig: cannot use {value!r} (from {name}): ")

@@ -6,7 +6,20 @@ import site as site_module
 import sys
 
 import pytest
-from support import DATA, PRODUCT, ROOT, SITE, build, constants_in, evaluate, example, project, run, venv, write
+from support import (
+    DATA,
+    PRODUCT,
+    ROOT,
+    SITE,
+    build,
+    constants_in,
+    evaluate,
+    example,
+    project,
+    run,
+    venv,
+    write,
+)
 
 import hwconfig
 
@@ -57,15 +70,27 @@ def test_an_install_freezes_what_torch_reports(tmp_path, pip, real_machine, repo
     gpu, constants = reported
     listed = real_machine.get("TORCH_CUDA_ARCH_LIST") or "{}.{}".format(*gpu["compute_capability"])
     environment = with_torch(tmp_path / "env")
-    pip(environment, "install", project(tmp_path / "p"), env={"TORCH_CUDA_ARCH_LIST": listed * preset})
+    pip(
+        environment,
+        "install",
+        project(tmp_path / "p"),
+        env={"TORCH_CUDA_ARCH_LIST": listed * preset},
+    )
     frozen = constants_in(environment / SITE / "demo")
-    assert any(json.loads(json.dumps({key: each[key] for key in gpu})) == gpu for each in frozen["GPUS"])
+    assert any(
+        json.loads(json.dumps({key: each[key] for key in gpu})) == gpu for each in frozen["GPUS"]
+    )
     assert {name: frozen[name] for name in constants} == constants
     assert (frozen["SOURCES"]["cpu"], bool(frozen["NOTES"])) == ("probed", preset)
     recorded = json.loads((DATA / "h200-driver.json").read_text())
     if gpu["name"] == recorded["name"]:
         facts = frozen["GPUS"][0]
-        found = [*facts["compute_capability"], facts["sm_count"], facts["shared_memory_per_block_optin"], facts["l2_cache_bytes"]]
+        found = [
+            *facts["compute_capability"],
+            facts["sm_count"],
+            facts["shared_memory_per_block_optin"],
+            facts["l2_cache_bytes"],
+        ]
         assert found == [recorded["attributes"][key] for key in ("75", "76", "16", "97", "38")]
     run(sys.executable, environment / SITE / "demo/_hwruntime.py")
 
@@ -75,16 +100,29 @@ def fastops(tmp_path_factory, offline):
     folder = tmp_path_factory.mktemp("fastops")
     python = with_torch(folder / "env") / "bin/python"
     env = {**offline, "HWCONFIG_VARIANTS": "all"}
-    run(sys.executable, "-m", "pip", "--python", python, "install", example("fastops", folder / "p"), env=env)
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        python,
+        "install",
+        example("fastops", folder / "p"),
+        env=env,
+    )
     return python
 
 
 def test_every_variant_that_this_cpu_runs_matches_the_reference(fastops):
-    best, variants = evaluate([], "[c.CPU_VARIANT, c.CPU_VARIANTS]", "from fastops import _hwconfig as c", python=fastops)
+    best, variants = evaluate(
+        [], "[c.CPU_VARIANT, c.CPU_VARIANTS]", "from fastops import _hwconfig as c", python=fastops
+    )
     expression = "[fastops._cpu.__hwconfig_variant__, right]"
     assert evaluate([], expression, PRODUCT, python=fastops) == [best, True]
     for variant in variants[variants.index(best) :]:
-        assert evaluate([], expression, PRODUCT, {"HWCONFIG_FORCE_VARIANT": variant}, python=fastops) == [variant, True]
+        assert evaluate(
+            [], expression, PRODUCT, {"HWCONFIG_FORCE_VARIANT": variant}, python=fastops
+        ) == [variant, True]
         print(variant, "matches")
 
 
@@ -101,7 +139,11 @@ def test_each_rmsnorm_candidate_matches_torch(fastops):
     """
     first, uses = evaluate([], "[first, DISPATCH['rmsnorm']]", setup, python=fastops)
     assert first
-    assert uses[-3:] == ["fastops._cuda:rmsnorm", "fastops.triton_ops:rmsnorm", "fastops.reference:rmsnorm"]
+    assert uses[-3:] == [
+        "fastops._cuda:rmsnorm",
+        "fastops.triton_ops:rmsnorm",
+        "fastops.reference:rmsnorm",
+    ]
 
 
 def test_check_and_audit_agree_that_the_build_fits(fastops, cli):
@@ -115,7 +157,10 @@ def test_every_math_function_matches_float64(tmp_path, gpu):
     result = run(sys.executable, ROOT / "tests/math_check.py", "cuda", env={"PYTHONPATH": tmp_path})
     errors = json.loads(result.stdout.splitlines()[-1])
     print("worst, as a share of its bound:", max(errors.items(), key=lambda item: item[1][0]))
-    assert ({name: error for name, error in errors.items() if error[0] > 1}, len(errors)) == ({}, 51)
+    assert ({name: error for name, error in errors.items() if error[0] > 1}, len(errors)) == (
+        {},
+        51,
+    )
 
 
 def test_a_fresh_thread_can_call_the_driver_after_ensure_current_context(tmp_path):
@@ -145,7 +190,11 @@ def test_torchs_own_cuda_extension_gets_our_archs(tmp_path, cli):
     """
     files = {"setup.py": setup, "k.cu": (ROOT / "examples/container/csrc/saxpy.cu").read_text()}
     built = build(project(tmp_path / "p", files=files))
-    code = [code for each in cli("audit", built.wheel, "--json", "--only", "gpu").json["files"] for code in each["gpu"]]
+    code = [
+        code
+        for each in cli("audit", built.wheel, "--json", "--only", "gpu").json["files"]
+        for code in each["gpu"]
+    ]
     assert tuple(code) == built.constants["GPU_TARGETS"]
     use = "from array import array\nfrom demo._cuda import saxpy\ny = array('f', [1])\nsaxpy(2, array('f', [3]), y)"
     assert evaluate(built.site, "y[0]", use) == 7

@@ -68,7 +68,10 @@ def test_each_arch_has_its_own_value_and_the_top_level_holds_for_all(tmp_path, f
     found = facts(project(tmp_path, 'constants = { TMA = "gpu.tma", WIDE = "cpu.sse2" }'))
     assert found["TMA"] is False
     assert found["WHY"]["TMA"] == "gpu.tma is false: the GPU is sm_80"
-    assert {arch: each["TMA"] for arch, each in found["BY_ARCH"].items()} == {"sm_80": False, "sm_90": True}
+    assert {arch: each["TMA"] for arch, each in found["BY_ARCH"].items()} == {
+        "sm_80": False,
+        "sm_90": True,
+    }
     assert "WIDE" not in found["BY_ARCH"]["sm_90"]
 
 
@@ -115,7 +118,11 @@ def test_a_bad_rule_points_at_the_spot(tmp_path, error):
         (f'requires = "{"(" * 60}torch{")" * 60}"', "nested deeper than the limit of 50"),
         (f'requires = "{"torch or " * 2000}torch"', "longer than the limit"),
         ('constants = { A = "B", B = "A" }', "A -> B -> A"),
-        ("\n".join(f'constants.C{n} = "C{n + 1}"' for n in range(99)) + '\nconstants.C99 = "torch"', "more than 50 deep"),
+        (
+            "\n".join(f'constants.C{n} = "C{n + 1}"' for n in range(99))
+            + '\nconstants.C99 = "torch"',
+            "more than 50 deep",
+        ),
         ('constants.lower = "torch"', "not an upper-case name"),
         ("detcet = []", "Did you mean detect?"),
         ('detect = "numpy"', "must be a list"),
@@ -138,18 +145,36 @@ def test_a_bad_option_is_named(tmp_path, error, options, words):
 
 def test_a_reason_names_the_version_found(tmp_path, facts, environment, site):
     fake_package(site, "fi", "0.5")
-    found = facts(project(tmp_path / "p", 'detect = ["fi"]\nconstants.X = "fi>=0.6"'), python=environment)
+    found = facts(
+        project(tmp_path / "p", 'detect = ["fi"]\nconstants.X = "fi>=0.6"'), python=environment
+    )
     assert found["WHY"]["X"] == "fi>=0.6 is false: fi is 0.5"
 
 
 PIECES = [
-    *("and", "or", "not", "(", ")", ",", " ", "torch", "gpu.sm", "cpu.avx2", "gpu.driver", "X", ">="),
+    *(
+        "and",
+        "or",
+        "not",
+        "(",
+        ")",
+        ",",
+        " ",
+        "torch",
+        "gpu.sm",
+        "cpu.avx2",
+        "gpu.driver",
+        "X",
+        ">=",
+    ),
     *("==", "~=", "9.0", "10.*", "1", "*", "__import__('os').abort()", "{{ 1/0 }}", "\n", "\u0663"),
 ]
 
 
 def _value(rule, **presence):
-    packages = {name: Package(value) for name, value in {"torch": True, "triton": None, **presence}.items()}
+    packages = {
+        name: Package(value) for name, value in {"torch": True, "triton": None, **presence}.items()
+    }
     spec = Spec(detect=tuple(packages), constants={"X": rule})
     vocabulary.validate(spec, "a test")
     target = Target(Cpu("x86_64"), Gpu(False), packages=Packages(packages))
@@ -185,4 +210,6 @@ def test_a_known_value_holds_however_the_unknowns_turn_out(rule, a, b, c):
     for guess in (True, False):
         settled = {name: guess if each is None else each for name, each in given_values.items()}
         assert value in (None, eval(rule, settled))
-    assert value is not None or any(given_values[t.name] is None for t in rules.terms(rules.parse(rule)))
+    assert value is not None or any(
+        given_values[t.name] is None for t in rules.terms(rules.parse(rule))
+    )

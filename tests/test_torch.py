@@ -42,12 +42,17 @@ def torch_project(folder, options=OPTIONS, source="t.cpp"):
 
 
 def result(environment):
-    return evaluate([], "_t.three().item()", "from demo import _t", python=environment / "bin/python")
+    return evaluate(
+        [], "_t.three().item()", "from demo import _t", python=environment / "bin/python"
+    )
 
 
 def fake_torch(site, version, cuda=None):
     text = f"__version__ = {version!r}\ncuda = {cuda!r}"
-    return write(fake_package(site, "torch", version.partition("+")[0], text=text), {"torch/version.py": text})
+    return write(
+        fake_package(site, "torch", version.partition("+")[0], text=text),
+        {"torch/version.py": text},
+    )
 
 
 @pytest.mark.field_case(26, 27)
@@ -68,14 +73,23 @@ def test_in_isolation_against_the_torch_that_is_installed(tmp_path, pip, environ
 @pytest.mark.field_case(27)
 def test_in_isolation_with_torch_still_to_come(tmp_path, uv, offline, environment):
     links = {"UV_FIND_LINKS": f"{offline['UV_FIND_LINKS']},{extra('torch-wheels')}"}
-    uv("pip", "install", "--python", environment / "bin/python", torch_project(tmp_path / "p"), env=links)
+    uv(
+        "pip",
+        "install",
+        "--python",
+        environment / "bin/python",
+        torch_project(tmp_path / "p"),
+        env=links,
+    )
     assert result(environment) == 3
 
 
 def test_torch_is_asked_for_only_when_it_is_needed(tmp_path, environment, site):
     def asked(options=OPTIONS):
         folder = torch_project(tmp_path / "p", options)
-        return hook(folder, "get_requires_for_build_wheel", env={"HWCONFIG_PYTHON": environment}).stdout.splitlines()[-1]
+        return hook(
+            folder, "get_requires_for_build_wheel", env={"HWCONFIG_PYTHON": environment}
+        ).stdout.splitlines()[-1]
 
     assert asked() == "['torch==2.13.0']"
     assert asked(OPTIONS.replace("}", ', when = "gpu.cuda" }')) == "[]"
@@ -114,5 +128,10 @@ def test_torchs_own_build_extension_keeps_working(tmp_path):
         setup(packages=["demo"], ext_modules=[extension], cmdclass={"build_ext": BuildExtension})
     """
     checked = '#include "hwconfig.h"\nstatic_assert(HWCONFIG_SM_ARCH == 90);\n' + SOURCE
-    built = build(project(tmp_path / "p", files={"setup.py": setup, "t.cpp": checked}), path=[extra("torch")], cpu="native", gpu="9.0")
+    built = build(
+        project(tmp_path / "p", files={"setup.py": setup, "t.cpp": checked}),
+        path=[extra("torch")],
+        cpu="native",
+        gpu="9.0",
+    )
     assert evaluate([built.site, extra("torch")], "_t.three().item()", "from demo import _t") == 3

@@ -40,14 +40,25 @@ def with_math(folder, **overrides):
 
 
 def math_check(folder, path, *arguments, env=None):
-    env = {"PYTHONPATH": os.pathsep.join(map(str, [folder, *path])), "TRITON_CACHE_DIR": folder / "cache", **(env or {})}
-    return json.loads(run(sys.executable, ROOT / "tests/math_check.py", *arguments, env=env).stdout.splitlines()[-1])
+    env = {
+        "PYTHONPATH": os.pathsep.join(map(str, [folder, *path])),
+        "TRITON_CACHE_DIR": folder / "cache",
+        **(env or {}),
+    }
+    return json.loads(
+        run(sys.executable, ROOT / "tests/math_check.py", *arguments, env=env).stdout.splitlines()[
+            -1
+        ]
+    )
 
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_the_frozen_facts_equal_what_importing_gives(tmp_path, facts, version):
     site = extra(f"triton-{version}")
-    imported, found = evaluate([site, extra("torch")], "facts", IMPORTED), facts(python=site, gpu="9.0")
+    imported, found = (
+        evaluate([site, extra("torch")], "facts", IMPORTED),
+        facts(python=site, gpu="9.0"),
+    )
     assert {name: found[name] for name in imported} == imported
     for gpu, backend in (("9.0", "cuda"), ("gfx942", "hip")):
         setup = f"from demo import _hwmath as m\nfrom triton.language.extra.{backend} import libdevice as own"
@@ -61,14 +72,20 @@ def test_the_frozen_facts_equal_what_importing_gives(tmp_path, facts, version):
 def test_all_functions_compile_ahead_of_time(tmp_path, target):
     site = extra(f"triton-{NEWEST}")
     sizes = math_check(with_math(tmp_path, gpu=target, python=site), [site], "compile", target)
-    assert [name.split()[0] for name, size in sizes.items() if size] == list(table("triton")["math"])
+    assert [name.split()[0] for name, size in sizes.items() if size] == list(
+        table("triton")["math"]
+    )
 
 
 def test_every_fallback_matches_float64_in_tritons_interpreter(tmp_path):
     path = [extra(f"triton-{NEWEST}"), extra("torch")]
     errors = math_check(with_math(tmp_path, gpu="none"), path, "cpu", env={"TRITON_INTERPRET": 1})
     # The interpreter's fma rounds twice, which these two cannot bear; the GPU tests hold them.
-    wrong = {name: e for name, e in errors.items() if e[0] > 1 and name.split()[0] not in ("fmod", "div_rz")}
+    wrong = {
+        name: e
+        for name, e in errors.items()
+        if e[0] > 1 and name.split()[0] not in ("fmod", "div_rz")
+    }
     assert (wrong, len(errors)) == ({}, 51)
 
 
@@ -82,7 +99,10 @@ def test_prefer_native_and_no_patching(tmp_path):
         def mine(x): ...
     """
     expression = "[prefer_native(cbrt) is libdevice.cbrt, prefer_native(mine) is mine, vars(libdevice) == before]"
-    assert evaluate([with_math(tmp_path, gpu="9.0", python=site), site], expression, setup) == [True] * 3
+    assert (
+        evaluate([with_math(tmp_path, gpu="9.0", python=site), site], expression, setup)
+        == [True] * 3
+    )
 
 
 @pytest.mark.field_case(18)
@@ -95,11 +115,23 @@ def test_triton_is_not_usable_on_an_arch_that_its_ptxas_lacks(facts):
 
 @pytest.mark.parametrize(
     ("gpu", "usable", "tma", "blackwell"),
-    [("6.1", False, False, False), ("8.0", True, False, False), ("10.3", True, True, True), ("12.0", True, True, False), ("gfx942", True, False, False), ("ascend", False, False, False), ("none", False, False, False)],
+    [
+        ("6.1", False, False, False),
+        ("8.0", True, False, False),
+        ("10.3", True, True, True),
+        ("12.0", True, True, False),
+        ("gfx942", True, False, False),
+        ("ascend", False, False, False),
+        ("none", False, False, False),
+    ],
 )
 def test_capabilities_follow_the_gpu(facts, gpu, usable, tma, blackwell):
     found = facts(python=extra(f"triton-{NEWEST}"), gpu=gpu)
-    assert [found[f"TRITON_{name}"] for name in ("USABLE", "TMA", "DATACENTER_BLACKWELL_TMA")] == [usable, tma, blackwell]
+    assert [found[f"TRITON_{name}"] for name in ("USABLE", "TMA", "DATACENTER_BLACKWELL_TMA")] == [
+        usable,
+        tma,
+        blackwell,
+    ]
 
 
 def test_the_cache_key_follows_tritons_files_and_the_arch(facts):
@@ -111,7 +143,10 @@ def test_the_cache_key_follows_tritons_files_and_the_arch(facts):
 
 
 def test_one_install_of_a_project_that_depends_on_triton(tmp_path, pip, environment):
-    options = MATH + '\ndispatch.op = [{ use = "demo.kernel:op", when = "TRITON_USABLE" }, { use = "math:tanh" }]'
+    options = (
+        MATH
+        + '\ndispatch.op = [{ use = "demo.kernel:op", when = "TRITON_USABLE" }, { use = "math:tanh" }]'
+    )
     kernel = {"demo/kernel.py": "from ._hwmath import tanh as op"}
     folder = project(tmp_path / "p", options, kernel, 'dependencies = ["triton"]')
     pip(environment, "install", "-f", extra("triton-wheels"), folder, env={"HWCONFIG_GPU": "9.0"})

@@ -39,7 +39,7 @@ def run(options: Namespace) -> int:
     if compiler in ("nvcc", "hipcc") and not flags[compiler]:
         raise HwconfigError(
             f"there are no flags for {compiler}: the GPU is {describe_gpu(gpu)}.",
-            f"With none, {compiler} would build for an arch of its own choosing. State one with --gpu.",
+            f"With none, {compiler} would choose an arch by itself. State one with --gpu.",
         )
     if options.json:
         output.print_json(flags[compiler] if compiler else flags)

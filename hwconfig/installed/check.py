@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from .. import layout
 from ..pipeline import Session
+from ..probe.triton import cache_fault
 from ..target.model import Stated
 from .cures import freeze_command, rebuild_command
 from .findings import FREEZE, REBUILD, Finding, compare
@@ -42,9 +41,10 @@ def check(package: Installed, session: Session) -> Verdict:
         unchecked.append(f"the packages: {found.packages.source}")
 
     findings = [*_intact(package), *compare(frozen, found)]
-    if "cpu" in found.probed and found.packages.triton:
+    if "cpu" in found.probed and found.packages.triton and (why := cache_fault(session.environ)):
         usable = frozen.constants["TRITON_USABLE"] is not False or bool(frozen.math)
-        findings += triton_cache(session.environ, usable)
+        cure = "set TRITON_CACHE_DIR to a folder that allows both"
+        findings.append(Finding(usable, "Triton's cache", "can be written and run from", why, cure))
     return Verdict(with_commands(findings, package, session), unchecked)
 
 
@@ -68,18 +68,3 @@ def _intact(package: Installed) -> Iterator[Finding]:
         for file in record.files:
             if not (root / file).exists():
                 yield Finding(True, file, "installed", "missing", REBUILD)
-
-
-def triton_cache(environ: Mapping[str, str], used: bool) -> Iterator[Finding]:
-    """Triton writes shared objects into its cache and then loads them from there."""
-    home = Path(environ.get("TRITON_HOME") or environ.get("HOME") or "/")
-    folder = Path(environ.get("TRITON_CACHE_DIR") or home / ".triton/cache").absolute()
-    existing = next(each for each in (folder, *folder.parents) if os.path.exists(each))
-    if hasattr(os, "ST_NOEXEC") and os.statvfs(existing).f_flag & os.ST_NOEXEC:
-        why = f"{folder} is on a noexec mount"
-    elif not os.access(existing, os.W_OK):
-        why = f"{folder} cannot be written"
-    else:
-        return
-    cure = "set TRITON_CACHE_DIR to a folder that allows both"
-    yield Finding(used, "Triton's cache", "kernels can be written and loaded there", why, cure)

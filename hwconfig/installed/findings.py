@@ -95,7 +95,7 @@ def _on_gpu(name: str, build: Build, judge: Judge) -> Iterator[Finding]:
             yield Finding(True, name, holds, f"none of that runs on {arch}", REBUILD)
         elif not archs.covers(build.code, arch, judge.toolkit, driver):
             toolkit = cuda_name(judge.toolkit or 0)
-            why = f"on {arch}, a driver for CUDA {cuda_name(driver or 0)} is too old to run or compile it"
+            why = f"on {arch}, a driver for CUDA {cuda_name(driver or 0)} is too old for it"
             yield Finding(True, name, f"{holds}, from CUDA {toolkit}", why, REBUILD)
         elif not archs.covers([c for c in build.code if not archs.is_ptx(c)], arch):
             yield Finding(False, name, holds, f"{arch} compiles its PTX at start-up", REBUILD)

@@ -106,14 +106,14 @@ def locate(name: str, session: Session) -> Installed:
     folder = next((f for f in [*folders, path] if (f / layout.RECORD).is_file()), None)
     if folder is None and folders:
         raise HwconfigError(
-            f"{name} (at {folders[0]}) has no {layout.RECORD}, so hwconfig's backend did not build it.",
+            f"{name} (at {folders[0]}) has no {layout.RECORD}: hwconfig did not build it.",
             "Install it with pip from a source that names that backend.",
         )
     if folder is None:
         where = f" for {environment.python}" if environment else ""
         raise HwconfigError(
             f"{quoted(name)} is not installed{where}, and is no folder with a {layout.RECORD}.",
-            "Give an import name, a package's folder or a wheel; --python names another environment.",
+            "Give an import name, a folder or a wheel. --python names another environment.",
         )
     return in_folder(name, folder, known)
 

@@ -132,7 +132,7 @@ def _stops(judge: Judge) -> Iterator[HwconfigError]:
     if needs_gpu and target.gpu.present is None:
         yield HwconfigError(
             f"this project's rules involve the GPU, which is unknown: {target.gpu.why}.",
-            "Set HWCONFIG_GPU to the archs or the product, to native for this machine's, or to none.",
+            "Set HWCONFIG_GPU to archs, a product, native for this machine's, or none.",
         )
     outcome: Outcome | None = judge.overall(spec.requires) if spec.requires else None
     if outcome and not outcome.value:

@@ -1,4 +1,4 @@
-"""Holding the toolkit, archs, host compiler, driver and torch against each other before compiling."""
+"""Holding the toolkit, archs, host compiler, driver and torch against each other."""
 
 from __future__ import annotations
 
@@ -60,8 +60,8 @@ def _findings(plan: Plan, torch: Torch | None, users: frozenset[str]) -> Iterato
             yield (
                 None,
                 HwconfigError(
-                    f"{name} must be compiled for {', '.join(build.code)} (GPU: {target.gpu.source}),"
-                    f" but no working {tool} was found.",
+                    f"{name} must be compiled for {', '.join(build.code)}, but"
+                    f" no working {tool} was found.",
                     f"Install it or point {home} at it, {_WITHOUT}",
                 ),
             )
@@ -100,11 +100,11 @@ def _cuda(plan: Plan, name: str, build: Build, nvcc: Nvcc) -> Iterator[_Finding]
             yield (
                 "old-driver",
                 HwconfigError(
-                    f"{name}, built by nvcc {toolkit}, would not run on {arch} under a driver for CUDA"
-                    f" {cuda_name(driver or 0)} ({target.driver.source}).",
-                    "Machine code needs a driver of the toolkit's major version, and PTX one as new as"
-                    " the toolkit.",
-                    f"Upgrade the driver, point CUDA_HOME at an older toolkit, or add {arch} to the archs.",
+                    f"{name}, built by nvcc {toolkit}, would not run on {arch} under a driver"
+                    f" for CUDA {cuda_name(driver or 0)} ({target.driver.source}).",
+                    "Machine code needs a driver of the toolkit's major version, and PTX one as"
+                    " new as the toolkit.",
+                    f"Upgrade the driver, point CUDA_HOME at an older toolkit, or add {arch}.",
                 ),
             )
 

@@ -92,3 +92,13 @@ def _digest(folder: Path, hashes: Mapping[str, str], assemblers: str) -> str:
                 continue
             digest.update(f"{relative}\0{size}\0".encode(errors="replace") + content)
     return digest.hexdigest()
+
+
+def cache_fault(environ: Mapping[str, str]) -> str | None:
+    """Triton writes shared objects into its cache, and then loads them from there."""
+    home = Path(environ.get("TRITON_HOME") or environ.get("HOME") or "/")
+    folder = Path(environ.get("TRITON_CACHE_DIR") or home / ".triton/cache").absolute()
+    existing = next(each for each in (folder, *folder.parents) if os.path.exists(each))
+    if hasattr(os, "ST_NOEXEC") and os.statvfs(existing).f_flag & os.ST_NOEXEC:
+        return f"{folder} is on a noexec mount"
+    return None if os.access(existing, os.W_OK) else f"{folder} cannot be written"

@@ -19,7 +19,7 @@ _SOURCE = "HWCONFIG_CPU"
 
 
 def split_edits(setting: Setting, settings: Settings) -> tuple[str, tuple[str, ...]]:
-    """`haswell,-fma` as `haswell` and its edits. The first part stays as typed: it may be a path."""
+    """`haswell,-fma` as `haswell` and its edits. The first stays as typed: it may be a path."""
     value = unquote(setting.value)
     if settings.find(value):
         return value, ()
@@ -32,7 +32,7 @@ def split_edits(setting: Setting, settings: Settings) -> tuple[str, tuple[str, .
 def parse_cpu(
     base: str, setting: Setting, settings: Settings, custom: Mapping[str, Variant], host: str
 ) -> tuple[Cpu, str | None]:
-    """The CPU that a name, a variant or a file stands for; and the variant's name, if it was one."""
+    """The CPU that a name, a variant or a file stands for; and the variant, if it was one."""
     wanted = squeeze(plain(base))
     for arch in (host, *cpu_archs()):
         for name, variant in ladder(arch, custom).items():
