@@ -35,6 +35,7 @@ def cpu_check_job(distribution: Any, state: BuildState, jobs: Jobs) -> Callable[
     source.write_text(render.cpu_check_source(plan), encoding="utf-8")
     stable = any(each.py_limited_api for each in distribution.ext_modules)
     msvc = plan.toolchain.cc and plan.toolchain.cc.kind == "msvc"
+    baseline = gnu_flags(cpu_arch(plan.target.cpu.arch), ())
     alone = copy.copy(distribution)
     alone.libraries = alone.ext_package = None
     alone.ext_modules = [
@@ -42,9 +43,7 @@ def cpu_check_job(distribution: Any, state: BuildState, jobs: Jobs) -> Callable[
             layout.CPU_CHECK,
             [str(source)],
             define_macros=[("Py_LIMITED_API", "0x03060000")] if stable else [],
-            extra_compile_args=[]
-            if msvc
-            else [*gnu_flags(cpu_arch(plan.target.cpu.arch), ()), "-g0"],
+            extra_compile_args=[] if msvc else [*baseline, "-g0"],
             py_limited_api=stable,
         )
     ]

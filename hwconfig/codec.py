@@ -84,6 +84,8 @@ def _decode(kind: Any, data: Any, where: str) -> Any:
         return {key: _decode(arguments[1], item, f"{where}.{key}") for key, item in data.items()}
     if dataclasses.is_dataclass(kind):
         return _decode_object(kind, data, where)
+    if kind is int and isinstance(data, float) and data.is_integer():
+        return int(data)
     _expect(kind, _KINDS[kind], data, where)
     return data
 

@@ -37,10 +37,14 @@ def read_document(project: Path) -> dict[str, Any]:
             f"there is no {ORIGIN} in {project}.",
             "Name the project's folder, or run hwconfig init.",
         )
+    text = read_text(path, str(path))
     try:
-        return tomllib.loads(read_text(path, str(path)))
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise HwconfigError(f"{path} is not valid TOML: {error}.") from None
+        # Quoting the line shows a character that cannot be seen, such as a no-break space.
+        number = re.search(r"at line (\d+)", str(error))
+        line = f"That line is {quoted(text.split(chr(10))[int(number[1]) - 1])}." if number else ""
+        raise HwconfigError(f"{path} is not valid TOML: {error}.", line) from None
 
 
 def read_spec(project: Path, built: Spec | None = None) -> Spec:

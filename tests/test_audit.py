@@ -66,6 +66,15 @@ def test_names_and_data_are_not_taken_for_instructions(tmp_path, cli):
     assert used(cli, library(tmp_path, source)) == {}
 
 
+def test_a_large_library_gives_the_same_report_on_any_number_of_cores(cli, monkeypatch):
+    numpy, reports = next(extra("torch").glob("numpy/_core/_multiarray_umath*.so")), []
+    for cores in (1, 3):
+        monkeypatch.setattr("hwconfig.audit.x86.cores", lambda cores=cores: cores)
+        reports.append(cli("audit", numpy, "--json", "--cpu", "haswell", status=1).json)
+    assert reports[0] == reports[1]
+    assert "It runs CPUID" in reports[0]["files"][0]["notes"][0]
+
+
 def test_each_variant_of_our_wheels_is_held_to_its_own_promise(tmp_path, cli, portable_fastops):
     files = cli("audit", portable_fastops.wheel, "--json", "--cpu", "nehalem").json["files"]
     by_variant = {each["variant"]: each["cpu"] for each in files}

@@ -118,6 +118,7 @@ SAVED = {
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 with no mark": lambda text: text.encode("utf-16-le"),
     "prompt": lambda text: f"me@node:~$ cat file\n{text}me@node:~$ ".encode(),
+    "whole numbers with a point": lambda text: text.replace(": 132,", ": 132.0,").encode(),
     "no-break spaces": lambda text: text.replace(" ", "\u00a0").encode(),
 }
 
@@ -137,6 +138,10 @@ def test_pyproject_as_people_save_it(tmp_path, facts, save):
     path = project(tmp_path, 'constants.X = "cpu.avx2"') / "pyproject.toml"
     path.write_bytes(SAVED[save](path.read_text()))
     assert facts(tmp_path, cpu="avx2")["X"] is True
+
+
+def test_a_character_that_toml_forbids_is_shown(tmp_path, error):
+    assert error(project(tmp_path, "gpu =\u00a0false")).endswith(r"That line is 'gpu =\xa0false'.")
 
 
 @pytest.mark.parametrize("width", [61, 80, 2000])

@@ -114,8 +114,8 @@ def _cpu(
 
 
 def some(names: list[str]) -> str:
-    """A few functions, those with a name first."""
-    shown = sorted(names, key=lambda name: name.startswith("0x"))[:3]
+    """A few functions, those with a short name first."""
+    shown = sorted(names, key=lambda name: (name.startswith("0x"), len(name)))[:3]
     return ", ".join(shown) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 

@@ -1,0 +1,106 @@
+"""The project as a whole: its docs do what they say, and its layers hold."""
+
+import ast
+import re
+
+from support import ROOT, copy_source, need, run, shared
+
+from hwconfig.data import table
+from hwconfig.settings import SETTINGS, variable
+from hwconfig.target.stated import CHECKS
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def doc(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def commands(text):
+    return "".join(re.findall(r"^```sh\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
+
+
+def test_the_tutorial_runs_as_written(tmp_path):
+    need("gcc", "python3")
+    clone = copy_source(ROOT, tmp_path / "clone")
+    output = run("bash", "-e", "-c", commands(doc("tutorial.md")), cwd=clone).stdout
+    assert "statistics 3.0" in output
+    assert "tiny fits, and could do better." in output
+    assert output.splitlines()[-1].startswith("numpy")
+
+
+def test_the_readmes_first_command_installs_and_shows_the_facts(tmp_path):
+    need("python3")
+    first = commands((ROOT / "README.md").read_text()).partition("\ntests/run")[0]
+    output = run("bash", "-e", "-c", first, cwd=copy_source(ROOT, tmp_path / "clone")).stdout
+    assert re.search(r"HAS_GPU +False\n", output)
+    assert re.search(r"HAS_FLASHINFER +False\n", output)
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            headings = re.findall(
+                r"^#+ (.*)", (page.parent / (path or page.name)).read_text(), re.MULTILINE
+            )
+            slugs = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+            assert not anchor or anchor in slugs, (page.name, path, anchor)
+    assert all(f"docs/{page.name}" in PAGES[0].read_text() for page in PAGES[1:])
+
+
+def test_the_reference_names_everything_public():
+    assert all(
+        f"`{n}` | `{r['type']}` | {r['doc']}".replace(" | None", " \\| None") in doc("constants.md")
+        for n, r in table("constants").items()
+    )
+    assert all(f"`{variable(name)}`" in doc("settings.md") for name in SETTINGS)
+    assert all(f"`{name}`" in doc("extensions.md") for name in CHECKS)
+    assert all(name in doc("dispatch.md") for name in [*table("triton")["math"], *table("vendors")])
+
+
+def test_troubleshooting_quotes_real_messages():
+    files = [
+        path
+        for folder in ("hwconfig", "build_hooks", "templates")
+        for path in (ROOT / folder).rglob("*.[pj][y2]")
+    ]
+    source = re.sub(r'"\s+f?"', "", "".join(path.read_text() for path in files))
+    foreign = {"No module named", "no kernel image is available"}
+    for message in (
+        set(re.findall(r"^\| `(.*?)`", doc("troubleshooting.md"), re.MULTILINE)) - foreign
+    ):
+        parts = re.split(r"nvcc|sm_", message)  # these are filled in
+        assert all(part.strip() in source for part in parts), message
+
+
+LAYERS = ["data", "embedded", "target", "probe", "plan", "audit", "installed", "cli", "build_hooks"]
+
+
+def test_imports_run_one_way():
+    def imported(path, seen):
+        """The layers that a module reaches, also through the modules that belong to none."""
+        for node in ast.walk(ast.parse(path.read_text())):
+            if (
+                isinstance(node, ast.ImportFrom)
+                and node.level == len(path.relative_to(ROOT).parts) - 1
+            ):
+                for name in (
+                    [node.module.partition(".")[0]] if node.module else [a.name for a in node.names]
+                ):
+                    if name not in seen:
+                        seen.add(name)
+                        if (ROOT / f"hwconfig/{name}.py").exists():
+                            imported(ROOT / f"hwconfig/{name}.py", seen)
+        return seen & set(LAYERS)
+
+    for index, layer in enumerate(LAYERS[:-1]):
+        for path in (ROOT / "hwconfig" / layer).glob("*.py"):
+            assert imported(path, set()) <= set(LAYERS[: index + 1]), path
+            assert layer != "plan" or "probe" not in imported(path, set()), path
+
+
+def test_every_field_case_has_a_test():
+    listed = re.findall(r"^\| (\d+) \|", shared("field-cases.md").read_text(), re.MULTILINE)
+    tests = "".join(path.read_text() for path in (ROOT / "tests").glob("test_*.py"))
+    covered = re.findall(r"\d+", " ".join(re.findall(r"mark\.field_case\((.*?)\)", tests)))
+    assert set(listed) == set(covered)
