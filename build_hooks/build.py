@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -72,7 +73,7 @@ def _prepare(project: Project, distribution: Any, state: BuildState, plan: Plan)
         from .extensions import BuildExtensions
         from .torch import choose_torch
 
-        state.torch, state.torch_users = choose_torch(project, distribution, plan)
+        choose_torch(project, distribution, state)
         extend(distribution, "build_ext", BuildExtensions, hwconfig=state)
     state.notes += before_compiling(plan, state.torch, state.torch_users)
     if distribution.ext_modules:
@@ -87,11 +88,11 @@ def _prepare(project: Project, distribution: Any, state: BuildState, plan: Plan)
 def _build_folder(plan: Plan) -> Iterator[Path]:
     """HWCONFIG_DIR. Its name reaches the compiler's command line and so a compiler cache's key.
 
-    So it is relative, and the same for the same contents.
+    So it is relative, and the same for the same contents and the same Python.
     """
     files = {**render.build_files(plan), **render.package_files(plan)}
     digest = hashlib.sha256(files["hwconfig.h"].encode()).hexdigest()
-    folder = Path("build", f"hwconfig-{digest[:12]}")
+    folder = Path("build", f"hwconfig-{sys.implementation.cache_tag}-{digest[:12]}")
     shutil.rmtree(folder, ignore_errors=True)
     try:
         write_all({folder / name: text.encode() for name, text in files.items()})

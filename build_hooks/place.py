@@ -87,7 +87,7 @@ class PlaceFiles(Command):
             folder, _, module = name.rpartition(".")
             for variant, path in built.items():
                 data, file = path.read_bytes(), path.name
-                verify(state.decided, name, path)
+                state.notes += verify(state.decided, name, path)
                 if re.search(rb"PyInitU?_|PyModExport", data):
                     file = f"{module}.{variant}{path.name.removeprefix(module)}"
                     names.setdefault(name, {})[variant] = file

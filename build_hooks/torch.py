@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 
 from hwconfig.errors import HwconfigError
 from hwconfig.pipeline import accepted
+from hwconfig.plan.checks import stop_unless_waived
 from hwconfig.plan.model import Plan
 from hwconfig.probe.torch import read_torch
 from hwconfig.pyproject import read_spec
@@ -17,6 +18,7 @@ from hwconfig.target.model import Torch
 from hwconfig.target.packages import applicable, satisfies
 
 from .project import Project, full_name
+from .state import BuildState
 
 _CUDA_FLAGS = (
     "-D__CUDA_NO_HALF_OPERATORS__",
@@ -83,10 +85,9 @@ def build_requirement(project: Project, distribution: Any | None) -> list[str]:
     return [] if torch and satisfies(requirement, torch.version) else [str(requirement)]
 
 
-def choose_torch(
-    project: Project, distribution: Any, plan: Plan
-) -> tuple[Torch | None, frozenset[str]]:
-    """The torch to build against, and the extensions that use it."""
+def choose_torch(project: Project, distribution: Any, state: BuildState) -> None:
+    """Finds the torch to build against, and the extensions that use it."""
+    plan = state.decided
     # torch's CppExtension and CUDAExtension have already named the torch that setup.py imported.
     imported = {
         full_name(distribution, each)
@@ -96,18 +97,19 @@ def choose_torch(
     own = _importable() if imported else None
     users = _wanted(plan) | (imported if own else set())
     if not users:
-        return None, users
+        return
     requirement, installed = _requirement(project, plan), _installed(project, plan)
     if installed and not satisfies(requirement, installed.version):
         installed = None
-    waived = "torch-mismatch" in plan.target.stated.allow
-    if own and installed and own.version != installed.version and not waived:
-        raise HwconfigError(
+    if own and installed and own.version != installed.version:
+        note = stop_unless_waived(
+            plan.target,
+            "torch-mismatch",
             f"setup.py imported torch {own.version}, but the environment being installed into has"
-            f" torch {installed.version}.",
+            f" torch {installed.version}",
             "Build with --no-build-isolation, or use a plain Extension with torch = true.",
-            "To build all the same, set HWCONFIG_ALLOW=torch-mismatch.",
         )
+        state.notes.append(note)
     torch = own or installed or _importable()
     if torch is None or not (own or satisfies(requirement, torch.version)):
         raise HwconfigError(
@@ -115,7 +117,7 @@ def choose_torch(
             f" {f'torch {torch.version}' if torch else 'no torch'} was found.",
             f'Run pip install "{requirement}" first, or leave build isolation on.',
         )
-    return torch, users
+    state.torch, state.torch_users = torch, users
 
 
 def add_torch(extension: Any, torch: Torch, vendor: str | None, msvc: bool) -> dict[str, list[str]]:

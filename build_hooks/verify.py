@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from hwconfig.audit.elf import is_elf, open_elf
 from hwconfig.audit.gpu_code import read_gpu_code
 from hwconfig.data import cpu_arch
 from hwconfig.errors import HwconfigError
+from hwconfig.plan.checks import stop_unless_waived
 from hwconfig.plan.model import Plan
 from hwconfig.target import archs
 
 
-def verify(plan: Plan, name: str, path: Path) -> None:
+def verify(plan: Plan, name: str, path: Path) -> Iterator[str]:
+    """Raises if not. Yields a note for a failure that is waived."""
     if not is_elf(path):
         return
     arch, build = plan.target.cpu.arch, plan.compiled.extensions[name]
@@ -28,11 +31,12 @@ def verify(plan: Plan, name: str, path: Path) -> None:
         return
     wanted = archs.in_order(map(archs.arch_of, build.code))
     missing = [each for each in wanted if not archs.covers(found, each)]
-    if missing and "uncovered-arch" not in plan.target.stated.allow:
-        raise HwconfigError(
+    if missing:
+        yield stop_unless_waived(
+            plan.target,
+            "uncovered-arch",
             f"{name} should run on {', '.join(missing)}, but holds code for"
-            f" {', '.join(found) or 'no GPU'}.",
+            f" {', '.join(found) or 'no GPU'}",
             "Something in the project's build sets its own archs: let it read hwconfig.cmake or"
             " `hwconfig flags nvcc`.",
-            "To build all the same, set HWCONFIG_ALLOW=uncovered-arch.",
         )

@@ -135,3 +135,17 @@ def test_torchs_own_build_extension_keeps_working(tmp_path):
         gpu="9.0",
     )
     assert evaluate([built.site, extra("torch")], "_t.three().item()", "from demo import _t") == 3
+
+
+def test_a_setup_py_that_imported_another_torch_is_stopped(tmp_path, environment, site):
+    fake_torch(site, "2.12.0")
+    setup = "from setuptools import Extension, setup\nsetup(packages=['demo'], ext_modules=[Extension('demo._t', ['t.cpp'], libraries=['c10'])])"
+    folder, own = (
+        project(tmp_path / "p", files={"setup.py": setup}),
+        fake_torch(tmp_path / "own", "2.13.0"),
+    )
+    message = failed_build(folder, path=[own], python=site)
+    assert (
+        "setup.py imported torch 2.13.0, but the environment being installed into has torch 2.12.0"
+        in message
+    )

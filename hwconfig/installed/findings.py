@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ..data import cpu_arch
+from ..embedded.release import same_version
 from ..plan import judge_of, plan
 from ..plan.evaluate import Judge
 from ..plan.model import Build, Plan
@@ -58,7 +59,10 @@ def compiled_code(frozen: Plan, found: Target) -> Iterator[Finding]:
             yield from _on_cpu(name, build, rebuilt[name], frozen, found)
             yield from _on_gpu(name, build, judge)
             torch = found.packages.by_name["torch"]
-            if build.torch and (torch.present is False or not _same(build.torch, torch.version)):
+            if build.torch and (
+                torch.present is False
+                or not same_version(build.torch, torch.version or build.torch)
+            ):
                 cure = REBUILD if torch.present else f"pip install torch=={build.torch}"
                 yield Finding(True, name, f"built for torch {build.torch}", _package(torch), cure)
         elif rebuilt[name].binaries:
@@ -145,13 +149,6 @@ def _package(package: Package) -> str:
     return {True: package.version or "present", False: "absent", None: "unknown"}[package.present]
 
 
-def _same(frozen: str, found: str | None) -> bool:
-    """A pin or an override may leave out the local part, such as +cu130."""
-    if found is None or frozen == found:
-        return True
-    return frozen == found.partition("+")[0] or found == frozen.partition("+")[0]
-
-
 def _packages(old: Target, found: Target) -> Iterator[Finding]:
     before, after = old.packages, found.packages
     for name, was in before.by_name.items():
@@ -162,7 +159,9 @@ def _packages(old: Target, found: Target) -> Iterator[Finding]:
             or (was.version and not now.version and now.present)
         ):
             continue
-        changed = was.version is not None and not _same(was.version, now.version)
+        changed = was.version is not None and not same_version(
+            was.version, now.version or was.version
+        )
         lost = bool(was.present and not now.present)
         yield Finding(lost or changed, name, _package(was), _package(now), FREEZE)
     if before.torch and after.torch and before.torch.cxx11_abi != after.torch.cxx11_abi:

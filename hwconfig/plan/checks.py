@@ -7,15 +7,13 @@ from collections.abc import Iterator
 from ..errors import HwconfigError
 from ..target import archs
 from ..target.driver import cuda_name, parse_cuda
-from ..target.model import Torch
+from ..target.model import Target, Torch
 from ..toolchain import Nvcc
 from .gpu import unbuildable
-from .model import Build, Plan
-
-#: A waivable check's name and its error; or, with no name, an error that nothing waives.
-_Finding = tuple[str | None, HwconfigError]
+from .model import Plan
 
 _WITHOUT = "or set HWCONFIG_GPU=none to build without GPU code."
+_TOOLS = {"nvidia": ("nvcc", "CUDA_HOME"), "amd": ("hipcc", "ROCM_PATH")}
 
 
 def before_compiling(plan: Plan, torch: Torch | None, users: frozenset[str]) -> list[str]:
@@ -23,109 +21,85 @@ def before_compiling(plan: Plan, torch: Torch | None, users: frozenset[str]) -> 
 
     `users` are the extensions that will be built against `torch`.
     """
-    notes = []
-    for check, error in _findings(plan, torch, users):
-        if check == "note":
-            notes.append(error.args[0])
-        elif check in plan.target.stated.allow:
-            notes.append(f"HWCONFIG_ALLOW waives {check}: {error.args[0].rstrip('.')}")
-        else:
-            waiver = f"To build all the same, set HWCONFIG_ALLOW={check}." if check else ""
-            raise HwconfigError(*error.args, waiver)
+    notes: list[str] = []
+    nvcc = plan.toolchain.nvcc if plan.target.gpu.vendor == "nvidia" else None
+    for name, build in plan.compiled.extensions.items():
+        if not plan.spec.extensions[name].vendors:
+            continue
+        _require_compiler(plan, name)
+        if build.code and nvcc:
+            notes += _cuda(plan.target, name, build.code, nvcc)
+        if build.code and torch and name in users:
+            notes += _torch(plan.target, name, torch, nvcc)
     return notes
 
 
-def _findings(plan: Plan, torch: Torch | None, users: frozenset[str]) -> Iterator[_Finding]:
-    target, tools = plan.target, plan.toolchain
-    for name, build in plan.compiled.extensions.items():
-        extension = plan.spec.extensions[name]
-        vendors = extension.vendors or frozenset()
-        compilers = {"nvidia": tools.nvcc and "nvcc", "amd": tools.hipcc and "hipcc"}
-        at_hand = next(filter(None, (compilers[vendor] for vendor in sorted(vendors))), None)
-        if at_hand and "gpu" in target.probed and target.gpu.vendor is None:
-            yield (
-                None,
-                HwconfigError(
-                    f"{name} has GPU sources and {at_hand} is installed, but {target.gpu.why}.",
-                    "State the GPU to build for, such as HWCONFIG_GPU=9.0 or HWCONFIG_GPU=h100,",
-                    _WITHOUT,
-                ),
-            )
-        if not (build.code and vendors):
-            continue
-        if not compilers[str(target.gpu.vendor)]:
-            tool, home = (
-                ("nvcc", "CUDA_HOME") if target.gpu.vendor == "nvidia" else ("hipcc", "ROCM_PATH")
-            )
-            yield (
-                None,
-                HwconfigError(
-                    f"{name} must be compiled for {', '.join(build.code)}, but"
-                    f" no working {tool} was found.",
-                    f"Install it or point {home} at it, {_WITHOUT}",
-                ),
-            )
-        elif tools.nvcc and target.gpu.vendor == "nvidia":
-            yield from _cuda(plan, name, build, tools.nvcc)
-        if torch and name in users:
-            yield from _torch(name, torch, tools.nvcc if target.gpu.vendor == "nvidia" else None)
+def stop_unless_waived(target: Target, check: str, problem: str, *cures: str) -> str:
+    """The note for a failed check that HWCONFIG_ALLOW names."""
+    if check not in target.stated.allow:
+        waiver = f"To build all the same, set HWCONFIG_ALLOW={check}."
+        raise HwconfigError(f"{problem}.", *cures, waiver)
+    return f"HWCONFIG_ALLOW waives {check}: {problem}"
 
 
-def _cuda(plan: Plan, name: str, build: Build, nvcc: Nvcc) -> Iterator[_Finding]:
-    target, toolkit = plan.target, cuda_name(nvcc.version)
-    for error in unbuildable(build.code, target.gpu, nvcc):
-        yield None, error
+def _require_compiler(plan: Plan, name: str) -> None:
+    """A compiler with no GPU, or a GPU with no compiler, would give a silently CPU-only build."""
+    gpu, code = plan.target.gpu, plan.compiled.extensions[name].code
+    found = {"nvidia": plan.toolchain.nvcc, "amd": plan.toolchain.hipcc}
+    for vendor in sorted(plan.spec.extensions[name].vendors or ()):
+        tool, home = _TOOLS[vendor]
+        if found[vendor] and "gpu" in plan.target.probed and gpu.vendor is None:
+            raise HwconfigError(
+                f"{name} has GPU sources and {tool} is installed, but {gpu.why}.",
+                "State the GPU to build for, such as HWCONFIG_GPU=9.0 or HWCONFIG_GPU=h100,",
+                _WITHOUT,
+            )
+        if code and vendor == gpu.vendor and not found[vendor]:
+            raise HwconfigError(
+                f"{name} must be compiled for {', '.join(code)}, but no working {tool} was found.",
+                f"Install it or point {home} at it, {_WITHOUT}",
+            )
+
+
+def _cuda(target: Target, name: str, code: tuple[str, ...], nvcc: Nvcc) -> Iterator[str]:
+    toolkit, driver = cuda_name(nvcc.version), target.driver.cuda
+    for error in unbuildable(code, target.gpu, nvcc):
+        raise error
     if not nvcc.libraries:
-        yield (
-            None,
-            HwconfigError(
-                f"the CUDA {toolkit} toolkit has no static CUDA runtime for {target.cpu.arch}.",
-                "Install cudart for that arch, or point CUDA_HOME at a toolkit that has it.",
-            ),
+        raise HwconfigError(
+            f"the CUDA {toolkit} toolkit has no static CUDA runtime for {target.cpu.arch}.",
+            "Install cudart for that arch, or point CUDA_HOME at a toolkit that has it.",
         )
     if nvcc.host and nvcc.newest_host and int(nvcc.host.version.split(".")[0]) > nvcc.newest_host:
-        yield (
+        yield stop_unless_waived(
+            target,
             "host-compiler",
-            HwconfigError(
-                f"nvcc {toolkit} accepts {nvcc.host.kind} up to {nvcc.newest_host}, and the host"
-                f" compiler is {nvcc.host}.",
-                "Point CUDAHOSTCXX at an older one.",
-            ),
+            f"nvcc {toolkit} accepts {nvcc.host.kind} up to {nvcc.newest_host}, and the host"
+            f" compiler is {nvcc.host}",
+            "Point CUDAHOSTCXX at an older one.",
         )
-    driver = target.driver.cuda
     for arch in target.gpu.archs:
-        if archs.covers(build.code, arch) and not archs.covers(
-            build.code, arch, nvcc.version, driver
-        ):
-            yield (
+        if archs.covers(code, arch) and not archs.covers(code, arch, nvcc.version, driver):
+            yield stop_unless_waived(
+                target,
                 "old-driver",
-                HwconfigError(
-                    f"{name}, built by nvcc {toolkit}, would not run on {arch} under a driver"
-                    f" for CUDA {cuda_name(driver or 0)} ({target.driver.source}).",
-                    "Machine code needs a driver of the toolkit's major version, and PTX one as"
-                    " new as the toolkit.",
-                    f"Upgrade the driver, point CUDA_HOME at an older toolkit, or add {arch}.",
-                ),
+                f"{name}, built by nvcc {toolkit}, would not run on {arch} under a driver for"
+                f" CUDA {cuda_name(driver or 0)} ({target.driver.source})",
+                "Machine code needs a driver of the toolkit's major version, and PTX one as new"
+                " as the toolkit.",
+                f"Upgrade the driver, point CUDA_HOME at an older toolkit, or add {arch}.",
             )
 
 
-def _torch(name: str, torch: Torch, nvcc: Nvcc | None) -> Iterator[_Finding]:
+def _torch(target: Target, name: str, torch: Torch, nvcc: Nvcc | None) -> Iterator[str]:
     if not (torch.cuda if nvcc else torch.hip):
         kind = "CUDA" if nvcc else "ROCm"
-        yield (
-            "cuda-mismatch",
-            HwconfigError(
-                f"{name} is a {kind} extension for torch, and torch {torch.version} has no {kind}.",
-                f"Install a torch built for {kind}, {_WITHOUT}",
-            ),
-        )
+        problem = f"{name} is a {kind} extension for torch, and torch {torch.version} has no {kind}"
+        cure = f"Install a torch built for {kind}, {_WITHOUT}"
+        yield stop_unless_waived(target, "cuda-mismatch", problem, cure)
     elif nvcc and (wanted := parse_cuda(torch.cuda or "")) and wanted != nvcc.version:
-        same_major = wanted // 1000 == nvcc.version // 1000
-        yield (
-            "note" if same_major else "cuda-mismatch",
-            HwconfigError(
-                f"nvcc is {cuda_name(nvcc.version)}, and torch {torch.version} was built for CUDA"
-                f" {torch.cuda}" + ("" if same_major else "."),
-                f"Point CUDA_HOME at a CUDA {wanted // 1000} toolkit, or install a matching torch.",
-            ),
-        )
+        toolkit, major = cuda_name(nvcc.version), wanted // 1000
+        problem = f"nvcc is {toolkit}, and torch {torch.version} was built for CUDA {torch.cuda}"
+        cure = f"Point CUDA_HOME at a CUDA {major} toolkit, or install a matching torch."
+        minor = major == nvcc.version // 1000
+        yield problem if minor else stop_unless_waived(target, "cuda-mismatch", problem, cure)

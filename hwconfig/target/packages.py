@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from ..data import table
+from ..embedded.release import same_version
 from .model import Package, Packages
 
 
@@ -70,10 +71,10 @@ def settle(
     for name in names:
         # Stating what is there anyway keeps the facts read from its files.
         said, there = by_name[name], found.by_name.get(name)
-        if there and there.present and said.present and not said.pending:
-            release = (there.version or "").partition("+")[0]
-            if said.version in (None, there.version, release):
-                by_name[name] = there
+        if not (there and there.present and said.present) or said.pending:
+            continue
+        if said.version is None or same_version(said.version, there.version or ""):
+            by_name[name] = there
 
     def as_found(name: str) -> bool:
         return by_name.get(name) is found.by_name.get(name)
