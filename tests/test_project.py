@@ -49,10 +49,9 @@ def test_links_lead_somewhere():
 
 
 def test_the_reference_names_everything_public():
-    assert all(
-        f"`{n}` | `{r['type']}` | {r['doc']}".replace(" | None", " \\| None") in doc("constants.md")
-        for n, r in table("constants").items()
-    )
+    rows = doc("constants.md").replace("\\|", "|")
+    for name, row in table("constants").items():
+        assert f"`{name}` | `{row['type']}` | {row['doc']}" in rows
     assert all(f"`{variable(name)}`" in doc("settings.md") for name in SETTINGS)
     assert all(f"`{name}`" in doc("extensions.md") for name in CHECKS)
     assert all(name in doc("dispatch.md") for name in [*table("triton")["math"], *table("vendors")])

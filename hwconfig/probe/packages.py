@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -44,11 +45,11 @@ class Distribution:
         return {row[0]: row[1] for row in csv.reader(self.read("RECORD").splitlines()) if row[1:]}
 
     def top_level(self) -> set[str]:
-        paths = self.read("RECORD").splitlines()
-        names = {line.partition("/")[0].partition(".")[0].partition(",")[0] for line in paths}
-        if not paths or any(name.startswith("__editable__") for name in names):
+        record = self.read("RECORD")
+        names = set(re.findall(r"\n([^/.,\n]+)", f"\n{record}"))
+        if not record or any(name.startswith("__editable__") for name in names):
             names.update(self.read("top_level.txt").split())
-        if any(line.partition(",")[0].endswith(".pth") for line in paths):
+        if ".pth," in record:
             names.update(import_names(self.name, {}))
         return {name for name in names if name.isidentifier() and not name.startswith("__")}
 

@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ..data import table
@@ -28,21 +29,29 @@ def read_triton(
     version = version or str(literals(folder / "__init__.py").get("__version__", ""))
     if not version:
         return None
-    root, knowledge = folder.parent, table("triton")
-    apis = frozenset(
-        name
-        for name, api in knowledge["apis"].items()
-        if defined_names(root, f"triton.{api['module']}").issuperset(api["names"])
-    )
-    libraries = sorted(folder.glob("language/extra/*/libdevice.py"))
-    modules = [f"triton.language.extra.{path.parent.name}.libdevice" for path in libraries]
-    math = {
-        module: frozenset(defined_names(root, module) & knowledge["math"].keys())
-        for module in modules or ["triton.language.math"]
-    }
-    archs, assemblers = _ptxas(folder, environ)
+    with ThreadPoolExecutor(1) as pool:
+        asked = pool.submit(_ptxas, folder, environ)  # it mostly waits, while the sources are read
+        apis, math = _apis(folder), _math(folder)
+        archs, assemblers = asked.result()
     digest = _digest(folder, hashes, assemblers)
     return Triton(version, _backends(folder, entry_points), apis, math, archs, digest)
+
+
+def _apis(folder: Path) -> frozenset[str]:
+    return frozenset(
+        name
+        for name, api in table("triton")["apis"].items()
+        if defined_names(folder.parent, f"triton.{api['module']}").issuperset(api["names"])
+    )
+
+
+def _math(folder: Path) -> dict[str, frozenset[str]]:
+    libraries = sorted(folder.glob("language/extra/*/libdevice.py"))
+    modules = [f"triton.language.extra.{path.parent.name}.libdevice" for path in libraries]
+    return {
+        module: frozenset(defined_names(folder.parent, module) & table("triton")["math"].keys())
+        for module in modules or ["triton.language.math"]
+    }
 
 
 def _backends(folder: Path, entry_points: str) -> frozenset[str]:
