@@ -86,6 +86,8 @@ def configure(command: Any, name: str, declared: Any, binary: Binary) -> Any:
             {**dict.fromkeys(keys, host), "nvcc": gpu} if as_dict else host
         )
         extension.include_dirs[-1] = str(state.folder.absolute())
+        if vendor and plan.toolchain.nvcc:  # torch guesses wrong where nvcc on PATH is a wrapper
+            extension.library_dirs.append(plan.toolchain.nvcc.libraries)
         return extension
 
     extension.extra_compile_args = host

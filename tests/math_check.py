@@ -135,6 +135,24 @@ def worst_error(name, kind, device):
     return error[at].item(), [each[at].item() for each in (x, y, found, wanted)]
 
 
+def round_fma_once():
+    """The interpreter's fma rounds twice. A GPU's does not, and two fallbacks count on that."""
+    import ctypes
+
+    import numpy
+    from triton.runtime import interpreter
+
+    libm = ctypes.CDLL("libm.so.6")
+    for function, kind in ((libm.fmaf, ctypes.c_float), (libm.fma, ctypes.c_double)):
+        function.restype, function.argtypes = kind, [kind] * 3
+
+    def create_fma(self, x, y, z):
+        exact = numpy.vectorize(libm.fmaf if z.data.itemsize == 4 else libm.fma, [z.data.dtype])
+        return interpreter.TensorHandle(exact(x.data, y.data, z.data), z.dtype.scalar)
+
+    interpreter.InterpreterBuilder.create_fma = create_fma
+
+
 def compile_for(name, kind, target):
     from triton.backends.compiler import GPUTarget
 
@@ -161,6 +179,8 @@ def compile_for(name, kind, target):
 if __name__ == "__main__":
     mode, *rest = sys.argv[1:]
     results = {}
+    if mode == "cpu":
+        round_fma_once()
     for name in _hwmath.__all__[1:]:
         for kind in types_of(name)[: 1 if mode == "compile" else 2]:
             results[f"{name} {kind}"] = (

@@ -80,12 +80,7 @@ def test_all_functions_compile_ahead_of_time(tmp_path, target):
 def test_every_fallback_matches_float64_in_tritons_interpreter(tmp_path):
     path = [extra(f"triton-{NEWEST}"), extra("torch")]
     errors = math_check(with_math(tmp_path, gpu="none"), path, "cpu", env={"TRITON_INTERPRET": 1})
-    # The interpreter's fma rounds twice, which these two cannot bear; the GPU tests hold them.
-    wrong = {
-        name: e
-        for name, e in errors.items()
-        if e[0] > 1 and name.split()[0] not in ("fmod", "div_rz")
-    }
+    wrong = {name: error for name, error in errors.items() if error[0] > 1}
     assert (wrong, len(errors)) == ({}, 51)
 
 
