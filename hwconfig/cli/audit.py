@@ -87,7 +87,7 @@ def _print(report: Report) -> None:
     rows += [(("problem", "red"), line) for line in report.problems]
     rows += [(("note", "yellow"), line) for line in report.notes]
     rows += [(("not examined", "yellow"), line) for line in report.unexamined]
-    output.table(rows or [("needs nothing above the baseline",)])
+    output.table(rows or [("nothing found",)])
     print()
 
 
