@@ -142,6 +142,21 @@ def test_each_printed_cure_mends_what_it_is_for(rendered, cli, gpus):
     cli("check", package, "--strict")
 
 
+def test_a_change_within_one_version_of_torch_or_triton(rendered, cli, environment, site):
+    write(
+        fake_package(site, "torch"),
+        {"torch/version.py": "__version__ = '1.0'", "torch/lib/libc10.so": "__cxx11"},
+    )
+    fake_package(site, "triton")
+    package = rendered(python=environment)
+    write(site, {"torch/lib/libc10.so": "the old ABI", "triton/patched.py": ""})
+    result = cli("check", package, "--python", environment, "--json", status=1)
+    assert [(each["subject"], each["cure"].split()[1]) for each in result.json["findings"]] == [
+        ("torch", "freeze"),
+        ("TRITON_CACHE_KEY", "freeze"),
+    ]
+
+
 def test_a_gpu_that_is_gone_or_cannot_be_seen_is_one_problem(rendered, cli, gpus):
     gpus(H200)
     package = rendered()

@@ -44,7 +44,7 @@ def compare(frozen: Plan, found: Target) -> list[Finding]:
         *compiled_code(frozen, found),
         *_claims(frozen, judge_of(found, frozen.spec, frozen.compiled)),
         *_hardware(frozen, found),
-        *_packages(frozen.target, found),
+        *_packages(frozen, found),
     ]
     return sorted(findings, key=lambda finding: not finding.problem)
 
@@ -149,8 +149,8 @@ def _package(package: Package) -> str:
     return {True: package.version or "present", False: "absent", None: "unknown"}[package.present]
 
 
-def _packages(old: Target, found: Target) -> Iterator[Finding]:
-    before, after = old.packages, found.packages
+def _packages(frozen: Plan, found: Target) -> Iterator[Finding]:
+    before, after = frozen.target.packages, found.packages
     for name, was in before.by_name.items():
         now = after.by_name[name]
         if (
@@ -166,7 +166,8 @@ def _packages(old: Target, found: Target) -> Iterator[Finding]:
         yield Finding(lost or changed, name, _package(was), _package(now), FREEZE)
     if before.torch and after.torch and before.torch.cxx11_abi != after.torch.cxx11_abi:
         abis = (f"cxx11 ABI: {each.cxx11_abi}" for each in (before.torch, after.torch))
-        yield Finding(True, "torch", next(abis), next(abis), REBUILD)
+        linked = any(build.torch for build in frozen.compiled.extensions.values())
+        yield Finding(True, "torch", next(abis), next(abis), REBUILD if linked else FREEZE)
     if (
         before.triton
         and after.triton
