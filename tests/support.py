@@ -174,11 +174,11 @@ def example(name, folder):
     return folder
 
 
-def hook(folder, name, *arguments, env=None, status=0, python=sys.executable, path=()):
+def hook(folder, name, *arguments, env=None, status=0, path=()):
     """Calls one of the backend's hooks in a process of its own, as a front end does."""
     code = f"import sys; sys.path.pop(0); import {BACKEND} as b; print(b.{name}(*{arguments!r}))"
     env = {"PYTHONPATH": os.pathsep.join(map(str, [ROOT, *path])), **(env or {})}
-    return run(python, "-c", code, env=env, cwd=folder, status=status)
+    return run(sys.executable, "-c", code, env=env, cwd=folder, status=status)
 
 
 class Built:

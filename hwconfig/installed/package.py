@@ -107,7 +107,7 @@ def locate(name: str, session: Session) -> Installed:
     if folder is None and folders:
         raise HwconfigError(
             f"{name} (at {folders[0]}) has no {layout.RECORD}: hwconfig did not build it.",
-            "Install it with pip from a source that names that backend.",
+            "Install it from a source that uses hwconfig's backend.",
         )
     if folder is None:
         where = f" for {environment.python}" if environment else ""
