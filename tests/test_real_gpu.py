@@ -2,7 +2,6 @@
 
 import importlib.util
 import json
-import site as site_module
 import sys
 
 import pytest
@@ -37,7 +36,8 @@ def _real_gpu(real_machine):
 
 def with_torch(folder):
     """A new environment that also sees this interpreter's packages."""
-    write(venv(folder) / SITE, {"outer.pth": "\n".join(site_module.getsitepackages())})
+    folders = [each for each in sys.path if each.endswith("-packages")]
+    write(venv(folder) / SITE, {"outer.pth": "\n".join(folders)})
     return folder
 
 
@@ -138,6 +138,7 @@ def test_each_rmsnorm_candidate_matches_torch(fastops):
         first = fastops.rmsnorm is pkgutil.resolve_name(DISPATCH["rmsnorm"][0])
     """
     first, uses = evaluate([], "[first, DISPATCH['rmsnorm']]", setup, python=fastops)
+    print(uses)
     assert first
     assert uses[-3:] == [
         "fastops._cuda:rmsnorm",
