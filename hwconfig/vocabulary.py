@@ -11,7 +11,7 @@ from .data import cpu_arch, cpu_archs, table
 from .errors import HwconfigError, point_at, suggest
 from .rules import RuleError, Term
 from .spec import Spec, has_name
-from .target.variants import ladder
+from .target.variants import all_variants
 
 VENDOR_ALIASES = {"cuda": "nvidia", "rocm": "amd"}
 MAX_CHAIN = 50
@@ -60,10 +60,10 @@ def _gpu_names() -> list[str]:
 def _cpu_name(name: str, spec: Spec) -> str | None:
     if cpu_arch(name).name in cpu_archs():
         return cpu_arch(name).name
-    spellings = (arch.spelling(name) for arch in cpu_archs().values() if name in arch.known)
-    flags = (arch.spelling(name) for arch in cpu_archs().values())
-    variants = (name for arch in cpu_archs() if name in ladder(arch, spec.variants))
-    return next(filter(None, [*spellings, *flags, *variants]), None)
+    if any(name in arch.known for arch in cpu_archs().values()):
+        return name
+    by_flag = next(filter(None, (arch.spelling(name) for arch in cpu_archs().values())), None)
+    return by_flag or (name if name in all_variants(spec.variants) else None)
 
 
 def _hint(name: str, spec: Spec) -> str:

@@ -117,6 +117,12 @@ def test_a_hidden_flag_that_no_kernel_needs_demotes_nothing(facts):
     found = facts(cpu=XEON)
     assert "waitpkg" not in found["CPU_FEATURES"]
     assert found["CPU_VARIANTS"] == ("amx", "avx512_bf16")
+    assert found["CPU_NAME"] == "sapphirerapids"
+
+
+def test_a_hidden_flag_that_kernels_need_names_an_older_model(tmp_path, facts):
+    text = XEON.read_text().replace(" amx_int8", "")
+    assert facts(cpu=write(tmp_path, {"cpuinfo": text}) / "cpuinfo")["CPU_NAME"] == "icelake"
 
 
 @pytest.mark.field_case(7)

@@ -49,9 +49,9 @@ def test_links_lead_somewhere():
 
 
 def test_the_reference_names_everything_public():
-    rows = doc("constants.md").replace("\\|", "|")
     for name, row in table("constants").items():
-        assert f"`{name}` | `{row['type']}` | {row['doc']}" in rows
+        cell = row["type"].replace("|", "\\|")
+        assert f"`{name}` | `{cell}` | {row['doc']}" in doc("constants.md")
     assert all(f"`{variable(name)}`" in doc("settings.md") for name in SETTINGS)
     assert all(f"`{name}`" in doc("extensions.md") for name in CHECKS)
     assert all(name in doc("dispatch.md") for name in [*table("triton")["math"], *table("vendors")])

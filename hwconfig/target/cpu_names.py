@@ -41,11 +41,10 @@ def named_cpu(name: str, source: str) -> Cpu:
 
 
 def nearest_name(arch: str, features: frozenset[str], vendor: str, model: str) -> str | None:
-    """The newest model that this CPU can stand in for. One hidden flag can make it an older one."""
+    """The newest model that this CPU can stand in for."""
     family = [each for each in _models().values() if each.family.name == arch and each.ancestors]
     if arch == "x86_64":
-        seen = features | ({"sse3"} if "pni" in features else set())
-        fits = [m for m in family if m.vendor in (vendor, "generic") and m.features <= seen]
+        fits = _x86_fits([m for m in family if m.vendor in (vendor, "generic")], features)
     elif arch == "aarch64":
         fits = [m for m in family if model and m.cpu_part == model and m.features <= features]
     else:
@@ -53,6 +52,22 @@ def nearest_name(arch: str, features: frozenset[str], vendor: str, model: str) -
         fits = [m for m in family if m.name.removesuffix("le") in words]
     best = max(fits, key=lambda m: (m.vendor != "generic", len(m.ancestors), m.name), default=None)
     return str(best.name) if best else None
+
+
+def _x86_fits(models: list[Any], features: frozenset[str]) -> list[Any]:
+    seen = features | ({"sse3"} if "pni" in features else set())
+    fits = [model for model in models if model.features <= seen]
+    makers = {model.name for model in fits if model.vendor != "generic"}
+    flagged = {"sse3", *cpu_arch("x86_64").features}
+
+    # Virtual machines hide features that we have no flag for, such as waitpkg. A later model of
+    # the same line does without those, if features that we have flags for tell it from the rest.
+    def fits_otherwise(model: Any) -> bool:
+        own, older = model.features & flagged, model.ancestors
+        distinct = own.difference(*(each.features for each in older))
+        return bool(distinct and own <= seen and makers & {each.name for each in older})
+
+    return [*fits, *filter(fits_otherwise, models)]
 
 
 def tuning(name: str | None, compiler: str, version: str) -> str | None:
