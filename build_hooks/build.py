@@ -90,7 +90,7 @@ def _build_folder(plan: Plan) -> Iterator[Path]:
 
     So it is relative, and the same for the same contents and the same Python.
     """
-    files = {**render.build_files(plan), **render.package_files(plan)}
+    files = render.all_files(plan)
     digest = hashlib.sha256(files["hwconfig.h"].encode()).hexdigest()
     folder = Path("build", f"hwconfig-{sys.implementation.cache_tag}-{digest[:12]}")
     shutil.rmtree(folder, ignore_errors=True)

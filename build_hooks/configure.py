@@ -49,9 +49,18 @@ def retarget(compiler: Any, state: BuildState) -> None:
 def configure(command: Any, name: str, declared: Any, binary: Binary) -> Any:
     """A copy of the Extension for one variant. Also gives `command` a compiler for it."""
     state: BuildState = command.hwconfig
-    plan, options = state.decided, state.spec.extensions[name]
-    table, code = cpu_arch(plan.target.cpu.arch), plan.compiled.extensions[name].code
-    vendor = plan.target.gpu.vendor if options.vendors else None
+    vendor = state.decided.target.gpu.vendor if state.spec.extensions[name].vendors else None
+    extension = _copy_for(declared, binary, vendor, bool(state.spec.extensions[name].variants))
+    host, gpu = _flags(state, name, declared.extra_compile_args or [], binary, vendor)
+    # torch's BuildExtension, and the usual hand-written support for nvcc, patch the compiler.
+    if vars(command.compiler).keys() & {"compile", "_compile"}:
+        _for_patched_compiler(command, extension, vendor, host, gpu)
+    else:
+        _for_our_compiler(command, name, extension, vendor, host, gpu)
+    return extension
+
+
+def _copy_for(declared: Any, binary: Binary, vendor: str | None, has_variants: bool) -> Any:
     extension = copy.copy(declared)
     vars(extension).update({k: list(v) for k, v in vars(declared).items() if isinstance(v, list)})
     extension.hwconfig_variant = binary.variant
@@ -60,13 +69,19 @@ def configure(command: Any, name: str, declared: Any, binary: Binary) -> Any:
         for s in map(os.fspath, declared.sources)
         if GPU_SOURCES.get(Path(s).suffix, vendor) == vendor
     ]
-    extension.include_dirs.append(str(state.folder))
     extension.define_macros.append(("HWCONFIG_VARIANT", f'"{binary.variant}"'))
-    for define in variant_defines(binary) if options.variants else ():
+    for define in variant_defines(binary) if has_variants else ():
         macro, equals, value = define.partition("=")
         extension.define_macros.append((macro, value if equals else None))
+    return extension
 
-    given, dropped = declared.extra_compile_args or [], list[str]()
+
+def _flags(
+    state: BuildState, name: str, given: Any, binary: Binary, vendor: str | None
+) -> tuple[list[str], list[str]]:
+    """The extension's own flags with the target's: for the host compiler, and for the GPU's."""
+    plan, dropped = state.decided, list[str]()
+    table, code = cpu_arch(plan.target.cpu.arch), plan.compiled.extensions[name].code
     by_compiler = given if isinstance(given, Mapping) else {}
     host = [*flags.for_cpu(flags.host_flags(given), table, binary.features, dropped), *binary.flags]
     inherited = list(binary.flags) if by_compiler else host
@@ -77,36 +92,45 @@ def configure(command: Any, name: str, declared: Any, binary: Binary) -> Any:
     else:
         gpu += [*flags.through_nvcc(inherited), *archs.gencode(code)]
     state.dropped.update(dropped)
+    return host, gpu
 
-    # torch's BuildExtension, and the usual hand-written support for nvcc, patch the compiler.
-    if vars(command.compiler).keys() & {"compile", "_compile"}:
-        keys = [key for key in by_compiler if key not in flags.GPU_KEYS] or ["cxx"]
-        as_dict = by_compiler or (vendor and uses_torchs_command(type(command)))
-        extension.extra_compile_args = (
-            {**dict.fromkeys(keys, host), "nvcc": gpu} if as_dict else host
-        )
-        extension.include_dirs[-1] = str(state.folder.absolute())
-        if vendor and plan.toolchain.nvcc:  # torch guesses wrong where nvcc on PATH is a wrapper
-            extension.library_dirs.append(plan.toolchain.nvcc.libraries)
-        return extension
 
+def _for_patched_compiler(
+    command: Any, extension: Any, vendor: str | None, host: list[str], gpu: list[str]
+) -> None:
+    """The project compiles GPU sources itself, and reads its flags from the Extension."""
+    state: BuildState = command.hwconfig
+    given, nvcc = extension.extra_compile_args, state.decided.toolchain.nvcc
+    by_compiler = given if isinstance(given, Mapping) else {}
+    keys = [key for key in by_compiler if key not in flags.GPU_KEYS] or ["cxx"]
+    as_dict = by_compiler or (vendor and uses_torchs_command(type(command)))
+    extension.extra_compile_args = {**dict.fromkeys(keys, host), "nvcc": gpu} if as_dict else host
+    extension.include_dirs.append(str(state.folder.absolute()))  # ninja runs in another folder
+    if vendor and nvcc:  # torch guesses wrong where nvcc on PATH is a wrapper
+        extension.library_dirs.append(nvcc.libraries)
+
+
+def _for_our_compiler(
+    command: Any, name: str, extension: Any, vendor: str | None, host: list[str], gpu: list[str]
+) -> None:
+    state: BuildState = command.hwconfig
     extension.extra_compile_args = host
+    extension.include_dirs.append(str(state.folder))
     extra: dict[str, list[str]] = {"c++": [], "gpu": []}
-    if options.torch and state.torch:
+    if state.spec.extensions[name].torch and state.torch:
         extra = add_torch(extension, state.torch, vendor, command.compiler.compiler_type == "msvc")
     if vendor:
         _add_gpu_runtime(extension, state, vendor)
     command.compiler = Compilation(
         command.compiler,
-        plan.toolchain,
+        state.decided.toolchain,
         command.jobs,
         links=state.folder,
         heavy=name in state.torch_users,
-        any_host="host-compiler" in plan.target.stated.allow,
+        any_host="host-compiler" in state.decided.target.stated.allow,
         cxx_flags=extra["c++"],
         gpu_flags=[*extra["gpu"], *flags.through_nvcc(state.headers or ()), *gpu],
     ).compiler()
-    return extension
 
 
 def _add_gpu_runtime(extension: Any, state: BuildState, vendor: str) -> None:

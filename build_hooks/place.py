@@ -13,11 +13,12 @@ from setuptools import Command
 from hwconfig import layout, render
 from hwconfig.errors import HwconfigError
 from hwconfig.files import write_all
+from hwconfig.layout import in_package
 from hwconfig.plan import plan
 from hwconfig.plan.model import Build, Plan
 from hwconfig.spec import Spec
 
-from .project import SourceTree, in_package
+from .project import SourceTree
 from .state import BuildState
 from .verify import verify
 

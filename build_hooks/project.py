@@ -12,6 +12,8 @@ from setuptools.extension import Library
 
 from hwconfig import layout, pyproject
 from hwconfig.errors import HwconfigError
+from hwconfig.layout import in_package
+from hwconfig.options import ORIGIN, parse_options
 from hwconfig.pipeline import Session
 from hwconfig.record import parse_record
 from hwconfig.settings import from_config, variable
@@ -23,12 +25,12 @@ class Project:
     def __init__(self, folder: Path, config: Mapping[str, Any] | None) -> None:
         self.folder, self._config = folder, config
         self.document = pyproject.read_document(folder)
-        if (encoding := encoding_of(read_bytes(folder / pyproject.ORIGIN, "it"))) != "utf-8":
+        if (encoding := encoding_of(read_bytes(folder / ORIGIN, "it"))) != "utf-8":
             raise HwconfigError(
-                f"{pyproject.ORIGIN} is saved as {encoding.upper()}, which setuptools cannot read.",
+                f"{ORIGIN} is saved as {encoding.upper()}, which setuptools cannot read.",
                 "Save it as UTF-8 with no byte order mark.",
             )
-        self.options = pyproject.parse_options(self.document)
+        self.options = parse_options(self.document)
         # As other projects' build requirement, hwconfig inherits settings meant for them.
         self.is_hwconfig = self.document.get("project", {}).get("name") == "hwconfig"
         if not self.is_hwconfig:
@@ -71,11 +73,6 @@ class Project:
 
 def full_name(distribution: Any, extension: Any) -> str:
     return ".".join(filter(None, [distribution.ext_package, extension.name.replace("/", ".")]))
-
-
-def in_package(package: str | None, name: str) -> str:
-    """A file's path below the folder that holds the top-level package."""
-    return "/".join([*filter(None, (package or "").split(".")), name])
 
 
 class SourceTree:

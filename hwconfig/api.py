@@ -33,7 +33,7 @@ class Configuration:
 
     def write(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write the generated files straight into a folder, and return their paths."""
-        files = {**render.build_files(self._plan), **render.package_files(self._plan)}
+        files = render.all_files(self._plan)
         contents = {Path(folder, name): text.encode() for name, text in files.items()}
         write_all(contents)
         return list(contents)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePath
+from typing import Any, TypeVar
 
 from .errors import HwconfigError, suggest
+
+_P = TypeVar("_P", bound=PurePath)
 
 CONSTANTS = "_hwconfig.py"
 RECORD = "_hwconfig.json"
 RUNTIME = "_hwruntime.py"
 DISPATCH = "_hwdispatch.py"
 MATH = "_hwmath.py"
-GENERATED = (CONSTANTS, RECORD, RUNTIME, DISPATCH, MATH)
+ALWAYS_WRITTEN = (CONSTANTS, RECORD, RUNTIME)
+GENERATED = (*ALWAYS_WRITTEN, DISPATCH, MATH)
 BUILD_FILES = ("hwconfig.h", "hwconfig.cmake", "hwconfig.env")
 
 #: Stands near the top of every generated source file.
@@ -33,6 +36,18 @@ _NOT_SHIPPED = {
     "tools",
     "scripts",
 }
+
+
+def in_package(package: str | None, name: str) -> str:
+    """A file's path below the folder that holds the top-level package."""
+    return "/".join([*filter(None, (package or "").split(".")), name])
+
+
+def root_of(folder: _P, package: str | None) -> _P:
+    """The folder that holds the top-level package, given `package`'s own."""
+    for _ in (package or "").split("."):
+        folder = folder.parent
+    return folder
 
 
 def _setuptools(document: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,31 +10,30 @@ import jinja2
 
 from . import codec, exports, layout, quoting
 from .data import cpu_arch, table
-from .errors import HwconfigError
+from .own_templates import render_own
 from .plan.facts import describe_device
 from .plan.model import Plan
 from .record import Record
-from .spec import Spec, Template, has_name
+from .spec import Spec, has_name
 from .target import archs
 
 _HERE = Path(__file__).parent
-
-
-def _configure(environment: jinja2.Environment) -> jinja2.Environment:
-    environment.undefined = jinja2.StrictUndefined
-    environment.keep_trailing_newline = True
-    environment.filters.update(quoting.FILTERS)
-    return environment
 
 
 @cache
 def _environment() -> jinja2.Environment:
     # In a checkout, the templates lie beside the library and not in it.
     loader = jinja2.FileSystemLoader([_HERE / "templates", _HERE.parent / "templates"])
-    environment = jinja2.Environment(loader=loader, trim_blocks=True, lstrip_blocks=True)
+    environment = jinja2.Environment(
+        loader=loader,
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
     environment.globals.update(embed=_embedded, known=table("constants"))
-    environment.filters["has_name"] = has_name
-    return _configure(environment)
+    environment.filters.update(quoting.FILTERS, has_name=has_name)
+    return environment
 
 
 def _embedded(name: str) -> str:
@@ -77,7 +75,7 @@ def package_files(
         rendered[layout.DISPATCH] = template(layout.DISPATCH, **context)
     if plan.math:
         rendered[layout.MATH] = template(layout.MATH, math=plan.math)
-    rendered.update({each.output: _own(each, plan) for each in spec.templates})
+    rendered.update({each.output: render_own(each, plan.constants) for each in spec.templates})
     fingerprint = str(plan.constants["FINGERPRINT"])
     record = Record(
         spec,
@@ -122,6 +120,10 @@ def build_files(plan: Plan) -> dict[str, str]:
     return {name: template(name, **context) for name in layout.BUILD_FILES}
 
 
+def all_files(plan: Plan) -> dict[str, str]:
+    return {**build_files(plan), **package_files(plan)}
+
+
 def loader(plan: Plan, name: str, binaries: dict[str, str], cpu_check: str) -> str:
     """The module that stands in an extension's place. `cpu_check` is relative to its folder."""
     build, extension = plan.compiled.extensions[name], plan.spec.extensions[name]
@@ -134,39 +136,3 @@ def cpu_check_source(plan: Plan) -> str:
     binaries = [b for build in plan.compiled.extensions.values() for b in build.binaries]
     needed = [name for binary in binaries for name in binary.features]
     return template("cpu_check.c", cpu_table=own, names=own.ordered(own.closure(needed)))
-
-
-def _own(source: Template, plan: Plan) -> str:
-    """An author's template comes back from an installed record too, so it runs in a sandbox."""
-    from jinja2.sandbox import SandboxedEnvironment
-
-    # Sets have no order of their own, and the output must not depend on the hash seed.
-    def ordered(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: ordered(item) for key, item in value.items()}
-        return _SortedSet(value) if isinstance(value, frozenset) else value
-
-    what = f"the template {source.source}"
-    try:
-        environment = _configure(SandboxedEnvironment())
-        text = environment.from_string(source.text).render(ordered(plan.constants))
-    except jinja2.TemplateSyntaxError as error:
-        raise HwconfigError(f"{what} is not valid at line {error.lineno}: {error}") from None
-    except Exception as error:  # whatever the author's expressions raise
-        hint = "A template sees the constants of _hwconfig.py, some of which may be None."
-        raise HwconfigError(f"cannot render {what}: {error}.", hint) from None
-    try:
-        if source.output.endswith(".py"):
-            ast.parse(text)
-    except (SyntaxError, ValueError) as error:
-        hint = "Quote values with the py filter: {{ GPU_VENDOR | py }}."
-        raise HwconfigError(f"{what} does not give valid Python: {error}.", hint) from None
-    return text
-
-
-class _SortedSet(frozenset[str]):
-    def __iter__(self) -> Any:
-        return iter(sorted(super().__iter__()))
-
-    def __repr__(self) -> str:
-        return quoting.python(frozenset(self))

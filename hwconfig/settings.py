@@ -34,6 +34,10 @@ def variable(name: str) -> str:
     return f"HWCONFIG_{name.upper()}"
 
 
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
 @dataclass(frozen=True)
 class Setting:
     name: str

@@ -16,9 +16,10 @@ from typing import Any
 from . import layout, render
 from .errors import HwconfigError
 from .installed.package import in_folder
+from .options import ORIGIN
 from .pipeline import Session, accepted
 from .plan import plan
-from .pyproject import ORIGIN, read_spec
+from .pyproject import project_above, read_spec
 from .settings import from_keywords, gather
 from .spec import Spec
 from .target.model import Stated
@@ -60,7 +61,7 @@ def _folder(package: str) -> Path:
 
 def _spec(package: str, folder: Path) -> Spec:
     record = in_folder(package, folder, []).record if (folder / layout.RECORD).exists() else None
-    project = next((each for each in folder.resolve().parents if (each / ORIGIN).exists()), None)
+    project = project_above(folder.resolve())
     if record and not (record.editable and project):
         return record.spec
     if project is None:

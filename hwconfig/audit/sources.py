@@ -8,28 +8,28 @@ import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 from .. import layout
 from ..errors import HwconfigError
-from ..plan.model import Binary
-from ..record import Record, parse_record
 from ..text import MAX_FILE_BYTES, read_text
 from .elf import MAGIC
+
+if TYPE_CHECKING:
+    from ..plan.model import Binary
 
 MAX_MEMBER_BYTES = 16 * 2**30
 MAX_RATIO = 500  # real libraries deflate by less than 50 to 1
 
 # What zipfile raises for a damaged archive.
-_ZIP_ERRORS = (
+ZIP_ERRORS = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError),
     *(OSError, OverflowError, RuntimeError, ValueError),
 )
-_LIBRARY = re.compile(r"\.so(\.\d+)*$")
-_OTHER = re.compile(r"\.(dll|pyd|dylib|a|fatbin|ptx)$")
+_BINARY = re.compile(r"\.(so(\.\d+)*|dll|pyd|dylib|a|fatbin|ptx)$")
 
 
 @dataclass(frozen=True)
@@ -60,43 +60,39 @@ def members(path: Path) -> Iterator[Member]:
         raise HwconfigError(f"cannot read {error.filename or path}: {error.strerror}.") from None
 
 
-def _promises(records: dict[str, Record]) -> dict[str, tuple[Binary, tuple[Binary, ...]]]:
-    """The path of each variant's file, given each record by its own path."""
+def _variants(texts: Mapping[str, str], within: Path) -> dict[str, Member]:
+    """Each variant's file by its path, given the text of each record by its own."""
     found = {}
-    for where, record in records.items():
-        depth = (record.spec.package or "").count(".") + 1
-        root = PurePosixPath(where).parents[min(depth, len(PurePosixPath(where).parents) - 1)]
-        for name, files in record.binaries.items():
-            build = record.compiled.extensions.get(name) if record.compiled else None
-            for binary in build.binaries if build else ():
-                path = root.joinpath(*name.split(".")[:-1], files.get(binary.variant, ""))
-                found[path.as_posix()] = binary, build.binaries if build else ()
+    for where, text in texts.items():
+        from ..record import parse_record  # slow to import, and most binaries come with no record
+
+        record = parse_record(text, f"{where} in {within}")
+        root = layout.root_of(PurePosixPath(where).parent, record.spec.package)
+        for name, build in record.compiled.extensions.items() if record.compiled else ():
+            for binary in build.binaries:
+                file = record.binaries.get(name, {}).get(binary.variant, "")
+                path = root.joinpath(*name.split(".")[:-1], file).as_posix()
+                found[path] = Member(path, None, binary, build.binaries)
     return found
 
 
-def _member(
-    name: str, file: BinaryIO, promises: dict[str, tuple[Binary, tuple[Binary, ...]]]
-) -> Member:
-    return Member(name, file, *promises.get(name, ()))
+def _member(name: str, file: BinaryIO, variants: Mapping[str, Member]) -> Member:
+    return replace(variants[name], file=file) if name in variants else Member(name, file)
 
 
 def _in_folder(folder: Path) -> Iterator[Member]:
     paths = sorted(Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
     base = folder.absolute().parent
     named = {p.absolute().relative_to(base).as_posix(): p for p in paths if p.is_file()}
-    records = {
-        name: parse_record(read_text(path, str(path)), str(path))
-        for name, path in named.items()
-        if path.name == layout.RECORD
-    }
-    promises, seen = _promises(records), set()
+    records = {name: read_text(p, str(p)) for name, p in named.items() if p.name == layout.RECORD}
+    variants, seen = _variants(records, base), set()
     for name, path in named.items():
         if path.resolve() not in seen:
             seen.add(path.resolve())
             with path.open("rb") as file:
                 if file.read(4) == MAGIC:
-                    yield _member(name, file, promises)
-                elif _LIBRARY.search(name) or _OTHER.search(name):
+                    yield _member(name, file, variants)
+                elif _BINARY.search(name):
                     yield Member(name, None)
 
 
@@ -107,13 +103,11 @@ def _in_archive(file: BinaryIO, path: Path) -> Iterator[Member]:
             entries = [each for each in archive.infolist() if each.file_size]
             _check_sizes(entries, path)
             records = {
-                each.filename: parse_record(
-                    archive.read(each).decode(), f"{each.filename} in {path}"
-                )
+                each.filename: archive.read(each).decode()
                 for each in entries
                 if each.filename.endswith(f"/{layout.RECORD}") and each.file_size <= MAX_FILE_BYTES
             }
-            promises = _promises(records)
+            variants = _variants(records, path)
             for entry in entries:
                 with archive.open(entry) as member:
                     if member.read(4) == MAGIC:
@@ -121,10 +115,10 @@ def _in_archive(file: BinaryIO, path: Path) -> Iterator[Member]:
                             copy.write(MAGIC)
                             while piece := member.read(2**20):
                                 copy.write(piece)
-                            yield _member(entry.filename, cast(BinaryIO, copy), promises)
-                    elif _LIBRARY.search(entry.filename) or _OTHER.search(entry.filename):
+                            yield _member(entry.filename, cast(BinaryIO, copy), variants)
+                    elif _BINARY.search(entry.filename):
                         yield Member(entry.filename, None)
-    except _ZIP_ERRORS as error:
+    except ZIP_ERRORS as error:
         raise HwconfigError(
             f"cannot read {path} as a zip archive: {error or type(error).__name__}.",
             "It may be truncated or corrupt: download or build it again.",

@@ -25,24 +25,6 @@ _Batch = tuple[int, bytes, list[_Range]]  # an address, the bytes from there, an
 _PIECE, _BATCH = 2**24, 2**18
 _DATA, _CPUID = "holds data", "runs CPUID"
 _RELOCATABLE = 1
-# iced-x86's names for features that have no row in cpu.toml, though Linux lists them.
-UNFLAGGED = {
-    "AVX512ER": "avx512er",
-    "AVX512PF": "avx512pf",
-    "AVX512_4FMAPS": "avx512_4fmaps",
-    "AVX512_4VNNIW": "avx512_4vnniw",
-    "AVX512_VP2INTERSECT": "avx512_vp2intersect",
-    "CLFLUSHOPT": "clflushopt",
-    "CLWB": "clwb",
-    "MOVDIR64B": "movdir64b",
-    "MOVDIRI": "movdiri",
-    "RDRAND": "rdrand",
-    "RDSEED": "rdseed",
-    "RTM": "rtm",
-    "SERIALIZE": "serialize",
-    "TBM": "tbm",
-    "WAITPKG": "waitpkg",
-}
 
 
 @dataclass
@@ -61,8 +43,9 @@ def available() -> bool:
 def _features_by_decoder() -> dict[int, str]:
     from iced_x86 import CpuidFeature
 
-    rows = cpu_arch("x86_64").features
-    names = {decoder: name for name, row in rows.items() for decoder in row.decoder} | UNFLAGGED
+    table = cpu_arch("x86_64")
+    names = {decoder: name for name, row in table.features.items() for decoder in row.decoder}
+    names.update({decoder: name for name, decoder in table.decoded.items()})
     return {getattr(CpuidFeature, decoder): name for decoder, name in names.items()}
 
 

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from argparse import Namespace
 from dataclasses import asdict
 
-from ..audit import x86
 from ..audit.report import Report, examine, some
 from ..audit.sources import members
 from ..data import cpu_arch
 from ..errors import HwconfigError, quoted, suggest
-from ..pipeline import Session
-from ..spec import Spec
+from ..probe.machine import Host
+from ..settings import gather
 from ..target import archs
 from ..target.model import Stated
 from ..target.resolve import resolve
+from ..target.stated import read_stated
 from ..target.variants import ladder
 from ..text import words
 from . import output
@@ -24,10 +25,11 @@ from .parser import overrides
 
 
 def run(options: Namespace) -> int:
-    session, allowed = Session.open(overrides(options)), _allowed(options.allowed)
+    host, allowed = Host(os.environ), _allowed(options.allowed)
     parts = [options.only] if options.only else ["cpu", "gpu"]
     # Starting from Stated() leaves out an image's arch list, which says nothing of its hardware.
-    target = resolve(session.stated(Spec(), Stated()), session.host, "gpu" in parts, tolerant=True)
+    stated = read_stated(gather(os.environ, overrides(options)), {}, host.arch, Stated())
+    target = resolve(stated, host, "gpu" in parts, tolerant=True)
     reports, progress = [], _Progress()
     try:
         for path in options.files:
@@ -61,7 +63,7 @@ def _allowed(values: list[str]) -> frozenset[str]:
     table, found = cpu_arch("x86_64"), set[str]()
     variants = ladder(table.name, {})
     for word in (word.lower() for value in values for word in words(value)):
-        feature = word if word in x86.UNFLAGGED.values() else table.spelling(word)
+        feature = table.spelling(word)
         number = archs.parse_sm(word)
         if word in variants:
             found.update(variants[word].features)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Iterable
 from dataclasses import asdict
 
 from ..installed.check import check
 from ..installed.cures import rebuild_command
-from ..installed.findings import Finding
 from . import output
-from .show import open_package
+from .subjects import open_package
+from .wording import print_findings
 
 
 def run(options: Namespace) -> int:
@@ -34,12 +33,3 @@ def run(options: Namespace) -> int:
     summary = "does not fit" if problems else "fits, and could do better" if hints else "fits"
     print(output.paint(f"{package.name} {summary}.", "red" if failed else "green"))
     return int(failed)
-
-
-def print_findings(findings: Iterable[Finding]) -> None:
-    for each in findings:
-        label = output.paint("problem", "red") if each.problem else output.paint("hint", "yellow")
-        print(f"{label}: {output.paint(output.clean(each.subject), 'bold')}")
-        output.table([("frozen", each.frozen), ("found", each.found)])
-        output.table([("cure  ", each.cure)], wrap=False)  # a command must survive being pasted
-        print()

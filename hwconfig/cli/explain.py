@@ -11,15 +11,8 @@ from ..installed.package import Installed
 from ..plan import judge_of
 from ..plan.model import Choice
 from . import output
-from .show import describe_build, open_package
-
-# Which entry of SOURCES a constant's facts come from, by the start of its name.
-_ORIGINS = {
-    "cpu": ("CPU_", "CFLAGS"),
-    "driver": ("CUDA_", "HIP_"),
-    "gpu": ("HAS_GPU", "GPU", "TORCH_DEVICE", "SM_ARCH", "NVCC_", "HIPCC_", "BY_ARCH"),
-    "packages": ("PACKAGES", "HAS_", "TORCH_", "TRITON_"),
-}
+from .subjects import open_package
+from .wording import describe_build, source_of
 
 
 def run(options: Namespace) -> int:
@@ -48,7 +41,7 @@ def run(options: Namespace) -> int:
 def _constant(package: Installed, name: str) -> dict[str, Any]:
     plan, rule = package.plan, package.record.spec.constants.get(name)
     target, outcome = plan.target, plan.outcomes.get(name)
-    group = next((key for key, starts in _ORIGINS.items() if name.startswith(starts)), None)
+    group = source_of(name)
     judge = judge_of(target, plan.spec, plan.compiled)
     by_arch = {}
     for arch in filter(None, plan.dispatch):

@@ -13,7 +13,7 @@ from ..settings import Setting
 from ..spec import Spec
 from . import output
 from .parser import overrides
-from .render import project_spec
+from .subjects import project_spec
 
 
 def run(options: Namespace) -> int:

@@ -8,8 +8,8 @@ from argparse import Namespace
 from ..errors import HwconfigError
 from ..installed.freeze import freeze
 from . import output
-from .check import print_findings
-from .show import open_package
+from .subjects import open_package
+from .wording import print_findings
 
 
 def run(options: Namespace) -> int:

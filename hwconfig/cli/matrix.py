@@ -11,11 +11,11 @@ from ..pipeline import Session
 from ..plan import plan
 from ..plan.model import Build, Choice, Plan
 from ..pyproject import read_spec
-from ..settings import SETTINGS, Setting
+from ..settings import SETTINGS, Setting, flag
 from ..target.model import Stated
 from ..toolchain import Toolchain
 from . import output
-from .parser import flag, overrides
+from .parser import overrides
 
 _ALWAYS = ("CPU_VARIANT", "GPU_ARCHS", "TRITON_USABLE")
 

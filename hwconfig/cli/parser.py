@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ..errors import HwconfigError
-from ..settings import SETTINGS, Setting
+from ..settings import SETTINGS, Setting, flag
 
 _HARDWARE = ("target", "cpu", "gpu", "cuda_driver")
 _MACHINE = (*_HARDWARE, "packages", "python")
@@ -30,10 +30,6 @@ class _Version(argparse.Action):
         except metadata.PackageNotFoundError:
             print("hwconfig (not installed)")
         parser.exit()
-
-
-def flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
 
 
 def overrides(options: argparse.Namespace, names: Iterable[str] = SETTINGS) -> list[Setting]:

@@ -4,25 +4,13 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
-from ..installed.package import Installed, locate
-from ..pipeline import Session
 from . import output
-from .parser import overrides
+from .subjects import open_package
+from .wording import describe_build, source_of
 
-_GROUPS = {
-    "CPU": ("CPU_",),
-    "GPU": ("HAS_GPU", "GPU", "TORCH_DEVICE", "SM_ARCH", "CUDA_", "HIP_"),
-    "Packages": ("PACKAGES", "HAS_", "TORCH_", "TRITON_"),
-    "Flags": ("CFLAGS", "NVCC_FLAGS", "HIPCC_FLAGS"),
-}
-
-
-def open_package(options: Namespace) -> tuple[Installed, Session]:
-    session = replace(Session.open(overrides(options)), after_install=True)
-    return locate(options.package, session), session
+_HEADINGS = {"cpu": "CPU", "gpu": "GPU", "driver": "GPU", "packages": "Packages"}
 
 
 def run(options: Namespace) -> int:
@@ -31,15 +19,13 @@ def run(options: Namespace) -> int:
     if options.json:
         output.print_json(constants)
         return 0
-    builtin = {**package.plan.constants, **constants}
     output.heading(
         f"{spec.package or package.name}, fingerprint {package.record.fingerprint}", first=True
     )
-    left = [name for name in constants if name not in spec.constants]
-    sources = builtin["SOURCES"] if "SOURCES" in left else {}
-    for title, prefixes in _GROUPS.items():
-        names = [name for name in left if name.startswith(prefixes)]
-        left = [name for name in left if name not in names]
+    builtin = [name for name in constants if name not in spec.constants]
+    sources = constants["SOURCES"] if "SOURCES" in builtin else {}
+    for title in ("CPU", "GPU", "Packages", "Flags"):
+        names = [name for name in builtin if _heading(name) == title]
         source = sources.get(title.lower())
         output.heading(f"{title} ({source})" if source else title)
         output.table(row for name in names for row in _rows(name, constants[name]))
@@ -51,16 +37,22 @@ def run(options: Namespace) -> int:
     if spec.extensions:
         output.heading("Extensions")
         output.table((name, describe_build(package, name)) for name in spec.extensions)
-    if spec.dispatch and "DISPATCH" in left:
+    if spec.dispatch and "DISPATCH" in builtin:
         output.heading("Dispatch")
         output.table(
             (op, ", then ".join(uses) or "no candidate")
             for op, uses in constants["DISPATCH"].items()
         )
-    if "NOTES" in left and constants["NOTES"]:
+    if "NOTES" in builtin and constants["NOTES"]:
         output.heading("Notes")
         output.table([(note, "yellow")] for note in constants["NOTES"])
     return 0
+
+
+def _heading(name: str) -> str | None:
+    if name == "BY_ARCH":  # too long for a table; `explain` and --json have it
+        return None
+    return "Flags" if name.endswith("FLAGS") else _HEADINGS.get(source_of(name) or "")
 
 
 def _rows(name: str, value: Any) -> Iterator[tuple[str, output.Cell]]:
@@ -70,15 +62,3 @@ def _rows(name: str, value: Any) -> Iterator[tuple[str, output.Cell]]:
             yield "" if index else name, output.describe(facts)
     else:
         yield name, output.truth(value)
-
-
-def describe_build(package: Installed, name: str) -> str:
-    build = package.plan.compiled.extensions[name]
-    if not build.binaries:
-        return f"skipped: {build.why}"
-    parts = (
-        [binary.variant for binary in build.binaries],
-        build.code,
-        [f"torch {build.torch}"] * bool(build.torch),
-    )
-    return "built for " + "; ".join(", ".join(part) for part in parts if part)

@@ -48,6 +48,7 @@ class CpuArch:
     baseline: Sequence[str] = ()
     others: Sequence[str] = ()
     features: Mapping[str, Feature] = field(default_factory=dict)
+    decoded: Mapping[str, str] = field(default_factory=dict)
     ladder: Mapping[str, Sequence[str]] = field(default_factory=dict)
     msvc: Mapping[str, Sequence[str]] = field(default_factory=dict)
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)

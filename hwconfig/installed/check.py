@@ -64,7 +64,7 @@ def _intact(package: Installed) -> Iterator[Finding]:
         why = "it differs from the record, as after a freeze that was cut short"
         yield Finding(True, layout.CONSTANTS, record.fingerprint, why, FREEZE)
     if package.folder and not record.editable:
-        root = package.folder.absolute().parents[(record.spec.package or "").count(".")]
+        root = layout.root_of(package.folder.absolute(), record.spec.package)
         for file in record.files:
             if not (root / file).exists():
                 yield Finding(True, file, "installed", "missing", REBUILD)

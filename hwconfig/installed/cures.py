@@ -6,7 +6,9 @@ import shlex
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from ..settings import SETTINGS, Settings, variable
+from packaging.utils import canonicalize_name
+
+from ..settings import SETTINGS, Settings, flag, variable
 from ..target.model import Stated
 from .package import Installed, requirement_url
 
@@ -15,11 +17,7 @@ def freeze_command(package: Installed, settings: Settings) -> str:
     """`freeze` keeps a build's overrides, so they are dropped here if there were any."""
     stated = package.record.target.stated if package.record.target else Stated()
     had_overrides = stated != Stated(variants=stated.variants, allow=stated.allow)
-    flags = [
-        f"--{s.name.replace('_', '-')}={s.value}"
-        for s in settings.given.values()
-        if s.name in SETTINGS
-    ]
+    flags = [f"{flag(s.name)}={s.value}" for s in settings.given.values() if s.name in SETTINGS]
     return shlex.join(["hwconfig", "freeze", package.name, *["--reset"] * had_overrides, *flags])
 
 
@@ -43,6 +41,6 @@ def rebuild_command(package: Installed, settings: Settings) -> str:
         clear = ["uv", "cache", "clean", name]
         install = ["uv", "pip", "install", *python, "--reinstall-package", name]
     else:
-        clear = ["pip", "cache", "remove", name.lower().replace("-", "_")]
+        clear = ["pip", "cache", "remove", canonicalize_name(name).replace("-", "_")]
         install = ["pip", *python, "install", "--force-reinstall", "--no-deps", "--no-cache-dir"]
     return f"{shlex.join(clear)}; {overrides}{shlex.join([*install, *source])}"

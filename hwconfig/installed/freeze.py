@@ -15,13 +15,13 @@ from pathlib import Path
 from .. import layout, render
 from ..errors import HwconfigError
 from ..files import write_all
+from ..options import ORIGIN
 from ..pipeline import Session, accepted
 from ..plan import plan
 from ..plan.model import Plan
 from ..probe.packages import Distribution
 from ..probe.process import run
-from ..pyproject import ORIGIN, read_spec
-from ..spec import Spec
+from ..pyproject import project_above, read_spec
 from ..target.model import Stated
 from ..toolchain import Toolchain
 from .check import with_commands
@@ -40,7 +40,8 @@ def freeze(package: Installed, session: Session, reset: bool) -> Frozen:
     record, folder = package.record, package.folder
     if folder is None:
         raise HwconfigError(f"cannot freeze inside the wheel {package.name}.", "Install it first.")
-    spec = _reread(folder, record.spec) if record.editable else record.spec
+    project = project_above(folder) if record.editable else None
+    spec = read_spec(project, record.spec) if project else record.spec
     earlier = record.target.stated if record.target and not reset else Stated()
     target = session.target(spec, session.stated(spec, earlier))
 
@@ -61,9 +62,9 @@ def freeze(package: Installed, session: Session, reset: bool) -> Frozen:
         )
     result = accepted(plan(target, spec, toolchain, built))
 
-    outputs = [f"{spec.package}".replace(".", "/") + f"/{each.output}" for each in spec.templates]
+    outputs = [layout.in_package(spec.package, each.output) for each in spec.templates]
     gone = {each.output for each in record.spec.templates} | set(layout.GENERATED)
-    stale = [f"{spec.package}".replace(".", "/") + f"/{name}" for name in gone]
+    stale = [layout.in_package(spec.package, name) for name in gone]
     files = tuple(sorted({*record.files} - {*stale} | {*outputs}))
     texts = render.package_files(result, record.binaries, files, record.editable)
     for name in sorted(texts.keys() - gone):
@@ -72,7 +73,7 @@ def freeze(package: Installed, session: Session, reset: bool) -> Frozen:
     contents = {folder / name: text.encode() for name, text in texts.items()}
     written = _replace(contents, None if record.editable else package.distribution, session)
     for path in (folder / name for name in gone - texts.keys()):
-        if record.editable and path.exists() and path.name not in layout.GENERATED[:3]:
+        if record.editable and path.exists() and path.name not in layout.ALWAYS_WRITTEN:
             path.unlink()
 
     findings = list(compiled_code(result, target))
@@ -83,11 +84,6 @@ def freeze(package: Installed, session: Session, reset: bool) -> Frozen:
                 Finding(True, name, "its earlier options", f"{ORIGIN} has others", REBUILD)
             )
     return Frozen(result, written, with_commands(findings, package, session))
-
-
-def _reread(folder: Path, built: Spec) -> Spec:
-    project = next((each for each in folder.parents if (each / ORIGIN).exists()), None)
-    return read_spec(project, built) if project else built
 
 
 def _replace(

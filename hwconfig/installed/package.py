@@ -5,13 +5,15 @@ from __future__ import annotations
 import ast
 import json
 import zipfile
-import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import canonicalize_name
+
 from .. import layout
+from ..audit.sources import ZIP_ERRORS
 from ..errors import HwconfigError, quoted
 from ..pipeline import Session
 from ..plan import plan
@@ -98,7 +100,7 @@ def locate(name: str, session: Session) -> Installed:
     module = environment.modules.get(parts[0]) if environment else None
     folders = [place.joinpath(*parts[1:]) for place in module.places] if module else []
     for each in known:
-        if each.name == name.lower().replace("_", "-"):
+        if each.name == canonicalize_name(name):
             paths = (p for p in each.hashes() if p.endswith(f"/{layout.RECORD}"))
             folders += [(each.folder.parent / p).parent for p in paths]
     if name == DEFAULT and not session.settings.get("python"):
@@ -126,10 +128,8 @@ def in_folder(name: str, folder: Path, known: list[Distribution]) -> Installed:
         folder = (folder / layout.RECORD).resolve().parent
     constants = folder / layout.CONSTANTS
     source = read_text(constants, str(constants)) if constants.exists() else ""
-    root = folder.absolute().parents[
-        min((record.spec.package or "").count("."), len(folder.absolute().parents) - 1)
-    ]
-    wanted = (record.spec.name or "").lower().replace("_", "-").replace(".", "-")
+    root = layout.root_of(folder.absolute(), record.spec.package)
+    wanted = canonicalize_name(record.spec.name or "")
     beside = [Distribution.at(path) for path in sorted(root.glob("*.dist-info"))]
     owners = (
         each for each in [*beside, *(known if record.editable else ())] if each.name == wanted
@@ -148,14 +148,6 @@ def _in_wheel(name: str, path: Path) -> Installed:
             for member in (found[0], found[0].removesuffix(layout.RECORD) + layout.CONSTANTS):
                 with wheel.open(member) as file:
                     texts.append(file.read(MAX_FILE_BYTES).decode())
-    except (
-        OSError,
-        ValueError,
-        KeyError,
-        EOFError,
-        RuntimeError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except (*ZIP_ERRORS, KeyError) as error:
         raise HwconfigError(f"cannot read the wheel {name}: {error}.") from None
     return Installed(name, None, parse_record(texts[0], f"in {name}"), texts[1])

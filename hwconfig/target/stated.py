@@ -6,8 +6,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from packaging.version import InvalidVersion, Version
-
 from ..errors import quoted, suggest
 from ..settings import INHERITED, Setting, Settings
 from ..text import plain, squeeze, unquote, words
@@ -15,7 +13,6 @@ from .cpu import edited, parse_cpu, split_edits
 from .driver import parse_cuda
 from .gpu import parse_gpu
 from .model import Gpu, Package, Stated
-from .packages import import_names
 from .profile import merge, read_profile
 from .variants import Variant, all_variants
 
@@ -90,6 +87,11 @@ def _inherited(settings: Settings) -> tuple[Gpu, ...]:
 
 
 def _packages(setting: Setting) -> dict[str, Package]:
+    # packaging is slow to import, and an audit needs none of it.
+    from packaging.version import InvalidVersion, Version
+
+    from .packages import import_names
+
     found = {}
     for item in words(re.sub(r"\s*(=+)\s*", r"\1", plain(setting.value))):
         match = re.fullmatch(r"([+-]?)([A-Za-z_][A-Za-z0-9_.-]*)(?:==(.+))?", item)

@@ -1,0 +1,31 @@
+"""What a command is about: an installed package, or a project."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from ..installed.package import Installed, locate
+from ..options import ORIGIN
+from ..pipeline import Session
+from ..pyproject import read_document, read_spec
+from ..spec import Spec
+from .parser import overrides
+
+
+def open_package(options: Namespace) -> tuple[Installed, Session]:
+    session = replace(Session.open(overrides(options)), after_install=True)
+    return locate(options.package, session), session
+
+
+def project_spec(project: Path | None) -> Spec:
+    """That of the project named; else of this folder's, if it uses hwconfig; else of none."""
+    if project is None and Path(ORIGIN).exists():
+        document = read_document(Path())
+        backend = str(document.get("build-system", {}).get("build-backend"))
+        if "hwconfig" in document.get("tool", {}) or backend.startswith("hwconfig."):
+            project = Path()
+    if project and project.name == ORIGIN:
+        project = project.parent
+    return read_spec(project) if project else Spec()

@@ -1,0 +1,37 @@
+"""How several commands describe the same things."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ..data import table
+from ..installed.findings import Finding
+from ..installed.package import Installed
+from . import output
+
+
+def source_of(constant: str) -> str | None:
+    """The entry of SOURCES for a built-in constant. Those with no row are the HAS_<NAME>."""
+    row = table("constants").get(constant)
+    return "packages" if row is None else row.get("source")
+
+
+def describe_build(package: Installed, name: str) -> str:
+    build = package.plan.compiled.extensions[name]
+    if not build.binaries:
+        return f"skipped: {build.why}"
+    parts = (
+        [binary.variant for binary in build.binaries],
+        build.code,
+        [f"torch {build.torch}"] * bool(build.torch),
+    )
+    return "built for " + "; ".join(", ".join(part) for part in parts if part)
+
+
+def print_findings(findings: Iterable[Finding]) -> None:
+    for each in findings:
+        label = output.paint("problem", "red") if each.problem else output.paint("hint", "yellow")
+        print(f"{label}: {output.paint(output.clean(each.subject), 'bold')}")
+        output.table([("frozen", each.frozen), ("found", each.found)])
+        output.table([("cure  ", each.cure)], wrap=False)  # a command must survive being pasted
+        print()
