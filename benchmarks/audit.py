@@ -10,7 +10,7 @@ AUDIT = [sys.executable, "-m", "hwconfig", "audit", "--cpu", "graniterapids"]
 
 x86, *cuda = sys.argv[1:]
 times = medians(
-    3,
+    7,
     audit=lambda: run(*AUDIT, "--only", "cpu", "--allow", "rtm,xop,fma4", x86, PYTHONPATH=ROOT),
     objdump=lambda: subprocess.run(["objdump", "-d", x86], stdout=subprocess.DEVNULL, check=True),
 )

@@ -22,11 +22,12 @@ modules.insert(0, fastops._cpu)
 size = 512
 a, b, best = os.urandom(size * size), os.urandom(size * size), [9e9] * len(modules)
 assert len({bytes(module.matmul(a, b, size, size, size)) for module in modules}) == 1
-for _ in range(100):
+for _ in range(20):
     for index, module in enumerate(modules):
-        start = time.perf_counter()
-        module.matmul(a, b, size, size, size)
-        best[index] = min(best[index], time.perf_counter() - start)
+        for _ in range(10):  # in bursts: the call after another build's finds the hardware cold
+            start = time.perf_counter()
+            module.matmul(a, b, size, size, size)
+            best[index] = min(best[index], time.perf_counter() - start)
 print(fastops._cpu.__hwconfig_variant__, *(2 * size**3 / each / 1e9 for each in best))
 """
 # For builds without the hook: the same macros, from the compiler's own.

@@ -11,8 +11,9 @@ from typing import Any
 
 from . import layout
 from .data import tomllib
+from .embedded.origin import requirement_url
 from .errors import HwconfigError
-from .installed.package import origin_of, requirement_url
+from .installed.package import origin_of
 from .options import ORIGIN
 from .probe.packages import Distribution
 

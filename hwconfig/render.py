@@ -38,7 +38,7 @@ def _environment() -> jinja2.Environment:
 
 def _embedded(name: str) -> str:
     source = (_HERE / "embedded" / f"{name}.py").read_text(encoding="utf-8")
-    body = source.partition("from __future__ import annotations\n")[2]
+    body = source[source.index("\n\n\n") :]
     return body.partition('if __name__ == "__main__":')[0].strip()
 
 

@@ -1,6 +1,7 @@
 """Real pip and uv, with build isolation on."""
 
 import json
+import shlex
 import sys
 
 import pytest
@@ -8,6 +9,7 @@ from support import (
     H200,
     ROOT,
     SITE,
+    build,
     constants_in,
     copy_source,
     evaluate,
@@ -39,6 +41,38 @@ def test_pip_sees_the_target_environment_and_not_the_build_environment(
     setup = "import importlib.util as u; from demo._hwconfig import SM_ARCH"
     python = environment / "bin/python"
     assert evaluate([], "[SM_ARCH, u.find_spec('hwconfig')]", setup, python=python) == [90, None]
+
+
+@pytest.mark.parametrize("how", ["folder", "editable", "git", "wheel", "index"])
+def test_a_rebuild_command_names_where_the_package_came_from(tmp_path, pip, environment, cli, how):
+    need("git")
+    ops = "".join(f'dispatch.{op} = [{{ use = "os:getcwd" }}]\n' for op in ("str", "dict", "name"))
+    folder = project(tmp_path / "my project", ops)
+    for step in (["init"], ["add", "."], ["commit", "-m", "first"]):
+        run("git", "-c", "user.name=a", "-c", "user.email=a@example.org", *step, cwd=folder)
+    url = f"demo @ git+{folder.as_uri()}"
+    wheel = build(folder, gpu="h100").wheel
+    given, wanted = {
+        "folder": ([folder], [folder]),
+        "editable": (["-e", folder], ["-e", folder]),
+        "git": ([url], [url]),
+        "wheel": ([wheel], ["path/to/source/of/demo"]),
+        "index": (["--find-links", wheel.parent, "demo"], ["--no-binary", "demo", "demo"]),
+    }[how]
+    pip(environment, "install", *given, env={"HWCONFIG_GPU": "h100"})
+    setup = """
+        from demo import _hwdispatch as d, _hwruntime
+        d.str, d.dict, d.name
+        try:
+            d.for_arch("sm_80")
+        except ValueError as error:
+            messages = [str(error), *_hwruntime.check()]
+    """
+    messages = evaluate([], "messages", setup, python=environment / "bin/python")
+    report = cli("check", "demo", "--python", environment, status=1).out
+    ending = shlex.join(["--no-cache-dir", *map(str, wanted)])
+    assert [each.endswith(ending) for each in messages] == [True, True]
+    assert f"{ending}\n" in report
 
 
 def test_uv_sees_the_target_environment_and_not_the_build_environment(

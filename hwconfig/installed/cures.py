@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import shlex
-from urllib.parse import urlparse
-from urllib.request import url2pathname
 
 from packaging.utils import canonicalize_name
 
+from ..embedded.origin import source_arguments
 from ..settings import SETTINGS, Settings, flag, variable
 from ..target.model import Stated
-from .package import Installed, requirement_url
+from .package import Installed
 
 
 def freeze_command(package: Installed, settings: Settings) -> str:
@@ -23,14 +22,8 @@ def freeze_command(package: Installed, settings: Settings) -> str:
 
 def rebuild_command(package: Installed, settings: Settings) -> str:
     """Installers reuse a cached wheel whatever the hardware, so this goes past the cache."""
-    name, origin = package.record.spec.name or package.name, package.origin
-    url = requirement_url(origin)
-    if url is None or url.endswith(".whl"):
-        source = ["--no-binary", name, name]
-    elif "dir_info" in origin:
-        source = [*["-e"] * package.record.editable, url2pathname(urlparse(url).path)]
-    else:
-        source = [f"{name} @ {url}"]
+    name = package.record.spec.name or package.name
+    source = source_arguments(name, package.origin)
     overrides = "".join(
         f"{variable(each.name)}={shlex.quote(each.value)} "
         for each in settings.given.values()

@@ -69,17 +69,6 @@ def origin_of(distribution: Distribution | None) -> dict[str, Any]:
         return {}
 
 
-def requirement_url(origin: dict[str, Any]) -> str | None:
-    """The URL that installs the same source again."""
-    url, vcs = origin.get("url"), origin.get("vcs_info")
-    if url and vcs:
-        revision = vcs.get("requested_revision")
-        url = f"{vcs.get('vcs')}+{url}" + (f"@{revision}" if revision else "")
-    if url and origin.get("subdirectory"):
-        url += f"#subdirectory={origin['subdirectory']}"
-    return url
-
-
 def _literal(node: ast.expr) -> Any:
     if isinstance(node, ast.Call) and ast.unparse(node.func) == "frozenset":
         return frozenset(*map(ast.literal_eval, node.args))
