@@ -37,6 +37,15 @@ def python(code, *arguments, **options):
     return run(sys.executable, "-c", code, *arguments, **options)
 
 
+def run_parts(*parts):
+    """Runs those that the command line names, or all."""
+    by_name = {part.__name__: part for part in parts}
+    if unknown := set(sys.argv[1:]) - by_name.keys():
+        sys.exit(f"There is no part {min(unknown)}. Choose from {', '.join(by_name)}.")
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()
+
+
 def medians(rounds, warm=True, **functions):
     """Each function's median seconds. They take turns, so that drift hits all alike."""
     times = {name: [] for name in functions}

@@ -1,14 +1,23 @@
-"""The example's speed, its loader's cost, and what building costs. Name parts to run only those."""
+"""The example's speed, its loader's cost, and what building costs."""
 
 import os
 import shutil
 import statistics
-import sys
 import sysconfig
 import tempfile
 from pathlib import Path
 
-from common import ROOT, SCRATCH, build, copy_example, medians, python, run, startup_share
+from common import (
+    ROOT,
+    SCRATCH,
+    build,
+    copy_example,
+    medians,
+    python,
+    run,
+    run_parts,
+    startup_share,
+)
 
 SPEED = """
 import importlib.util, os, sys, time
@@ -102,5 +111,4 @@ def cuda():
         print(f"  of which GPU code: {fatbin // 1000} kB")
 
 
-for part in sys.argv[1:] or ["speed", "loader", "cores", "cuda"]:
-    {"speed": speed, "loader": loader, "cores": cores, "cuda": cuda}[part]()
+run_parts(speed, loader, cores, cuda)
