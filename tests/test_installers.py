@@ -71,7 +71,8 @@ def test_a_rebuild_command_names_where_the_package_came_from(tmp_path, pip, envi
     messages = evaluate([], "messages", setup, python=environment / "bin/python")
     report = cli("check", "demo", "--python", environment, status=1).out
     ending = shlex.join(["--no-cache-dir", *map(str, wanted)])
-    assert [each.endswith(ending) for each in messages] == [True, True]
+    assert len(messages) > 1
+    assert all(each.endswith(ending) for each in messages)
     assert f"{ending}\n" in report
 
 

@@ -181,6 +181,42 @@ def test_a_fresh_thread_can_call_the_driver_after_ensure_current_context(tmp_pat
     assert evaluate(tmp_path, "[results, known]", setup) == [[[201, 0]] * 4, True]
 
 
+def test_hidden_devices_are_not_taken_for_none(error, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert "CUDA_VISIBLE_DEVICES hides every device" in error()
+
+
+def test_a_child_forked_after_the_imports_can_use_the_gpu(tmp_path):
+    hwconfig.configure().write(tmp_path)
+    setup = """
+        import os, _hwconfig, _hwruntime
+        if not os.fork():
+            _hwruntime.ensure_current_context()
+            os._exit(7)
+    """
+    assert evaluate(tmp_path, "os.waitstatus_to_exitcode(os.wait()[1])", setup) == 7
+
+
+@pytest.mark.parametrize("archs", ["7.5", "7.5+PTX", "9.0a", "12.0+PTX"])
+def test_every_check_says_whether_a_moved_build_launches(tmp_path, cli, archs):
+    built = build(example("container", tmp_path / "p"), gpu=archs)
+    setup = """
+        from array import array
+        from saxpy._cuda import saxpy
+        try:
+            outcome = saxpy(2, array("f", [3]), array("f", [1]))
+        except RuntimeError as error:
+            outcome = str(error)
+    """
+    outcome = evaluate(built.site, "outcome", setup)
+    print(archs, outcome or "launches")
+    assert outcome is None or "no kernel image" in outcome
+    status = int(outcome is not None)
+    cli("check", built.site / "saxpy", status=status)
+    cli("audit", built.wheel, "--only", "gpu", status=status)
+    run(sys.executable, built.site / "saxpy/_hwruntime.py", status=status)
+
+
 def test_torchs_own_cuda_extension_gets_our_archs(tmp_path, cli):
     setup = """
         from setuptools import setup

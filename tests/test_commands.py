@@ -1,0 +1,113 @@
+"""What the commands print: matrix, flags, explain, colour and help."""
+
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+from support import H200_PROFILE, ROOT, example, project
+
+import hwconfig
+from hwconfig.cli.parser import build_parser
+
+
+def test_matrix(tmp_path, cli, environment):
+    folder = example("fastops", tmp_path / "p")
+    line = "--gpu v100 --gpu h100 --gpu none --cpu haswell --packages torch,triton,-flashinfer"
+    arguments = [*line.split(), "--python", environment]
+    assert cli("matrix", folder, *arguments).out.splitlines() == [
+        "               haswell v100           haswell h100  haswell none",
+        "builds         True                   True          True",
+        "CPU_VARIANT    avx2                   avx2          avx2",
+        "GPU_ARCHS      sm_70                  sm_90         -",
+        "TRITON_USABLE  None                   None          False",
+        "fastops._cpu   avx2                   avx2          avx2",
+        "fastops._cuda  -                      sm_90a        -",
+        "rmsnorm        triton_ops? reference  _cuda         reference",
+        "",
+        "Candidates that no target reaches",
+        "  rmsnorm  flashinfer.norm:rmsnorm",
+    ]
+    found = cli("matrix", folder, "--target", "portable", "--target", H200_PROFILE, "--json").json[
+        "targets"
+    ]
+    assert [bool(each["stops"]) for each in found.values()] == [True, False]
+
+
+def test_flags(cli):
+    assert (
+        cli("flags", "nvcc", "--gpu", "8.0,9.0a").out
+        == "-gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90a,code=sm_90a\n"
+    )
+    assert cli("flags", "hipcc", "--gpu", "mi300x").out == "--offload-arch=gfx942\n"
+    assert (
+        cli("flags", "cc", "--cpu", "aarch64", "--variant", "dotprod").out
+        == "-march=armv8.2-a+crc+lse+fp16+dotprod -DHWCONFIG_VARIANT_DOTPROD\n"
+    )
+    found = cli("flags", "--json", "--gpu", "8.0 9.0+PTX", "--cpu", "avx2").json
+    assert (found["cmake_cuda_architectures"], found["torch_cuda_arch_list"]) == (
+        "80-real;90-real;90-virtual",
+        "8.0;9.0+PTX",
+    )
+    assert (
+        found["variants"]["avx2"][:-1]
+        == found["cc"]
+        == list(hwconfig.configure(cpu="avx2").cflags())
+    )
+    assert "there are no flags for nvcc" in cli("flags", "nvcc", status=2).err
+
+
+def test_explain_a_constant(tmp_path, cli):
+    cli(
+        "render",
+        project(tmp_path / "p", 'constants.X = "gpu.sm>=9.0"'),
+        "--out",
+        "out",
+        "--gpu",
+        "8.0 9.0",
+    )
+    assert cli("explain", "x", "out").out.splitlines() == [
+        "X = False",
+        "  rule      gpu.sm>=9.0",
+        "  because   gpu.sm>=9.0 is false: the GPU is sm_80",
+        "  on sm_80  False: gpu.sm>=9.0 is false: the GPU is sm_80",
+        "  on sm_90  True: gpu.sm>=9.0 is true: the GPU is sm_90",
+    ]
+    for name, value in cli("show", "out", "--json").json.items():
+        assert cli("explain", name, "out", "--json").json["value"] == value
+    assert "Did you mean SM_ARCH?" in cli("explain", "SMARCH", "out", status=2).err
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["show", "out"],
+        ["explain", "HAS_GPU", "out"],
+        ["check", "out"],
+        ["matrix", "p", "--gpu", "none"],
+    ],
+    ids=lambda a: a[0],
+)
+def test_colour_is_only_for_a_terminal_that_wants_it(tmp_path, cli, arguments):
+    cli("render", project(tmp_path / "p"), "--out", "out")
+
+    def on_terminal(**env):
+        reader, writer = pty.openpty()
+        env = {**os.environ, "PYTHONPATH": str(ROOT), "TERM": "xterm", "NO_COLOR": "", **env}
+        with subprocess.Popen(
+            [sys.executable, "-m", "hwconfig", *arguments], stdout=writer, env=env
+        ):
+            return os.read(reader, 65536)
+
+    assert b"\x1b[" in on_terminal()
+    assert b"\x1b[" not in on_terminal(NO_COLOR="1")
+    assert "\x1b[" not in cli(*arguments).out
+
+
+def test_every_help_has_an_example_that_parses():
+    parser = build_parser()
+    commands = parser._subparsers._group_actions[0].choices
+    for name, command in commands.items():
+        words = command.format_help().rpartition("example:\n")[2].split()
+        assert parser.parse_args(words[1:]).command == name
