@@ -1,5 +1,7 @@
 """Building for another CPU arch."""
 
+import os
+import shutil
 import sys
 
 import pytest
@@ -78,6 +80,29 @@ def test_a_named_arm_cpu_is_guarded(tmp_path, sysroot):
     setup = "try:\n from demo._p import sum; r = sum()\nexcept ImportError as e: r = str(e)"
     assert on_arm(sysroot, "max", built.site, "r", setup) == 4160
     assert "i8mm, bf16, sve, sve2" in on_arm(sysroot, "neoverse-n1", built.site, "r", setup)
+
+
+def test_a_cuda_extension_for_an_arm_host(tmp_path, sysroot, nvcc, cli):
+    folder, target = example("container", tmp_path / "p"), {"cpu": "neoverse_v2", "gpu": "gh200"}
+    assert "has no static CUDA runtime for aarch64" in failed_build(
+        folder, **target, sysroot=sysroot
+    )
+
+    home = shutil.copytree(nvcc.parents[1], tmp_path / "cuda", copy_function=os.symlink)
+    (home / "bin/nvcc").unlink()
+    shutil.copy(nvcc, home / "bin")  # it finds its toolkit by its own real path
+    (home / "targets/sbsa-linux").mkdir(parents=True)
+    (home / "targets/sbsa-linux/include").symlink_to(home / "include")
+    (home / "targets/sbsa-linux/lib").symlink_to(extra("cuda-arm") / "nvidia/cu13/lib")
+    built = build(folder, **target, sysroot=sysroot, CUDA_HOME=home)
+    files = cli("audit", built.wheel, "--json", "--cpu", "neoverse_v2", "--gpu", "gh200").json[
+        "files"
+    ]
+    assert [(each["machine"], list(each["gpu"])) for each in files if each["gpu"]] == [
+        ("aarch64", ["sm_90a"])
+    ]
+    setup = "from saxpy._hwdispatch import saxpy"
+    assert on_arm(sysroot, "max", built.site, "saxpy.__module__", setup) == "saxpy._cuda"
 
 
 def test_a_platform_that_is_already_set_is_followed(tmp_path, sysroot):
