@@ -5,10 +5,11 @@ import os
 import sys
 
 import pytest
-from support import EXTRAS, ROOT, SITE, evaluate, extra, project, run
+from support import EXTRAS, ROOT, SITE, evaluate, extra, project, run, write
 
 import hwconfig
 from hwconfig.data import table
+from hwconfig.probe.source import defined_names
 
 NEWEST = "3.9.0"
 # Any others that are unpacked beside these two are tested as well.
@@ -66,6 +67,23 @@ def test_the_frozen_facts_equal_what_importing_gives(tmp_path, facts, version):
         for known in ({"python": site}, {"packages": "triton"}):
             folder = with_math(tmp_path / f"{backend}{len(str(known))}", gpu=gpu, **known)
             assert evaluate([folder, site], expression, setup) == [True] * 27
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "    inner = 1\n",
+        '    text = """\nphantom = 1\n"""\n',
+        "    return [\n1,\n]\n",
+        "# note\n    inner = 1\n",
+    ],
+)
+def test_a_functions_body_neither_hides_nor_adds_a_name(tmp_path, body):
+    source = (
+        f"@wrap\ndef first(\n    x,\n):\n{body}\nlast = 2\ndef second():\n{body}def short(): pass"
+    )
+    found = defined_names(write(tmp_path, {"m.py": source}), "m")
+    assert found == {"first", "last", "second", "short"}
 
 
 @pytest.mark.parametrize("target", ["sm_90", "gfx942"])

@@ -44,6 +44,10 @@ class Distribution:
     def hashes(self) -> dict[str, str]:
         return {row[0]: row[1] for row in csv.reader(self.read("RECORD").splitlines()) if row[1:]}
 
+    def provides(self, name: str) -> bool:
+        # torch's RECORD has 12,000 lines, so the usual case is looked for first.
+        return f"\n{name}/" in self.read("RECORD") or name in self.top_level()
+
     def top_level(self) -> set[str]:
         record = self.read("RECORD")
         names = set(re.findall(r"\n([^/.,\n]+)", f"\n{record}"))
@@ -66,7 +70,7 @@ def owner(name: str, module: Module, known: list[Distribution]) -> Distribution 
     def unlikely(each: Distribution) -> tuple[bool, bool]:
         return each.folder.parent not in homes, name.lower() not in import_names(each.name, {})
 
-    return next((each for each in sorted(known, key=unlikely) if name in each.top_level()), None)
+    return next((each for each in sorted(known, key=unlikely) if each.provides(name)), None)
 
 
 def probe_packages(

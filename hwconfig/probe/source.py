@@ -3,17 +3,34 @@
 from __future__ import annotations
 
 import ast
+import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 
+# A top-level function with its indented lines. Parsing those would be most of the work.
+_FUNCTION = re.compile(rb"^(def \w+)\(.*\n(?:[ \t)].*\n|\r?\n)*", re.MULTILINE)
+
+
+def _emptied(function: re.Match[bytes]) -> bytes:
+    within_text = any(function[0].count(quotes) % 2 for quotes in (b'"""', b"'''"))
+    return function[0] if within_text else function[1] + b"(): pass\n"
+
+
+def _parse(source: bytes) -> ast.Module:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return ast.parse(_FUNCTION.sub(_emptied, source))
+        except SyntaxError:  # a body has lines that are not indented
+            return ast.parse(source)
+
+
 def _statements(path: Path) -> Iterator[ast.stmt]:
     """Module-level statements, including those under `if` and `try`."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            queue = list(ast.parse(path.read_bytes()).body)
+        queue = _parse(path.read_bytes()).body
     except (OSError, SyntaxError, ValueError):
         return
     while queue:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -31,9 +31,9 @@ def read_triton(
         return None
     with ThreadPoolExecutor(1) as pool:
         asked = pool.submit(_ptxas, folder, environ)  # it mostly waits, while the sources are read
-        apis, math = _apis(folder), _math(folder)
+        apis, math, files = _apis(folder), _math(folder), list(_contents(folder, hashes))
         archs, assemblers = asked.result()
-    digest = _digest(folder, hashes, assemblers)
+    digest = hashlib.sha256(b"".join([assemblers.encode(), *files])).hexdigest()
     return Triton(version, _backends(folder, entry_points), apis, math, archs, digest)
 
 
@@ -86,9 +86,8 @@ def _ptxas(folder: Path, environ: Mapping[str, str]) -> tuple[frozenset[str] | N
     return frozenset(old | {arch for arch in newer if (sm_number(arch) or 0) >= 100}), identity
 
 
-def _digest(folder: Path, hashes: Mapping[str, str], assemblers: str) -> str:
+def _contents(folder: Path, hashes: Mapping[str, str]) -> Iterator[bytes]:
     """Triton holds hundreds of megabytes, so its large files count by their hash in RECORD."""
-    digest = hashlib.sha256(assemblers.encode())
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(set(folders) - {"__pycache__", "include"})
         for name in sorted(names):
@@ -99,8 +98,7 @@ def _digest(folder: Path, hashes: Mapping[str, str], assemblers: str) -> str:
                 content = path.read_bytes() if size < _LARGE else hashes.get(relative, "").encode()
             except OSError:
                 continue
-            digest.update(f"{relative}\0{size}\0".encode(errors="replace") + content)
-    return digest.hexdigest()
+            yield f"{relative}\0{size}\0".encode(errors="replace") + content
 
 
 def cache_fault(environ: Mapping[str, str]) -> str | None:
