@@ -7,6 +7,7 @@ import platform
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -27,7 +28,7 @@ from .target.model import Gpu, Packages, Stated, Target
 from .target.packages import applicable, settle
 from .target.resolve import resolve
 from .target.stated import read_stated
-from .toolchain import Toolchain
+from .toolchain import Compiler, Toolchain
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,9 @@ class Session:
         return read_stated(self.settings, spec.variants, self.host.arch, earlier)
 
     def target(self, spec: Spec, stated: Stated, tolerant: bool = False) -> Target:
-        target = resolve(stated, self.host, spec.gpu, tolerant)
+        return self._with_packages(spec, resolve(stated, self.host, spec.gpu, tolerant))
+
+    def _with_packages(self, spec: Spec, target: Target) -> Target:
         target = replace(target, packages=self.packages(spec, target))
         torch = target.packages.torch
         if "gpu" in target.probed and target.gpu.present is False and torch and torch.xpu:
@@ -123,13 +126,16 @@ class Session:
             markers["python_full_version"] = ".".join(version)
         return markers
 
-    def toolchain(self, spec: Spec, target: Target, for_nvcc: bool = False) -> Toolchain:
+    def _compiler(self, spec: Spec, target: Target) -> Compiler | None:
+        features, system = features_to_try(target, spec), platform.system()
+        found = cc.probe_cc(target.cpu, features, self.host.arch, system, self.environ)
+        return found if found and cc.builds_for(found, target.cpu.arch) else None
+
+    def _toolchain(
+        self, spec: Spec, target: Target, compiler: Compiler | None, for_nvcc: bool
+    ) -> Toolchain:
         """GPU compilers are looked for only if something may be compiled with them."""
         arch, environ, notes = target.cpu.arch, self.environ, []
-        features = features_to_try(target, spec)
-        compiler = cc.probe_cc(target.cpu, features, self.host.arch, platform.system(), environ)
-        if compiler and not cc.builds_for(compiler, arch):
-            compiler = None
         if compiler is None and cpu_arch(arch).features:
             notes.append(f"no C compiler for {arch} was found, so CFLAGS were not tried on one")
         vendors = {"nvidia"} if for_nvcc else set()
@@ -151,8 +157,11 @@ class Session:
         return Toolchain(compiler, nvcc, hipcc, tuple(notes))
 
     def plan(self, spec: Spec, tolerant: bool = False, for_nvcc: bool = False) -> Plan:
-        target = self.target(spec, self.stated(spec), tolerant)
-        return plan(target, spec, self.toolchain(spec, target, for_nvcc))
+        hardware = resolve(self.stated(spec), self.host, spec.gpu, tolerant)
+        with ThreadPoolExecutor(1) as pool:  # both mostly wait for other programs
+            compiler = pool.submit(self._compiler, spec, hardware)
+            target = self._with_packages(spec, hardware)
+        return plan(target, spec, self._toolchain(spec, target, compiler.result(), for_nvcc))
 
 
 def accepted(result: Plan) -> Plan:

@@ -209,7 +209,6 @@ def test_every_check_says_whether_a_moved_build_launches(tmp_path, cli, archs):
             outcome = str(error)
     """
     outcome = evaluate(built.site, "outcome", setup)
-    print(archs, outcome or "launches")
     assert outcome is None or "no kernel image" in outcome
     status = int(outcome is not None)
     cli("check", built.site / "saxpy", status=status)
