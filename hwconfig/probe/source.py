@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-
 # A top-level function with its indented lines. Parsing those would be most of the work.
 _FUNCTION = re.compile(rb"^(def \w+)\(.*\n(?:[ \t)].*\n|\r?\n)*", re.MULTILINE)
 
