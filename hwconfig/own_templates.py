@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
 from typing import Any
 
 import jinja2
-from jinja2.sandbox import SandboxedEnvironment
 
 from . import quoting
 from .errors import HwconfigError
 from .spec import Template
 
 
-def render_own(source: Template, constants: Mapping[str, Any]) -> str:
+def render_own(source: Template, constants: dict[str, Any]) -> str:
     """An author's template comes back from an installed record too, so it runs in a sandbox."""
+    from jinja2.sandbox import SandboxedEnvironment  # most projects have no template
 
     # Sets have no order of their own, and the output must not depend on the hash seed.
     def ordered(value: Any) -> Any:
@@ -25,11 +24,8 @@ def render_own(source: Template, constants: Mapping[str, Any]) -> str:
 
     what = f"the template {source.source}"
     try:
-        environment = SandboxedEnvironment(
-            undefined=jinja2.StrictUndefined, keep_trailing_newline=True
-        )
-        environment.filters.update(quoting.FILTERS)
-        text = environment.from_string(source.text).render(ordered(dict(constants)))
+        environment = quoting.strict(SandboxedEnvironment())
+        text = environment.from_string(source.text).render(ordered(constants))
     except jinja2.TemplateSyntaxError as error:
         raise HwconfigError(f"{what} is not valid at line {error.lineno}: {error}") from None
     except Exception as error:  # whatever the author's expressions raise

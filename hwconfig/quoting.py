@@ -6,6 +6,8 @@ import re
 import shlex
 from collections.abc import Iterable
 
+import jinja2
+
 _WIDTH = 96
 
 
@@ -86,4 +88,9 @@ def shell(value: object) -> str:
     return shlex.quote(" ".join(words).replace("\0", ""))
 
 
-FILTERS = {"py": python, "c": c, "cmake": cmake, "sh": shell}
+def strict(environment: jinja2.Environment) -> jinja2.Environment:
+    """Gives an environment these filters, and makes an undefined name an error."""
+    environment.undefined = jinja2.StrictUndefined
+    environment.keep_trailing_newline = True
+    environment.filters.update(py=python, c=c, cmake=cmake, sh=shell)
+    return environment

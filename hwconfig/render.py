@@ -24,16 +24,10 @@ _HERE = Path(__file__).parent
 def _environment() -> jinja2.Environment:
     # In a checkout, the templates lie beside the library and not in it.
     loader = jinja2.FileSystemLoader([_HERE / "templates", _HERE.parent / "templates"])
-    environment = jinja2.Environment(
-        loader=loader,
-        undefined=jinja2.StrictUndefined,
-        keep_trailing_newline=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = jinja2.Environment(loader=loader, trim_blocks=True, lstrip_blocks=True)
     environment.globals.update(embed=_embedded, known=table("constants"))
-    environment.filters.update(quoting.FILTERS, has_name=has_name)
-    return environment
+    environment.filters["has_name"] = has_name
+    return quoting.strict(environment)
 
 
 def _embedded(name: str) -> str:
