@@ -41,15 +41,19 @@ class Distribution:
         lines = (self.read("METADATA") or self.read("PKG-INFO")).splitlines()
         return next((x[8:].strip() for x in lines if x.startswith("Version:")), None)
 
+    @cached_property
+    def _record(self) -> str:
+        return self.read("RECORD")
+
     def hashes(self) -> dict[str, str]:
-        return {row[0]: row[1] for row in csv.reader(self.read("RECORD").splitlines()) if row[1:]}
+        return {row[0]: row[1] for row in csv.reader(self._record.splitlines()) if row[1:]}
 
     def provides(self, name: str) -> bool:
         # torch's RECORD has 12,000 lines, so the usual case is looked for first.
-        return f"\n{name}/" in self.read("RECORD") or name in self.top_level()
+        return f"\n{name}/" in self._record or name in self.top_level()
 
     def top_level(self) -> set[str]:
-        record = self.read("RECORD")
+        record = self._record
         names = set(re.findall(r"\n([^/.,\n]+)", f"\n{record}"))
         if not record or any(name.startswith("__editable__") for name in names):
             names.update(self.read("top_level.txt").split())
