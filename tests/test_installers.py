@@ -23,6 +23,15 @@ from support import (
 DETECT = 'detect = ["there", "jinja2"]'
 
 
+def git_url(folder):
+    """Makes a folder a repository with one commit."""
+    need("git")
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for arguments in (["init"], ["add", "."], [*identity, "commit", "-m", "all"]):
+        run("git", *arguments, cwd=folder)
+    return f"git+{folder.as_uri()}"
+
+
 def frozen(environment, package="demo"):
     return constants_in(environment / SITE / package)
 
@@ -45,12 +54,9 @@ def test_pip_sees_the_target_environment_and_not_the_build_environment(
 
 @pytest.mark.parametrize("how", ["folder", "editable", "git", "wheel", "index"])
 def test_a_rebuild_command_names_where_the_package_came_from(tmp_path, pip, environment, cli, how):
-    need("git")
     ops = "".join(f'dispatch.{op} = [{{ use = "os:getcwd" }}]\n' for op in ("str", "dict", "name"))
     folder = project(tmp_path / "my project", ops)
-    for step in (["init"], ["add", "."], ["commit", "-m", "first"]):
-        run("git", "-c", "user.name=a", "-c", "user.email=a@example.org", *step, cwd=folder)
-    url = f"demo @ git+{folder.as_uri()}"
+    url = f"demo @ {git_url(folder)}"
     wheel = build(folder, gpu="h100").wheel
     given, wanted = {
         "folder": ([folder], [folder]),
@@ -148,12 +154,7 @@ def test_hwconfig_from_a_wheel_is_unfrozen_until_freeze(own_wheel, pip, environm
 
 
 def test_hwconfig_from_a_git_url(tmp_path, pip, environment):
-    need("git")
-    clone = copy_source(ROOT, tmp_path / "clone")
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for arguments in (["init"], ["add", "."], [*identity, "commit", "-m", "all"]):
-        run("git", *arguments, cwd=clone)
-    url, command = f"git+{clone.as_uri()}", environment / "bin/hwconfig"
+    url, command = git_url(copy_source(ROOT, tmp_path / "clone")), environment / "bin/hwconfig"
     pip(environment, "install", url, "--no-cache-dir", env={"HWCONFIG_GPU": "a100"})
     assert json.loads(run(command, "show", "--json").stdout)["SM_ARCH"] == 80
 
