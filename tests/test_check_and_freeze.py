@@ -25,6 +25,7 @@ from support import (
     fake_nvcc,
     fake_package,
     hook,
+    need,
     need_x86,
     project,
     run,
@@ -40,6 +41,12 @@ OPTIONS = """
     templates."t.j2" = "demo/_t.py"
 """
 FILES = {"t.j2": "FI = {{ HAS_FI }}"}
+
+
+def need_mounts():
+    need("unshare", "mount")
+    if run("unshare", "--map-root-user", "--mount", "true", status=None).returncode:
+        pytest.skip("this user cannot make a mount namespace")
 
 
 def summary(result):
@@ -222,8 +229,7 @@ def test_freeze_never_claims_code_that_is_not_there(tmp_path, nvcc, cli):
 
 @pytest.mark.field_case(32)
 def test_tritons_cache_on_a_noexec_mount(rendered, tmp_path):
-    if run("unshare", "--map-root-user", "--mount", "true", status=None).returncode:
-        pytest.skip("this user cannot make a mount namespace")
+    need_mounts()
     package, cache = rendered(python=extra("triton-3.9.0"), gpu="native"), tmp_path / "cache"
     cache.mkdir()
     check = shlex.join(
@@ -302,15 +308,15 @@ def test_a_freeze_that_is_killed_at_any_step_leaves_a_package_that_imports(tmp_p
 
 @pytest.mark.parametrize(
     "trouble",
-    ["dd if=/dev/zero of=filler bs=1k 2>/dev/null", "mount -o remount,ro ."],
+    ["dd if=/dev/zero of=filler bs=1k count=2048 2>/dev/null", "mount -o remount,ro ."],
     ids=["full", "read-only"],
 )
 def test_a_full_or_read_only_disk_leaves_the_package_as_it_was(rendered, tmp_path, trouble):
-    if run("unshare", "--map-root-user", "--mount", "true", status=None).returncode:
-        pytest.skip("this user cannot make a mount namespace")
+    need_mounts()
     package = rendered(gpu="8.0")
     steps = f"""
-        mkdir disk; mount -t tmpfs -o size=1m none disk; cd disk; cp -r {package} .; {trouble}
+        mkdir disk && mount -t tmpfs -o size=1m none disk && cd disk || exit
+        cp -r {package} .; {trouble}
         {sys.executable} -m hwconfig freeze ./demo --gpu 9.0; echo status $?; diff -r demo {package}
     """
     result = run(
