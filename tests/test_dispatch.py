@@ -117,7 +117,8 @@ def test_importing_opens_no_other_file_starts_nothing_and_imports_nothing(frozen
         import demo._hwconfig, demo._hwdispatch
         seen, new = list(events), sorted(set(sys.modules) - before)
     """
-    seen, new = evaluate(frozen(gpu="9.0", packages="torch,triton,fi"), "[seen, new]", setup)
+    env = {"PYTHONDONTWRITEBYTECODE": 1}  # writing bytecode has events of its own
+    seen, new = evaluate(frozen(gpu="9.0", packages="torch,triton,fi"), "[seen, new]", setup, env)
     assert new == ["demo._hwconfig", "demo._hwdispatch"]
     assert {event for event, _ in seen} <= {
         "import",
