@@ -12,13 +12,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hwconfig import exports, render
+from hwconfig import render
 from hwconfig.errors import HwconfigError
-from hwconfig.files import write_all
 from hwconfig.pipeline import accepted
 from hwconfig.plan.checks import before_compiling
 from hwconfig.plan.model import Plan
-from hwconfig.spec import Spec
+from hwconfig.project.spec import Spec
+from hwconfig.render import exports
+from hwconfig.render.files import write_all
 
 from . import platforms
 from .place import PlaceFiles, check_no_overwrite
@@ -38,7 +39,7 @@ def building(project: Project, distribution: Any) -> Iterator[None]:
         if project.is_hwconfig:
             state.plan, state.unfrozen = _own_plan(project, spec)
         else:
-            state.plan = plan = accepted(project.session.plan(spec))
+            state.plan = plan = accepted(project.build_env.plan(spec))
             _prepare(project, distribution, state, plan)
             state.folder = stack.enter_context(_build_folder(plan))
             os.environ.update(exports.arch_lists(plan), HWCONFIG_DIR=str(state.folder.absolute()))
@@ -53,10 +54,10 @@ def building(project: Project, distribution: Any) -> Iterator[None]:
 def _own_plan(project: Project, spec: Spec) -> tuple[Plan | None, str]:
     """hwconfig's own build never stops. It stays unfrozen, and says why."""
     try:
-        destination = project.session.destination
+        destination = project.build_env.destination
         if destination.python is None:
             return None, "it was built with no environment to install into."
-        return accepted(project.session.plan(spec)), ""
+        return accepted(project.build_env.plan(spec)), ""
     except HwconfigError as error:
         return None, str(error.args[0])
 
@@ -77,9 +78,9 @@ def _prepare(project: Project, distribution: Any, state: BuildState, plan: Plan)
         extend(distribution, "build_ext", BuildExtensions, hwconfig=state)
     state.notes += before_compiling(plan, state.torch, state.torch_users)
     if distribution.ext_modules:
-        state.headers = platforms.prepare_compilers(project.session, plan)
+        state.headers = platforms.prepare_compilers(project.build_env, plan)
     if distribution.ext_modules or builds or not plan.target.stated.portable:
-        tag = ("hwconfig", platforms.tag(project.session, plan, bool(distribution.ext_modules)))
+        tag = ("hwconfig", platforms.tag(project.build_env, plan, bool(distribution.ext_modules)))
         if tag[1]:
             distribution.get_option_dict("bdist_wheel").setdefault("plat_name", tag)
 

@@ -18,8 +18,8 @@ from typing import Any
 from setuptools.errors import CompileError
 
 from hwconfig.probe.cc import command_in, split_launcher
-from hwconfig.spec import GPU_SOURCES
-from hwconfig.toolchain import Toolchain
+from hwconfig.project.spec import GPU_SOURCES
+from hwconfig.target.toolchain import Toolchain
 
 from .jobs import Jobs
 

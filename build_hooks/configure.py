@@ -10,10 +10,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hwconfig.data import cpu_arch
-from hwconfig.exports import variant_defines
+from hwconfig.data.cpu import cpu_arch
 from hwconfig.plan.model import Binary
-from hwconfig.spec import GPU_SOURCES
+from hwconfig.project.spec import GPU_SOURCES
+from hwconfig.render.exports import variant_defines
 from hwconfig.target import archs
 
 from . import flags

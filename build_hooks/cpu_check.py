@@ -10,8 +10,9 @@ from typing import Any
 from setuptools import Extension
 from setuptools.command.build_ext import build_ext
 
-from hwconfig import layout, render
-from hwconfig.data import cpu_arch
+from hwconfig import render
+from hwconfig.data.cpu import cpu_arch
+from hwconfig.project import layout
 from hwconfig.target.cflags import gnu_flags
 
 from .configure import retarget

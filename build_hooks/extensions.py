@@ -14,7 +14,7 @@ from setuptools.command.build_ext import build_ext
 from hwconfig.errors import HwconfigError
 from hwconfig.plan.model import Binary
 from hwconfig.probe import resources
-from hwconfig.spec import GPU_SOURCES
+from hwconfig.project.spec import GPU_SOURCES
 
 from .configure import configure, retarget
 from .cpu_check import cpu_check_job

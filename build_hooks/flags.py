@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from hwconfig.data import CpuArch
+from hwconfig.data.cpu_rows import CpuArch
 from hwconfig.target.cflags import oversteps
 
 GPU_KEYS = ("nvcc", "hipcc")

@@ -10,13 +10,14 @@ from typing import Any
 
 from setuptools import Command
 
-from hwconfig import layout, render
+from hwconfig import render
 from hwconfig.errors import HwconfigError
-from hwconfig.files import write_all
-from hwconfig.layout import in_package
 from hwconfig.plan import plan
 from hwconfig.plan.model import Build, Plan
-from hwconfig.spec import Spec
+from hwconfig.project import layout
+from hwconfig.project.layout import in_package
+from hwconfig.project.spec import Spec
+from hwconfig.render.files import write_all
 
 from .project import SourceTree
 from .state import BuildState

@@ -9,31 +9,31 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from hwconfig.data import cpu_arch
+from hwconfig.data.cpu import cpu_arch
 from hwconfig.errors import HwconfigError
-from hwconfig.pipeline import Session
+from hwconfig.pipeline import BuildEnvironment
 from hwconfig.plan.model import Plan
 from hwconfig.probe.cc import builds_for, find_compiler
 
 
-def tag(session: Session, plan: Plan, has_binaries: bool) -> str | None:
+def tag(build_env: BuildEnvironment, plan: Plan, has_binaries: bool) -> str | None:
     """None where setuptools knows best, since it may read the binaries."""
     arch, own = plan.target.cpu.arch, sysconfig.get_platform()
-    if arch != session.host.arch and not session.host.cross_arch:
+    if arch != build_env.host.arch and not build_env.host.cross_arch:
         return f"linux-{arch}"
-    if has_binaries and not session.host.cross_arch:
+    if has_binaries and not build_env.host.cross_arch:
         return None
     return own.replace("universal2", "arm64" if arch == "aarch64" else arch)
 
 
-def prepare_compilers(session: Session, plan: Plan) -> list[str] | None:
+def prepare_compilers(build_env: BuildEnvironment, plan: Plan) -> list[str] | None:
     """Sets the variables that setuptools reads. Returns the target's Python headers, if foreign."""
     arch, own_suffix = plan.target.cpu.arch, sysconfig.get_config_var("EXT_SUFFIX")
     triplet = cpu_arch(arch).triplet
     if sys.platform == "darwin":  # one set of CPU flags cannot serve a universal binary
         os.environ.setdefault("ARCHFLAGS", f"-arch {'arm64' if arch == 'aarch64' else arch}")
     # Under crossenv and conda-build, Python's own settings already describe the target.
-    if arch == session.host.arch or (triplet and triplet in own_suffix):
+    if arch == build_env.host.arch or (triplet and triplet in own_suffix):
         return None
     if not triplet or sys.platform != "linux":
         raise HwconfigError(
@@ -42,11 +42,11 @@ def prepare_compilers(session: Session, plan: Plan) -> list[str] | None:
         )
     commands = {}
     for variable in ("CC", "CXX"):
-        compiler = find_compiler(variable, arch, session.host.arch, session.environ)
+        compiler = find_compiler(variable, arch, build_env.host.arch, build_env.environ)
         usual = f"{triplet}-{'gcc' if variable == 'CC' else 'g++'}"
         fits = compiler is not None and builds_for(compiler, arch)
-        if not fits and (variable == "CC" or session.environ.get(variable)):
-            stated = session.environ.get(variable)
+        if not fits and (variable == "CC" or build_env.environ.get(variable)):
+            stated = build_env.environ.get(variable)
             found = (
                 f"{stated!r} (from {variable}) does not build for it"
                 if stated
@@ -57,7 +57,7 @@ def prepare_compilers(session: Session, plan: Plan) -> list[str] | None:
                 f"Install {usual}, or point {variable} at a cross compiler.",
             )
         commands[variable] = shlex.join(compiler.command) if compiler and fits else usual
-    root, headers = _python_headers(session, triplet)
+    root, headers = _python_headers(build_env, triplet)
     # Python's own flags are for the builder's CPU, and its link line names the builder's folders.
     own = shlex.split(sysconfig.get_config_var("CFLAGS") or "")
     flags = shlex.join(f for f in own if not f.startswith(("-m", "-fcf-protection", "-I")))
@@ -77,9 +77,9 @@ def prepare_compilers(session: Session, plan: Plan) -> list[str] | None:
     return [f"-I{headers}", "-idirafter", str(headers.parent)]
 
 
-def _python_headers(session: Session, triplet: str) -> tuple[Path, Path]:
+def _python_headers(build_env: BuildEnvironment, triplet: str) -> tuple[Path, Path]:
     name = "python{}.{}{}".format(*sys.version_info[:2], sys.abiflags)
-    setting = session.settings.get("sysroot")
+    setting = build_env.settings.get("sysroot")
     if setting is None:
         if Path("/usr/include", triplet, name, "pyconfig.h").exists():
             return Path("/"), Path("/usr/include", name)
@@ -87,7 +87,7 @@ def _python_headers(session: Session, triplet: str) -> tuple[Path, Path]:
             f"cross-compiling for {triplet} needs the target's {name} headers.",
             "Set HWCONFIG_SYSROOT to the target's root folder.",
         )
-    root = session.settings.path(setting).absolute()
+    root = build_env.settings.path(setting).absolute()
     places = [root / each for each in ("usr/include", "usr/local/include", "include")]
     for place in places:
         if (place / name / "Python.h").exists():

@@ -10,15 +10,15 @@ from typing import Any
 
 from setuptools.extension import Library
 
-from hwconfig import layout, pyproject
 from hwconfig.errors import HwconfigError
-from hwconfig.layout import in_package
-from hwconfig.options import ORIGIN, parse_options
-from hwconfig.pipeline import Session
-from hwconfig.record import parse_record
-from hwconfig.settings import from_config, variable
-from hwconfig.spec import Spec
-from hwconfig.text import encoding_of, read_bytes, read_text
+from hwconfig.pipeline import BuildEnvironment
+from hwconfig.plan.record import parse_record
+from hwconfig.project import layout, pyproject
+from hwconfig.project.layout import in_package
+from hwconfig.project.options import ORIGIN, parse_options
+from hwconfig.project.spec import Spec
+from hwconfig.target.settings import from_config, variable
+from hwconfig.target.text import encoding_of, read_bytes, read_text
 
 
 class Project:
@@ -35,14 +35,14 @@ class Project:
         self.is_hwconfig = self.document.get("project", {}).get("name") == "hwconfig"
         if not self.is_hwconfig:
             # For a setup.py that calls the API, and for child builds that run the command.
-            given = self.session.settings.given.values()
+            given = self.build_env.settings.given.values()
             os.environ.update(
                 {variable(s.name): s.value for s in given if s.source.startswith("-C")}
             )
 
     @cached_property
-    def session(self) -> Session:
-        return Session.open(from_config(self._config), self.folder)
+    def build_env(self) -> BuildEnvironment:
+        return BuildEnvironment.open(from_config(self._config), self.folder)
 
     def spec(self, distribution: Any) -> Spec:
         distribution.set_defaults()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hwconfig.plan.model import Plan
-from hwconfig.spec import Spec
+from hwconfig.project.spec import Spec
 from hwconfig.target.model import Torch
 
 

@@ -13,7 +13,7 @@ from hwconfig.pipeline import accepted
 from hwconfig.plan.checks import stop_unless_waived
 from hwconfig.plan.model import Plan
 from hwconfig.probe.torch import read_torch
-from hwconfig.pyproject import read_spec
+from hwconfig.project.pyproject import read_spec
 from hwconfig.target.model import Torch
 from hwconfig.target.packages import applicable, satisfies
 
@@ -42,7 +42,7 @@ def _wanted(plan: Plan) -> frozenset[str]:
 
 def _requirement(project: Project, plan: Plan) -> Requirement:
     """The project's requirement on torch, or the version that a profile or an override gives."""
-    markers = project.session.markers(plan.spec, plan.target)
+    markers = project.build_env.markers(plan.spec, plan.target)
     requirement = Requirement("torch")
     for lines in (plan.spec.dependencies, plan.spec.extras):
         found = [each for each in applicable(lines, markers) if each.name.lower() == "torch"]
@@ -59,13 +59,13 @@ def _requirement(project: Project, plan: Plan) -> Requirement:
 
 def _installed(project: Project, plan: Plan) -> Torch | None:
     """The torch of the environment being installed into."""
-    session = project.session
-    if plan.target.cpu.arch != session.host.arch and not session.settings.get("python"):
+    build_env = project.build_env
+    if plan.target.cpu.arch != build_env.host.arch and not build_env.settings.get("python"):
         raise HwconfigError(
             f"a torch extension for {plan.target.cpu.arch} needs a torch of that arch.",
             "Point HWCONFIG_PYTHON at a folder or an environment that has one.",
         )
-    environment = session.environment(plan.spec.detect)
+    environment = build_env.environment(plan.spec.detect)
     module = environment.modules.get("torch") if environment else None
     return read_torch(module.places[0]) if module and module.places else None
 
@@ -78,7 +78,7 @@ def _importable() -> Torch | None:
 def build_requirement(project: Project, distribution: Any | None) -> list[str]:
     """torch is a build dependency only if it is needed and the target environment has none."""
     spec = project.spec(distribution) if distribution else read_spec(project.folder)
-    plan = accepted(project.session.plan(spec))
+    plan = accepted(project.build_env.plan(spec))
     if not _wanted(plan):
         return []
     requirement, torch = _requirement(project, plan), _installed(project, plan)

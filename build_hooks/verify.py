@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hwconfig.audit.elf import is_elf, open_elf
 from hwconfig.audit.gpu_code import read_gpu_code
-from hwconfig.data import cpu_arch
+from hwconfig.data.cpu import cpu_arch
 from hwconfig.errors import HwconfigError
 from hwconfig.plan.checks import stop_unless_waived
 from hwconfig.plan.model import Plan

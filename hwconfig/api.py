@@ -7,13 +7,14 @@ import os
 from pathlib import Path
 from typing import Any
 
-from . import exports, render
-from .files import write_all
-from .pipeline import Session, accepted
+from . import render
+from .pipeline import BuildEnvironment, accepted
 from .plan.model import Plan
-from .pyproject import read_spec
-from .settings import from_keywords
-from .spec import Spec
+from .project.pyproject import read_spec
+from .project.spec import Spec
+from .render import exports
+from .render.files import write_all
+from .target.settings import from_keywords
 
 
 class Configuration:
@@ -48,5 +49,5 @@ def configure(
     Raises HwconfigError for bad input, and where a build would stop.
     """
     folder = None if project is None else Path(project)
-    session = Session.open(from_keywords(overrides), folder)
-    return Configuration(accepted(session.plan(read_spec(folder) if folder else Spec())))
+    build_env = BuildEnvironment.open(from_keywords(overrides), folder)
+    return Configuration(accepted(build_env.plan(read_spec(folder) if folder else Spec())))

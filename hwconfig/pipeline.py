@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from .data import cpu_arch
+from .data.cpu import cpu_arch
 from .errors import HwconfigError
 from .plan import plan
 from .plan.cpu import features_to_try
@@ -22,17 +22,17 @@ from .probe.environment import Environment, inspect
 from .probe.frontend import Destination, find_destination
 from .probe.machine import Host
 from .probe.packages import probe_packages
-from .settings import Setting, Settings, gather
-from .spec import Spec
-from .target.model import Gpu, Packages, Stated, Target
+from .project.spec import Spec
+from .target.model import Gpu, Overrides, Packages, Target
+from .target.overrides import read_overrides
 from .target.packages import applicable, settle
 from .target.resolve import resolve
-from .target.stated import read_stated
-from .toolchain import Compiler, Toolchain
+from .target.settings import Setting, Settings, gather
+from .target.toolchain import Compiler, Toolchain
 
 
 @dataclass(frozen=True)
-class Session:
+class BuildEnvironment:
     """One run's view of the world. What it has probed, it does not probe again."""
 
     settings: Settings
@@ -41,7 +41,9 @@ class Session:
     _environments: dict[tuple[str, ...], Environment | None] = field(default_factory=dict)
 
     @classmethod
-    def open(cls, explicit: Sequence[Setting] = (), project: Path | None = None) -> Session:
+    def open(
+        cls, explicit: Sequence[Setting] = (), project: Path | None = None
+    ) -> BuildEnvironment:
         """A front end runs hooks in the source folder; $PWD is still where the user typed."""
         environ = dict(os.environ)
         here = Path.cwd()
@@ -72,10 +74,10 @@ class Session:
             self._environments[key] = found
         return self._environments[key]
 
-    def stated(self, spec: Spec, earlier: Stated | None = None) -> Stated:
-        return read_stated(self.settings, spec.variants, self.host.arch, earlier)
+    def stated(self, spec: Spec, earlier: Overrides | None = None) -> Overrides:
+        return read_overrides(self.settings, spec.variants, self.host.arch, earlier)
 
-    def target(self, spec: Spec, stated: Stated, tolerant: bool = False) -> Target:
+    def target(self, spec: Spec, stated: Overrides, tolerant: bool = False) -> Target:
         return self._with_packages(spec, resolve(stated, self.host, spec.gpu, tolerant))
 
     def _with_packages(self, spec: Spec, target: Target) -> Target:

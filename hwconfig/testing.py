@@ -13,17 +13,18 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import layout, render
+from . import render
 from .errors import HwconfigError
 from .installed.package import in_folder
-from .options import ORIGIN
-from .pipeline import Session, accepted
+from .pipeline import BuildEnvironment, accepted
 from .plan import plan
-from .pyproject import project_above, read_spec
-from .settings import from_keywords, gather
-from .spec import Spec
-from .target.model import Stated
-from .toolchain import Toolchain
+from .project import layout
+from .project.options import ORIGIN
+from .project.pyproject import project_above, read_spec
+from .project.spec import Spec
+from .target.model import Overrides
+from .target.settings import from_keywords, gather
+from .target.toolchain import Toolchain
 
 __all__ = ["frozen_for"]
 
@@ -38,8 +39,8 @@ def frozen_for(package: str, **overrides: str | os.PathLike[str] | None) -> Iter
     """
     folder = _folder(package)
     spec = _spec(package, folder)
-    session = Session(gather({}, from_keywords(overrides)), dict(os.environ))
-    target = session.target(spec, session.stated(spec, Stated()))
+    build_env = BuildEnvironment(gather({}, from_keywords(overrides)), dict(os.environ))
+    target = build_env.target(spec, build_env.stated(spec, Overrides()))
     files = render.package_files(accepted(plan(target, spec, Toolchain())))
     sources = {
         f"{package}.{name.removesuffix('.py').replace('/', '.')}": (folder / name, text)

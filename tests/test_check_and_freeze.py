@@ -344,8 +344,8 @@ def test_a_package_that_is_missing_or_damaged_is_one_message(rendered, cli):
 
 def test_what_format_1_stored_still_opens_whole(tmp_path, cli):
     """These files stay as they are for good. A later format adds its own beside them."""
-    from hwconfig import codec
-    from hwconfig.record import Record
+    from hwconfig.plan.record import Record
+    from hwconfig.target import codec
     from hwconfig.target.model import Profile
 
     def within(old, new):

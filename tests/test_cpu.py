@@ -8,7 +8,7 @@ import pytest
 from support import DATA, need, need_x86, project, run, script, shared, write
 
 import hwconfig
-from hwconfig.data import cpu_arch, cpu_archs
+from hwconfig.data.cpu import CPU_ARCHS, cpu_arch
 from hwconfig.probe import cpu as probe
 from hwconfig.target.cflags import gnu_flags
 from hwconfig.target.variants import ladder
@@ -88,7 +88,7 @@ def test_arm_variants_turn_on_only_what_their_loader_checks():
 
 
 def test_a_row_implies_only_earlier_rows():
-    for arch in cpu_archs().values():
+    for arch in CPU_ARCHS.values():
         seen = set()
         for name, row in arch.features.items():
             assert seen >= set(row.implies), name

@@ -13,9 +13,9 @@ from hwconfig import HwconfigError
 from hwconfig.probe.nvidia import probe_nvidia
 from hwconfig.probe.rocm import hip_version, probe_rocm
 from hwconfig.probe.vendors import probe_vendors
-from hwconfig.settings import Setting
 from hwconfig.target import archs
 from hwconfig.target.gpu import parse_gpu
+from hwconfig.target.settings import Setting
 
 PRESET = "5.2 6.0 7.0 7.5 8.0 9.0+PTX"
 
@@ -121,7 +121,7 @@ def test_a_driver_in_a_later_place_and_with_no_nvidia_smi_is_found(libcuda):
 
 
 def test_the_usual_places_include_wsls_and_windows(monkeypatch):
-    from hwconfig.embedded import cuda
+    from hwconfig.runtime import cuda
 
     tried = []
 

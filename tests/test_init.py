@@ -5,7 +5,7 @@ import sys
 import pytest
 from support import ROOT, build, project, run, write
 
-from hwconfig.data import tomllib
+from hwconfig.project.toml import tomllib
 
 URL = "git+https://example.invalid/hwconfig.git"
 BEFORE = """\
@@ -122,7 +122,8 @@ def test_mypy_works_in_a_fresh_clone(tmp_path, cli):
 
 
 def test_our_own_stubs_are_current():
-    from hwconfig import pyproject, render
+    from hwconfig import render
+    from hwconfig.project import pyproject
 
     for name, text in render.stubs(pyproject.read_spec(ROOT)).items():
         assert (ROOT / "hwconfig" / name).read_text() == text

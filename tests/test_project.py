@@ -5,9 +5,11 @@ import re
 
 from support import ROOT, copy_source, need, run, shared
 
-from hwconfig.data import table
-from hwconfig.settings import SETTINGS, variable
-from hwconfig.target.stated import CHECKS
+from hwconfig.data.constants import CONSTANTS
+from hwconfig.data.math import MATH_FUNCTIONS
+from hwconfig.data.vendors import VENDORS
+from hwconfig.target.overrides import CHECKS
+from hwconfig.target.settings import SETTINGS, variable
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -49,12 +51,12 @@ def test_links_lead_somewhere():
 
 
 def test_the_reference_names_everything_public():
-    for name, row in table("constants").items():
-        cell = row["type"].replace("|", "\\|")
-        assert f"`{name}` | `{cell}` | {row['doc']}" in doc("constants.md")
+    for name, row in CONSTANTS.items():
+        cell = row.type.replace("|", "\\|")
+        assert f"`{name}` | `{cell}` | {row.doc}" in doc("constants.md")
     assert all(f"`{variable(name)}`" in doc("settings.md") for name in SETTINGS)
     assert all(f"`{name}`" in doc("extensions.md") for name in CHECKS)
-    assert all(name in doc("dispatch.md") for name in [*table("triton")["math"], *table("vendors")])
+    assert all(name in doc("dispatch.md") for name in [*MATH_FUNCTIONS, *VENDORS])
 
 
 def test_troubleshooting_quotes_real_messages():

@@ -5,11 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import A100, H200, fake_package, project
 
-from hwconfig import HwconfigError, rules, vocabulary
+from hwconfig import HwconfigError
 from hwconfig.plan import plan
-from hwconfig.spec import Spec
+from hwconfig.project.spec import Spec
+from hwconfig.rules import names, syntax
 from hwconfig.target.model import Cpu, Gpu, Package, Packages, Target
-from hwconfig.toolchain import Toolchain
+from hwconfig.target.toolchain import Toolchain
 
 
 @pytest.fixture
@@ -176,7 +177,7 @@ def _value(rule, **presence):
         name: Package(value) for name, value in {"torch": True, "triton": None, **presence}.items()
     }
     spec = Spec(detect=tuple(packages), constants={"X": rule})
-    vocabulary.validate(spec, "a test")
+    names.validate(spec, "a test")
     target = Target(Cpu("x86_64"), Gpu(False), packages=Packages(packages))
     return plan(target, spec, Toolchain()).constants["X"]
 
@@ -211,5 +212,5 @@ def test_a_known_value_holds_however_the_unknowns_turn_out(rule, a, b, c):
         settled = {name: guess if each is None else each for name, each in given_values.items()}
         assert value in (None, eval(rule, settled))
     assert value is not None or any(
-        given_values[t.name] is None for t in rules.terms(rules.parse(rule))
+        given_values[t.name] is None for t in syntax.terms(syntax.parse(rule))
     )

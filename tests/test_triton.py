@@ -8,7 +8,7 @@ import pytest
 from support import EXTRAS, ROOT, SITE, evaluate, extra, project, run, write
 
 import hwconfig
-from hwconfig.data import table
+from hwconfig.data.math import MATH_FUNCTIONS
 from hwconfig.probe.source import defined_names
 
 NEWEST = "3.9.0"
@@ -90,9 +90,7 @@ def test_a_functions_body_neither_hides_nor_adds_a_name(tmp_path, body):
 def test_all_functions_compile_ahead_of_time(tmp_path, target):
     site = extra(f"triton-{NEWEST}")
     sizes = math_check(with_math(tmp_path, gpu=target, python=site), [site], "compile", target)
-    assert [name.split()[0] for name, size in sizes.items() if size] == list(
-        table("triton")["math"]
-    )
+    assert [name.split()[0] for name, size in sizes.items() if size] == list(MATH_FUNCTIONS)
 
 
 def test_every_fallback_matches_float64_in_tritons_interpreter(tmp_path):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from ..data import cpu_archs
+from ..data.cpu import CPU_ARCHS
 from ..errors import HwconfigError
 
 MAGIC = b"\x7fELF"
@@ -59,7 +59,7 @@ class Elf:
 
     @property
     def arch(self) -> str:
-        names = [arch.name for arch in cpu_archs().values() if arch.elf == self.machine]
+        names = [arch.name for arch in CPU_ARCHS.values() if arch.elf == self.machine]
         if "ppc64" in names:
             return "ppc64le" if self.order == "<" else "ppc64"
         return names[0] if names else _MACHINES.get(self.machine, f"ELF machine {self.machine}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
-from ..data import cpu_arch
+from ..data.cpu import cpu_arch
 from ..target import archs
 from ..target.driver import cuda_name
 from ..target.model import Target, vendor_of

@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO, cast
 
-from .. import layout
 from ..errors import HwconfigError
-from ..text import MAX_FILE_BYTES, read_text
+from ..project import layout
+from ..target.text import MAX_FILE_BYTES, read_text
 from .elf import MAGIC
 
 if TYPE_CHECKING:
@@ -64,7 +64,9 @@ def _variants(texts: Mapping[str, str], within: Path) -> dict[str, Member]:
     """Each variant's file by its path, given the text of each record by its own."""
     found = {}
     for where, text in texts.items():
-        from ..record import parse_record  # slow to import, and most binaries come with no record
+        from ..plan.record import (
+            parse_record,  # slow to import, and most binaries come with no record
+        )
 
         record = parse_record(text, f"{where} in {within}")
         root = layout.root_of(PurePosixPath(where).parent, record.spec.package)

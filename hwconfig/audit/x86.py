@@ -14,7 +14,7 @@ from functools import cache
 from operator import attrgetter
 from typing import Any
 
-from ..data import cpu_arch
+from ..data.cpu import cpu_arch
 from ..probe.resources import cores
 from .eh_frame import function_ranges
 from .elf import Elf, Section

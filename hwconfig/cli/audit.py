@@ -10,16 +10,16 @@ from dataclasses import asdict
 
 from ..audit.report import Report, examine, some
 from ..audit.sources import members
-from ..data import cpu_arch
+from ..data.cpu import cpu_arch
 from ..errors import HwconfigError, quoted, suggest
 from ..probe.machine import Host
-from ..settings import gather
 from ..target import archs
-from ..target.model import Stated
+from ..target.model import Overrides
+from ..target.overrides import read_overrides
 from ..target.resolve import resolve
-from ..target.stated import read_stated
+from ..target.settings import gather
+from ..target.text import words
 from ..target.variants import ladder
-from ..text import words
 from . import output
 from .parser import overrides
 
@@ -27,8 +27,8 @@ from .parser import overrides
 def run(options: Namespace) -> int:
     host, allowed = Host(os.environ), _allowed(options.allowed)
     parts = [options.only] if options.only else ["cpu", "gpu"]
-    # Starting from Stated() leaves out an image's arch list, which says nothing of its hardware.
-    stated = read_stated(gather(os.environ, overrides(options)), {}, host.arch, Stated())
+    # Starting from Overrides() leaves out an image's arch list, which says nothing of its hardware.
+    stated = read_overrides(gather(os.environ, overrides(options)), {}, host.arch, Overrides())
     target = resolve(stated, host, "gpu" in parts, tolerant=True)
     reports, progress = [], _Progress()
     try:

@@ -6,15 +6,15 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from ..installed.check import check
-from ..installed.cures import rebuild_command
+from ..installed.remedies import rebuild_command
 from . import output
 from .subjects import open_package
 from .wording import print_findings
 
 
 def run(options: Namespace) -> int:
-    package, session = open_package(options)
-    verdict = check(package, session)
+    package, build_env = open_package(options)
+    verdict = check(package, build_env)
     problems = sum(finding.problem for finding in verdict.findings)
     hints = len(verdict.findings) - problems
     failed = bool(problems or (hints and options.strict))
@@ -27,7 +27,7 @@ def run(options: Namespace) -> int:
     print_findings(verdict.findings)
     for line in verdict.unchecked:
         print(output.paint(output.clean(f"Not checked: {line}"), "dim"))
-    rebuild = rebuild_command(package, session.settings)
+    rebuild = rebuild_command(package, build_env.settings)
     if problems and package.name != "hwconfig" and all(f.cure != rebuild for f in verdict.findings):
         print(f"If the installer reused a wheel built for another target: {output.clean(rebuild)}")
     summary = "does not fit" if problems else "fits, and could do better" if hints else "fits"

@@ -5,10 +5,10 @@ from __future__ import annotations
 from argparse import Namespace
 from typing import Any
 
-from ..data import table
+from ..data.constants import CONSTANTS
 from ..errors import HwconfigError, quoted, suggest
 from ..installed.package import Installed
-from ..plan import judge_of
+from ..plan import evaluator_for
 from ..plan.model import Choice
 from . import output
 from .subjects import open_package
@@ -42,24 +42,24 @@ def _constant(package: Installed, name: str) -> dict[str, Any]:
     plan, rule = package.plan, package.record.spec.constants.get(name)
     target, outcome = plan.target, plan.outcomes.get(name)
     group = source_of(name)
-    judge = judge_of(target, plan.spec, plan.compiled)
+    evaluator = evaluator_for(target, plan.spec, plan.compiled)
     by_arch = {}
     for arch in filter(None, plan.dispatch):
         if rule:
-            by_arch[arch] = judge.rule(rule, arch, name)
-        elif table("constants").get(name, {}).get("gpu") == "arch" and isinstance(
-            plan.constants[name], bool
+            by_arch[arch] = evaluator.rule(rule, arch, name)
+        elif (
+            name in CONSTANTS and CONSTANTS[name].by_arch and isinstance(plan.constants[name], bool)
         ):
-            by_arch[arch] = judge.facts((arch,))[name].outcome
+            by_arch[arch] = evaluator.facts((arch,))[name].outcome
     differ = len({each.value for each in by_arch.values()}) > 1
     return {
         "name": name,
         "value": package.constants[name],
-        "meaning": None if rule else table("constants").get(name, {}).get("doc"),
+        "meaning": CONSTANTS[name].doc if name in CONSTANTS and not rule else None,
         "rule": rule,
         "because": outcome.reason if outcome else None,
         "source": getattr(target, group).source if group and not rule else None,
-        "settled by": outcome.cure if outcome and outcome.value is None else None,
+        "settled by": outcome.remedy if outcome and outcome.value is None else None,
         "by_arch": {
             a: {"value": o.value, "because": o.reason} for a, o in by_arch.items() if differ
         },

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from .. import exports
 from ..errors import HwconfigError
 from ..installed.findings import describe_gpu
-from ..pipeline import Session, accepted
+from ..pipeline import BuildEnvironment, accepted
 from ..plan.gpu import unbuildable
-from ..settings import Setting
-from ..spec import Spec
+from ..project.spec import Spec
+from ..render import exports
+from ..target.settings import Setting
 from . import output
 from .parser import overrides
 from .subjects import project_spec
@@ -24,11 +24,11 @@ def run(options: Namespace) -> int:
         raise HwconfigError("--variant goes only with `hwconfig flags cc`.")
     own = project_spec(options.project)
     variant = [Setting("variants", options.variant, "--variant")] if options.variant else []
-    session = Session.open([*overrides(options), *variant], options.project)
+    build_env = BuildEnvironment.open([*overrides(options), *variant], options.project)
     # The CPU's flags do not depend on whether the GPU can be seen.
     spec = Spec(gpu=own.gpu, variants=own.variants)
     plan = accepted(
-        session.plan(spec, tolerant=compiler == "cc", for_nvcc=compiler in (None, "nvcc"))
+        build_env.plan(spec, tolerant=compiler == "cc", for_nvcc=compiler in (None, "nvcc"))
     )
     gpu, nvcc = plan.target.gpu, plan.toolchain.nvcc
     for error in unbuildable(plan.compiled.code, gpu, nvcc) if nvcc else ():

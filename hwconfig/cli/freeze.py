@@ -13,11 +13,11 @@ from .wording import print_findings
 
 
 def run(options: Namespace) -> int:
-    package, session = open_package(options)
+    package, build_env = open_package(options)
     before = {}
     with contextlib.suppress(HwconfigError):  # it is unfrozen or edited, which this mends
         before = package.constants
-    result = freeze(package, session, options.reset)
+    result = freeze(package, build_env, options.reset)
     after = result.plan.constants
     print(f"{package.name} is frozen anew." if result.written else f"{package.name} is up to date.")
     quiet = ("FINGERPRINT", "SOURCES", "WHY", "NOTES", "BY_ARCH", "CPU_FEATURES", "GPUS")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from ..adopt import adopt
-from ..files import write_all
+from ..project.adopt import adopt
+from ..render.files import write_all
 
 
 def run(options: Namespace) -> int:

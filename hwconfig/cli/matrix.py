@@ -7,13 +7,13 @@ from argparse import Namespace
 from typing import Any
 
 from ..errors import HwconfigError
-from ..pipeline import Session
+from ..pipeline import BuildEnvironment
 from ..plan import plan
 from ..plan.model import Build, Choice, Plan
-from ..pyproject import read_spec
-from ..settings import SETTINGS, Setting, flag
-from ..target.model import Stated
-from ..toolchain import Toolchain
+from ..project.pyproject import read_spec
+from ..target.model import Overrides
+from ..target.settings import SETTINGS, Setting, flag
+from ..target.toolchain import Toolchain
 from . import output
 from .parser import overrides
 
@@ -24,8 +24,8 @@ def run(options: Namespace) -> int:
     spec, plans = read_spec(options.project), {}
     shared = overrides(options, SETTINGS.keys() - {"target", "cpu", "gpu"})
     for column in _columns(options):
-        session = Session.open([*shared, *column], options.project)
-        target = session.target(spec, session.stated(spec, Stated()), tolerant=True)
+        build_env = BuildEnvironment.open([*shared, *column], options.project)
+        target = build_env.target(spec, build_env.stated(spec, Overrides()), tolerant=True)
         # No compiler is asked, so the table is the same on any laptop.
         plans[" ".join(setting.value for setting in column)] = plan(target, spec, Toolchain())
     reached = {

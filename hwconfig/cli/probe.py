@@ -4,33 +4,33 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from .. import codec
 from ..errors import HwconfigError
-from ..files import write_all
-from ..pipeline import Session
+from ..pipeline import BuildEnvironment
 from ..probe.machine import Host
 from ..probe.packages import probe_packages
-from ..spec import ALWAYS_DETECTED
+from ..project.spec import ALWAYS_DETECTED
+from ..render.files import write_all
+from ..target import codec
 from ..target.model import Profile
 from . import output
 from .parser import overrides
 
 
 def run(options: Namespace) -> int:
-    session, root = Session.open(overrides(options)), options.root
+    build_env, root = BuildEnvironment.open(overrides(options)), options.root
     if root and not ((root / "proc").is_dir() or (root / "sys").is_dir()):
         raise HwconfigError(
             f"{root} (from --root) holds neither proc/ nor sys/.",
             "Give a folder with a copy of proc/cpuinfo, or of sys/class/kfd.",
         )
-    if root and options.with_packages and not session.settings.get("python"):
+    if root and options.with_packages and not build_env.settings.get("python"):
         raise HwconfigError(
             "--with-packages would put this machine's packages into another's profile.",
             "Name the recorded machine's environment with --python.",
         )
-    host, packages = Host(session.environ, root), None
-    if options.with_packages and (environment := session.environment(ALWAYS_DETECTED)):
-        packages = probe_packages(environment, session.environ, "probed", everything=True)
+    host, packages = Host(build_env.environ, root), None
+    if options.with_packages and (environment := build_env.environment(ALWAYS_DETECTED)):
+        packages = probe_packages(environment, build_env.environ, "probed", everything=True)
     profile = Profile(host.cpu(), *host.gpu(), packages)
     text = codec.dumps(profile)
     if options.output and (options.output.is_file() or not options.output.exists()):

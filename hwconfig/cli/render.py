@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from ..api import Configuration
-from ..pipeline import Session, accepted
+from ..pipeline import BuildEnvironment, accepted
 from . import output
 from .parser import overrides
 from .subjects import project_spec
@@ -13,7 +13,7 @@ from .subjects import project_spec
 
 def run(options: Namespace) -> int:
     spec = project_spec(options.project)
-    plan = accepted(Session.open(overrides(options), options.project).plan(spec))
+    plan = accepted(BuildEnvironment.open(overrides(options), options.project).plan(spec))
     for path in Configuration(plan).write(options.out):
         print(path)
     output.notes(plan.notes)

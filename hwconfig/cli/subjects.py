@@ -7,16 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..installed.package import Installed, locate
-from ..options import ORIGIN
-from ..pipeline import Session
-from ..pyproject import read_document, read_spec
-from ..spec import Spec
+from ..pipeline import BuildEnvironment
+from ..project.options import ORIGIN
+from ..project.pyproject import read_document, read_spec
+from ..project.spec import Spec
 from .parser import overrides
 
 
-def open_package(options: Namespace) -> tuple[Installed, Session]:
-    session = replace(Session.open(overrides(options)), after_install=True)
-    return locate(options.package, session), session
+def open_package(options: Namespace) -> tuple[Installed, BuildEnvironment]:
+    build_env = replace(BuildEnvironment.open(overrides(options)), after_install=True)
+    return locate(options.package, build_env), build_env
 
 
 def project_spec(project: Path | None) -> Spec:

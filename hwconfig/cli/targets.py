@@ -5,7 +5,9 @@ from __future__ import annotations
 from argparse import Namespace
 from dataclasses import asdict
 
-from ..data import cpu_archs, table
+from ..data.cpu import CPU_ARCHS
+from ..data.gpu import ARCH_LISTS
+from ..data.vendors import VENDORS
 from ..target import archs
 from ..target.cpu_names import cpu_names
 from ..target.gpu import products
@@ -15,10 +17,10 @@ from . import output
 
 def run(options: Namespace) -> int:
     names = cpu_names()
-    cpus = {arch: [name for name in names if names[name] == arch] for arch in cpu_archs()}
-    variants = {arch: list(ladder(arch, {})) for arch in cpu_archs()}
+    cpus = {arch: [name for name in names if names[name] == arch] for arch in CPU_ARCHS}
+    variants = {arch: list(ladder(arch, {})) for arch in CPU_ARCHS}
     features = {arch: archs.features_of(arch) for arch in archs.known_archs()}
-    lists, vendors = table("gpu")["lists"], table("vendors")
+    lists, vendors = ARCH_LISTS, VENDORS
     if options.json:
         output.print_json(
             {
@@ -27,7 +29,7 @@ def run(options: Namespace) -> int:
                 "gpu_archs": features,
                 "gpu_lists": lists,
                 "gpu_products": {name: asdict(device) for name, device in products().items()},
-                "vendors": {name: row["device"] for name, row in vendors.items()},
+                "vendors": {name: row.device for name, row in vendors.items()},
             }
         )
         return 0
@@ -45,5 +47,5 @@ def run(options: Namespace) -> int:
     output.heading("Lists (--gpu)")
     output.table(lists.items())
     output.heading("Vendors and their torch devices (--gpu)")
-    output.table((name, row["device"]) for name, row in vendors.items())
+    output.table((name, row.device) for name, row in vendors.items())
     return 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..data import table
+from ..data.constants import CONSTANTS
 from ..installed.findings import Finding
 from ..installed.package import Installed
 from . import output
@@ -12,8 +12,8 @@ from . import output
 
 def source_of(constant: str) -> str | None:
     """The entry of SOURCES for a built-in constant. Those with no row are the HAS_<NAME>."""
-    row = table("constants").get(constant)
-    return "packages" if row is None else row.get("source")
+    row = CONSTANTS.get(constant)
+    return "packages" if row is None else row.source
 
 
 def describe_build(package: Installed, name: str) -> str:

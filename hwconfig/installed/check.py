@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from .. import layout
-from ..pipeline import Session
+from ..pipeline import BuildEnvironment
 from ..probe.triton import cache_fault
-from ..target.model import Stated
-from .cures import freeze_command, rebuild_command
+from ..project import layout
+from ..target.model import Overrides
 from .findings import FREEZE, REBUILD, Finding, compare
 from .package import Installed
+from .remedies import freeze_command, rebuild_command
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,13 @@ class Verdict:
     unchecked: list[str]
 
 
-def check(package: Installed, session: Session) -> Verdict:
+def check(package: Installed, build_env: BuildEnvironment) -> Verdict:
     frozen = package.plan
     # An image's arch list says nothing of its hardware. A package that the build was told to
     # leave out stays left out.
     left_out = {k: v for k, v in frozen.target.stated.packages.items() if not v.present}
-    stated = session.stated(frozen.spec, Stated(packages=left_out))
-    found = session.target(frozen.spec, stated, tolerant=True)
+    stated = build_env.stated(frozen.spec, Overrides(packages=left_out))
+    found = build_env.target(frozen.spec, stated, tolerant=True)
 
     unchecked = []
     if found.cpu.features is None and found.cpu.arch == frozen.target.cpu.arch:
@@ -41,19 +41,19 @@ def check(package: Installed, session: Session) -> Verdict:
         unchecked.append(f"the packages: {found.packages.source}")
 
     findings = [*_intact(package), *compare(frozen, found)]
-    if "cpu" in found.probed and found.packages.triton and (why := cache_fault(session.environ)):
+    if "cpu" in found.probed and found.packages.triton and (why := cache_fault(build_env.environ)):
         usable = frozen.constants["TRITON_USABLE"] is not False or bool(frozen.math)
         cure = "set TRITON_CACHE_DIR to a folder that allows both"
         findings.append(Finding(usable, "Triton's cache", "can be written and run from", why, cure))
-    return Verdict(with_commands(findings, package, session), unchecked)
+    return Verdict(with_commands(findings, package, build_env), unchecked)
 
 
 def with_commands(
-    findings: Iterable[Finding], package: Installed, session: Session
+    findings: Iterable[Finding], package: Installed, build_env: BuildEnvironment
 ) -> list[Finding]:
     commands = {
-        FREEZE: freeze_command(package, session.settings),
-        REBUILD: rebuild_command(package, session.settings),
+        FREEZE: freeze_command(package, build_env.settings),
+        REBUILD: rebuild_command(package, build_env.settings),
     }
     return [replace(each, cure=commands.get(each.cure, each.cure)) for each in findings]
 

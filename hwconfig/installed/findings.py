@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ..data import cpu_arch
-from ..embedded.release import same_version
-from ..plan import judge_of, plan
-from ..plan.evaluate import Judge
+from ..data.cpu import cpu_arch
+from ..plan import evaluator_for, plan
+from ..plan.evaluate import RuleEvaluator
 from ..plan.model import Build, Plan
+from ..rules.names import involves, references
+from ..runtime.release import same_version
 from ..target import archs
 from ..target.driver import cuda_name
-from ..target.model import Gpu, Package, Stated, Target
+from ..target.model import Gpu, Overrides, Package, Target
 from ..target.variants import ladder
-from ..vocabulary import involves, meanings
 
 FREEZE, REBUILD = "freeze", "rebuild"
 
@@ -42,7 +42,7 @@ def compare(frozen: Plan, found: Target) -> list[Finding]:
         return [Finding(True, "CPU arch", frozen.target.cpu.arch, found.cpu.arch, cure)]
     findings = [
         *compiled_code(frozen, found),
-        *_claims(frozen, judge_of(found, frozen.spec, frozen.compiled)),
+        *_claims(frozen, evaluator_for(found, frozen.spec, frozen.compiled)),
         *_hardware(frozen, found),
         *_packages(frozen, found),
     ]
@@ -51,13 +51,13 @@ def compare(frozen: Plan, found: Target) -> list[Finding]:
 
 def compiled_code(frozen: Plan, found: Target) -> Iterator[Finding]:
     """What only a rebuild can change."""
-    judge = judge_of(found, frozen.spec, frozen.compiled)
-    unbound = replace(found, stated=Stated(), probed=frozenset())
+    evaluator = evaluator_for(found, frozen.spec, frozen.compiled)
+    unbound = replace(found, stated=Overrides(), probed=frozenset())
     rebuilt = plan(unbound, frozen.spec, frozen.toolchain).compiled.extensions
     for name, build in frozen.compiled.extensions.items():
         if build.binaries:
             yield from _on_cpu(name, build, rebuilt[name], frozen, found)
-            yield from _on_gpu(name, build, judge)
+            yield from _on_gpu(name, build, evaluator)
             torch = found.packages.by_name["torch"]
             if build.torch and (
                 torch.present is False
@@ -89,28 +89,28 @@ def _on_cpu(
             yield Finding(False, name, f"loads {loads.variant}", f"the CPU runs {best}", REBUILD)
 
 
-def _on_gpu(name: str, build: Build, judge: Judge) -> Iterator[Finding]:
-    when, driver = judge.spec.extensions[name].when, judge.target.driver.cuda
+def _on_gpu(name: str, build: Build, evaluator: RuleEvaluator) -> Iterator[Finding]:
+    when, driver = evaluator.spec.extensions[name].when, evaluator.target.driver.cuda
     holds = f"code for {', '.join(build.code)}"
-    for arch in judge.target.gpu.archs if build.code else ():
-        if when and judge.rule(when, arch).value is False:
+    for arch in evaluator.target.gpu.archs if build.code else ():
+        if when and evaluator.rule(when, arch).value is False:
             continue
         if not archs.covers(build.code, arch):
             yield Finding(True, name, holds, f"none of that runs on {arch}", REBUILD)
-        elif not archs.covers(build.code, arch, judge.toolkit, driver):
-            toolkit = cuda_name(judge.toolkit or 0)
+        elif not archs.covers(build.code, arch, evaluator.toolkit, driver):
+            toolkit = cuda_name(evaluator.toolkit or 0)
             why = f"on {arch}, a driver for CUDA {cuda_name(driver or 0)} is too old for it"
             yield Finding(True, name, f"{holds}, from CUDA {toolkit}", why, REBUILD)
         elif not archs.covers([c for c in build.code if not archs.is_ptx(c)], arch):
             yield Finding(False, name, holds, f"{arch} compiles its PTX at start-up", REBUILD)
 
 
-def _claims(frozen: Plan, judge: Judge) -> Iterator[Finding]:
+def _claims(frozen: Plan, evaluator: RuleEvaluator) -> Iterator[Finding]:
     # With no GPU of the same vendor, every claim on it falls; _hardware says so once.
-    no_gpu = judge.target.gpu.vendor != frozen.target.gpu.vendor
-    for claim in frozen.reliance.claims:
-        outcome = judge.overall(claim.rule)
-        on_gpu = involves("gpu", meanings(claim.rule, frozen.spec), frozen.spec)
+    no_gpu = evaluator.target.gpu.vendor != frozen.target.gpu.vendor
+    for claim in frozen.assumptions.claims:
+        outcome = evaluator.overall(claim.rule)
+        on_gpu = involves("gpu", references(claim.rule, frozen.spec), frozen.spec)
         if claim.label == "requires" and outcome.value is False:
             cure = "run it on a machine that meets the project's requirement"
             yield Finding(True, claim.label, claim.rule, outcome.reason, cure)

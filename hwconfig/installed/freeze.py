@@ -12,18 +12,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .. import layout, render
+from .. import render
 from ..errors import HwconfigError
-from ..files import write_all
-from ..options import ORIGIN
-from ..pipeline import Session, accepted
+from ..pipeline import BuildEnvironment, accepted
 from ..plan import plan
 from ..plan.model import Plan
 from ..probe.packages import Distribution
 from ..probe.process import run
-from ..pyproject import project_above, read_spec
-from ..target.model import Stated
-from ..toolchain import Toolchain
+from ..project import layout
+from ..project.options import ORIGIN
+from ..project.pyproject import project_above, read_spec
+from ..render.files import write_all
+from ..target.model import Overrides
+from ..target.toolchain import Toolchain
 from .check import with_commands
 from .findings import REBUILD, Finding, compiled_code
 from .package import Installed
@@ -36,14 +37,14 @@ class Frozen:
     rebuild: list[Finding]  # what freezing could not mend
 
 
-def freeze(package: Installed, session: Session, reset: bool) -> Frozen:
+def freeze(package: Installed, build_env: BuildEnvironment, reset: bool) -> Frozen:
     record, folder = package.record, package.folder
     if folder is None:
         raise HwconfigError(f"cannot freeze inside the wheel {package.name}.", "Install it first.")
     project = project_above(folder) if record.editable else None
     spec = read_spec(project, record.spec) if project else record.spec
-    earlier = record.target.stated if record.target and not reset else Stated()
-    target = session.target(spec, session.stated(spec, earlier))
+    earlier = record.target.stated if record.target and not reset else Overrides()
+    target = build_env.target(spec, build_env.stated(spec, earlier))
 
     toolchain, built = record.toolchain, record.compiled if spec.extensions else None
     before = record.target.cpu if record.target else target.cpu
@@ -71,7 +72,7 @@ def freeze(package: Installed, session: Session, reset: bool) -> Frozen:
         if (folder / name).exists():
             raise HwconfigError(f"{folder / name} is in the way of a generated file.", "Move it.")
     contents = {folder / name: text.encode() for name, text in texts.items()}
-    written = _replace(contents, None if record.editable else package.distribution, session)
+    written = _replace(contents, None if record.editable else package.distribution, build_env)
     for path in (folder / name for name in gone - texts.keys()):
         if record.editable and path.exists() and path.name not in layout.ALWAYS_WRITTEN:
             path.unlink()
@@ -83,11 +84,11 @@ def freeze(package: Installed, session: Session, reset: bool) -> Frozen:
             findings.append(
                 Finding(True, name, "its earlier options", f"{ORIGIN} has others", REBUILD)
             )
-    return Frozen(result, written, with_commands(findings, package, session))
+    return Frozen(result, written, with_commands(findings, package, build_env))
 
 
 def _replace(
-    contents: Mapping[Path, bytes], distribution: Distribution | None, session: Session
+    contents: Mapping[Path, bytes], distribution: Distribution | None, build_env: BuildEnvironment
 ) -> list[Path]:
     """Each generated module stands alone, so the package imports after any one of these steps."""
     changed = {path: data for path, data in contents.items() if not _holds(path, data)}
@@ -104,8 +105,8 @@ def _replace(
     # The record goes last: until then, `check` sees that there is work to do.
     write_all({**{p: d for p, d in modules if p in changed}, **listing, record: data})
     compiled = [str(path) for path, found in cached.items() if found]
-    if compiled and (environment := session.environment(())):
-        run([environment.python, "-I", "-S", "-m", "py_compile", *compiled], session.environ)
+    if compiled and (environment := build_env.environment(())):
+        run([environment.python, "-I", "-S", "-m", "py_compile", *compiled], build_env.environ)
     return list(changed)
 
 

@@ -12,15 +12,15 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from .. import layout
 from ..audit.sources import ZIP_ERRORS
 from ..errors import HwconfigError, quoted
-from ..pipeline import Session
+from ..pipeline import BuildEnvironment
 from ..plan import plan
 from ..plan.model import Plan
+from ..plan.record import Record, parse_record
 from ..probe.packages import Distribution, distributions
-from ..record import Record, parse_record
-from ..text import MAX_FILE_BYTES, read_text
+from ..project import layout
+from ..target.text import MAX_FILE_BYTES, read_text
 
 DEFAULT = "hwconfig"
 
@@ -78,13 +78,13 @@ def _literal(node: ast.expr) -> Any:
     return ast.literal_eval(node)
 
 
-def locate(name: str, session: Session) -> Installed:
+def locate(name: str, build_env: BuildEnvironment) -> Installed:
     """`name` is an import name, a distribution's name, a package's folder or a wheel."""
     path = Path(name)
     if path.suffix == ".whl":
         return _in_wheel(name, path)
     parts = name.replace("-", "_").split(".")
-    environment = session.environment(parts[:1]) if all(map(str.isidentifier, parts)) else None
+    environment = build_env.environment(parts[:1]) if all(map(str.isidentifier, parts)) else None
     known = list(distributions(environment)) if environment else []
     module = environment.modules.get(parts[0]) if environment else None
     folders = [place.joinpath(*parts[1:]) for place in module.places] if module else []
@@ -92,7 +92,7 @@ def locate(name: str, session: Session) -> Installed:
         if each.name == canonicalize_name(name):
             paths = (p for p in each.hashes() if p.endswith(f"/{layout.RECORD}"))
             folders += [(each.folder.parent / p).parent for p in paths]
-    if name == DEFAULT and not session.settings.get("python"):
+    if name == DEFAULT and not build_env.settings.get("python"):
         folders.append(Path(layout.__file__).parent)
     folder = next((f for f in [*folders, path] if (f / layout.RECORD).is_file()), None)
     if folder is None and folders:

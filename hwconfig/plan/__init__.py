@@ -8,23 +8,24 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-from ..codec import FORMAT
-from ..data import cpu_arch, table
+from ..data.constants import CONSTANTS
+from ..data.cpu import cpu_arch
 from ..errors import HwconfigError
-from ..spec import Spec, has_name
+from ..project.spec import Spec, has_name
+from ..rules.names import Reference, all_references, involves
+from ..rules.truth import Outcome
 from ..target import archs
+from ..target.codec import FORMAT
 from ..target.model import Target
-from ..toolchain import Toolchain
-from ..vocabulary import Meaning, all_meanings, involves
+from ..target.toolchain import Toolchain
+from .assumptions import plan_assumptions
 from .cpu import CpuPlanner
 from .dispatch import kept, plan_dispatch, waiting
-from .evaluate import Judge
+from .evaluate import RuleEvaluator
 from .extensions import ExtensionPlanner
 from .facts import presence
 from .gpu import plan_code
 from .model import Compiled, Math, Plan
-from .outcome import Outcome
-from .reliance import plan_reliance
 from .triton import plan_math
 
 
@@ -35,22 +36,22 @@ def plan(target: Target, spec: Spec, toolchain: Toolchain, built: Compiled | Non
     cpu = CpuPlanner(target, spec, toolchain.cc)
     extensions = ExtensionPlanner(cpu, code, toolchain.nvcc)
     if built:
-        judge, compiled = judge_of(target, spec, built), built
+        evaluator, compiled = evaluator_for(target, spec, built), built
     else:
         toolkit = toolchain.nvcc.version if toolchain.nvcc else None
-        judge = Judge(target, spec, toolkit, extensions)
-        builds = {name: judge.build(name) for name in spec.extensions}
+        evaluator = RuleEvaluator(target, spec, toolkit, extensions)
+        builds = {name: evaluator.build(name) for name in spec.extensions}
         compiled = Compiled(cpu.plain(), cpu.variants(), code, toolkit, builds)
 
-    facts = judge.facts(gpu.archs)
+    facts = evaluator.facts(gpu.archs)
     values = {name: fact.value for name, fact in facts.items()}
     outcomes = {name: fact.outcome for name, fact in facts.items()}
     own = {has_name(name): presence(name, each) for name, each in target.packages.by_name.items()}
-    own.update({name: judge.overall(rule, name) for name, rule in spec.constants.items()})
+    own.update({name: evaluator.overall(rule, name) for name, rule in spec.constants.items()})
     outcomes.update(own)
 
-    dispatch = {None: plan_dispatch(judge, gpu.archs)} | {
-        arch: plan_dispatch(judge, (arch,))
+    dispatch = {None: plan_dispatch(evaluator, gpu.archs)} | {
+        arch: plan_dispatch(evaluator, (arch,))
         for arch in archs.in_order([*gpu.archs, *map(archs.arch_of, compiled.code)])
     }
     math = plan_math(target, spec)
@@ -67,7 +68,7 @@ def plan(target: Target, spec: Spec, toolchain: Toolchain, built: Compiled | Non
         HIPCC_FLAGS=archs.offload_archs(compiled.code),
         DISPATCH=kept(dispatch[None]),
         BY_ARCH={
-            arch: {**_for_arch(judge, arch), "DISPATCH": kept(choices)}
+            arch: {**_for_arch(evaluator, arch), "DISPATCH": kept(choices)}
             for arch, choices in dispatch.items()
             if arch
         },
@@ -88,13 +89,13 @@ def plan(target: Target, spec: Spec, toolchain: Toolchain, built: Compiled | Non
         FORMAT=FORMAT,
         FINGERPRINT="",
     )
-    constants = {name: values[name] for name in table("constants")}
+    constants = {name: values[name] for name in CONSTANTS}
     constants.update({name: outcome.value for name, outcome in own.items()})
     if "FINGERPRINT" not in spec.constants:
         constants["FINGERPRINT"] = _fingerprint(constants, target, compiled, math)
 
-    stops = [*_stops(judge), *extensions.stops, *(cpu.stops() if not built else ())]
-    reliance = plan_reliance(judge, outcomes, dispatch[None], compiled.code)
+    stops = [*_stops(evaluator), *extensions.stops, *(cpu.stops() if not built else ())]
+    assumptions = plan_assumptions(evaluator, outcomes, dispatch[None], compiled.code)
     return Plan(
         target,
         spec,
@@ -104,37 +105,35 @@ def plan(target: Target, spec: Spec, toolchain: Toolchain, built: Compiled | Non
         outcomes,
         dispatch,
         math,
-        reliance,
+        assumptions,
         values["NOTES"],
         tuple(stops),
     )
 
 
-def judge_of(target: Target, spec: Spec, built: Compiled) -> Judge:
-    """A judge of code that is already compiled."""
-    return Judge(target, spec, built.toolkit, lambda _, name: built.extensions[name])
+def evaluator_for(target: Target, spec: Spec, built: Compiled) -> RuleEvaluator:
+    """A evaluator of code that is already compiled."""
+    return RuleEvaluator(target, spec, built.toolkit, lambda _, name: built.extensions[name])
 
 
-def _for_arch(judge: Judge, arch: str) -> dict[str, Any]:
-    spec, facts = judge.spec, judge.facts((arch,))
-    values = {
-        n: facts[n].value for n, row in table("constants").items() if row.get("gpu") == "arch"
-    }
+def _for_arch(evaluator: RuleEvaluator, arch: str) -> dict[str, Any]:
+    spec, facts = evaluator.spec, evaluator.facts((arch,))
+    values = {n: facts[n].value for n, row in CONSTANTS.items() if row.by_arch}
     for name, rule in spec.constants.items():
-        if name in values or involves("gpu", [Meaning("own", name)], spec):
-            values[name] = judge.rule(rule, arch, name).value
+        if name in values or involves("gpu", [Reference("own", name)], spec):
+            values[name] = evaluator.rule(rule, arch, name).value
     return values
 
 
-def _stops(judge: Judge) -> Iterator[HwconfigError]:
-    target, spec = judge.target, judge.spec
-    needs_gpu = involves("gpu", all_meanings(spec), spec) and not target.stated.portable
+def _stops(evaluator: RuleEvaluator) -> Iterator[HwconfigError]:
+    target, spec = evaluator.target, evaluator.spec
+    needs_gpu = involves("gpu", all_references(spec), spec) and not target.stated.portable
     if needs_gpu and target.gpu.present is None:
         yield HwconfigError(
             f"this project's rules involve the GPU, which is unknown: {target.gpu.why}.",
             "Set HWCONFIG_GPU to archs, a product, native for this machine's, or none.",
         )
-    outcome: Outcome | None = judge.overall(spec.requires) if spec.requires else None
+    outcome: Outcome | None = evaluator.overall(spec.requires) if spec.requires else None
     if outcome and not outcome.value:
         other = (
             "To build for another machine, state it: HWCONFIG_TARGET, HWCONFIG_CPU, HWCONFIG_GPU."
@@ -142,7 +141,7 @@ def _stops(judge: Judge) -> Iterator[HwconfigError]:
         yield HwconfigError(
             f"{spec.name or 'the project'} requires {spec.requires!r}, which is {outcome.word}.",
             f"{outcome.reason}.",
-            f"Settle it with {outcome.cure}." if outcome.value is None else other,
+            f"Settle it with {outcome.remedy}." if outcome.value is None else other,
         )
 
 

@@ -8,7 +8,7 @@ from ..errors import HwconfigError
 from ..target import archs
 from ..target.driver import cuda_name, parse_cuda
 from ..target.model import Target, Torch
-from ..toolchain import Nvcc
+from ..target.toolchain import Nvcc
 from .gpu import unbuildable
 from .model import Plan
 
@@ -34,11 +34,11 @@ def before_compiling(plan: Plan, torch: Torch | None, users: frozenset[str]) -> 
     return notes
 
 
-def stop_unless_waived(target: Target, check: str, problem: str, *cures: str) -> str:
+def stop_unless_waived(target: Target, check: str, problem: str, *remedies: str) -> str:
     """The note for a failed check that HWCONFIG_ALLOW names."""
     if check not in target.stated.allow:
         waiver = f"To build all the same, set HWCONFIG_ALLOW={check}."
-        raise HwconfigError(f"{problem}.", *cures, waiver)
+        raise HwconfigError(f"{problem}.", *remedies, waiver)
     return f"HWCONFIG_ALLOW waives {check}: {problem}"
 
 
@@ -95,11 +95,11 @@ def _torch(target: Target, name: str, torch: Torch, nvcc: Nvcc | None) -> Iterat
     if not (torch.cuda if nvcc else torch.hip):
         kind = "CUDA" if nvcc else "ROCm"
         problem = f"{name} is a {kind} extension for torch, and torch {torch.version} has no {kind}"
-        cure = f"Install a torch built for {kind}, {_WITHOUT}"
-        yield stop_unless_waived(target, "cuda-mismatch", problem, cure)
+        remedy = f"Install a torch built for {kind}, {_WITHOUT}"
+        yield stop_unless_waived(target, "cuda-mismatch", problem, remedy)
     elif nvcc and (wanted := parse_cuda(torch.cuda or "")) and wanted != nvcc.version:
         toolkit, major = cuda_name(nvcc.version), wanted // 1000
         problem = f"nvcc is {toolkit}, and torch {torch.version} was built for CUDA {torch.cuda}"
-        cure = f"Point CUDA_HOME at a CUDA {major} toolkit, or install a matching torch."
+        remedy = f"Point CUDA_HOME at a CUDA {major} toolkit, or install a matching torch."
         minor = major == nvcc.version // 1000
-        yield problem if minor else stop_unless_waived(target, "cuda-mismatch", problem, cure)
+        yield problem if minor else stop_unless_waived(target, "cuda-mismatch", problem, remedy)

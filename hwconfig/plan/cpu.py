@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from ..data import cpu_arch
+from ..data.cpu import cpu_arch
 from ..errors import HwconfigError
-from ..spec import Spec
+from ..project.spec import Spec
 from ..target.cflags import gnu_flags, msvc_flags
 from ..target.model import Target
+from ..target.toolchain import Compiler
 from ..target.variants import BASELINE, Variant, best, ladder
-from ..toolchain import Compiler
 from .model import Binary
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..spec import Candidate, Spec
-from .evaluate import Judge
+from ..project.spec import Candidate, Spec
+from ..rules.truth import all_of, known
+from .evaluate import RuleEvaluator
 from .model import Choice
-from .outcome import all_of, known
 
 
 def conditions(candidate: Candidate, spec: Spec) -> list[str]:
@@ -14,13 +14,17 @@ def conditions(candidate: Candidate, spec: Spec) -> list[str]:
     return [*filter(None, [candidate.when]), *([f"built.{extension}"] if extension else [])]
 
 
-def plan_dispatch(judge: Judge, scope: tuple[str, ...]) -> dict[str, tuple[Choice, ...]]:
+def plan_dispatch(
+    evaluator: RuleEvaluator, scope: tuple[str, ...]
+) -> dict[str, tuple[Choice, ...]]:
     def choose(candidate: Candidate) -> Choice:
-        texts = conditions(candidate, judge.spec)
-        parts = [judge.rule(text, arch) for text in texts for arch in scope or [None]]
+        texts = conditions(candidate, evaluator.spec)
+        parts = [evaluator.rule(text, arch) for text in texts for arch in scope or [None]]
         return Choice(candidate, all_of(parts or [known(True, "it has no condition")]))
 
-    return {op: tuple(map(choose, candidates)) for op, candidates in judge.spec.dispatch.items()}
+    return {
+        op: tuple(map(choose, candidates)) for op, candidates in evaluator.spec.dispatch.items()
+    }
 
 
 def kept(choices: dict[str, tuple[Choice, ...]]) -> dict[str, tuple[str, ...]]:

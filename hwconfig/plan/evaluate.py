@@ -5,34 +5,39 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from .. import rules, versions
-from ..data import cpu_arch, cpu_archs, table
-from ..rules import Not, Rule, Term
-from ..spec import Spec
+from ..data.cpu import CPU_ARCHS, cpu_arch
+from ..data.vendors import VENDORS
+from ..project.spec import Spec
+from ..rules import syntax, versions
+from ..rules.names import Reference, reference
+from ..rules.syntax import Not, Rule, Term
+from ..rules.truth import Outcome, all_of, any_of, known, negate, unknown
 from ..target import archs
 from ..target.driver import cuda_name, cuda_release
 from ..target.model import Target
 from ..target.variants import ladder
-from ..vocabulary import Meaning, meaning
 from . import facts
 from .facts import Fact
 from .model import Build
-from .outcome import Outcome, all_of, any_of, known, negate, unknown
 from .triton import triton_facts
 
 
-class Judge:
+class RuleEvaluator:
     """Answers questions about one target. An arch of None means a target that lists none."""
 
     def __init__(
-        self, target: Target, spec: Spec, toolkit: int | None, decide: Callable[[Judge, str], Build]
+        self,
+        target: Target,
+        spec: Spec,
+        toolkit: int | None,
+        decide: Callable[[RuleEvaluator, str], Build],
     ) -> None:
         self.target, self.spec, self.toolkit = target, spec, toolkit
         self._decide = decide
         self._shared = {**facts.cpu_facts(target, spec), **facts.package_facts(target)}
         self._facts: dict[tuple[str, ...], dict[str, Fact]] = {}
         self._builds: dict[str, Build] = {}
-        self._named: dict[tuple[Meaning, str | None], Outcome] = {}
+        self._named: dict[tuple[Reference, str | None], Outcome] = {}
 
     def facts(self, scope: tuple[str, ...]) -> dict[str, Fact]:
         if scope not in self._facts:
@@ -45,25 +50,25 @@ class Judge:
             self._builds[name] = self._decide(self, name)
         return self._builds[name]
 
-    def about(self, target: Target) -> Judge:
-        """A judge of the same builds on another machine."""
-        return Judge(target, self.spec, self.toolkit, lambda _, name: self.build(name))
+    def about(self, target: Target) -> RuleEvaluator:
+        """A evaluator of the same builds on another machine."""
+        return RuleEvaluator(target, self.spec, self.toolkit, lambda _, name: self.build(name))
 
     def overall(self, text: str, within: str | None = None) -> Outcome:
         return all_of(self.rule(text, arch, within) for arch in self.target.gpu.archs or [None])
 
     def rule(self, text: str, arch: str | None, within: str | None = None) -> Outcome:
-        return self._rule(rules.parse(text), arch, within)
+        return self._rule(syntax.parse(text), arch, within)
 
     def _rule(self, rule: Rule, arch: str | None, within: str | None) -> Outcome:
         if isinstance(rule, Term):
-            return self._term(rule, meaning(rule, self.spec, within), arch).labelled(str(rule))
+            return self._term(rule, reference(rule, self.spec, within), arch).labelled(str(rule))
         if isinstance(rule, Not):
             return negate(self._rule(rule.rule, arch, within))
         join = all_of if rule.word == "and" else any_of
         return join([self._rule(each, arch, within) for each in rule.rules])
 
-    def _term(self, term: Term, used: Meaning, arch: str | None) -> Outcome:
+    def _term(self, term: Term, used: Reference, arch: str | None) -> Outcome:
         if used.kind in ("own", "built"):
             if (used, arch) not in self._named:
                 self._named[used, arch] = (
@@ -95,7 +100,7 @@ class Judge:
         if found is None:
             return unknown(f"{fact.value!r} is not a version", "HWCONFIG_PACKAGES")
         holds = versions.meets(found, term.comparisons, kind)
-        return replace(fact.outcome, value=holds, hope=holds)
+        return replace(fact.outcome, value=holds, if_installed=holds)
 
     def _package(self, term: Term, name: str) -> Outcome:
         package = self.target.packages.by_name[name]
@@ -111,20 +116,20 @@ class Judge:
     def _cpu(self, name: str) -> Outcome:
         cpu, own = self.target.cpu, cpu_arch(self.target.cpu.arch)
         variants = ladder(cpu.arch, self.spec.variants)
-        if name in cpu_archs() or not (own.spelling(name) or name in variants):
+        if name in CPU_ARCHS or not (own.spelling(name) or name in variants):
             return known(name == cpu.arch, f"the CPU is {cpu.arch}")
         feature = own.spelling(name)
         needs = frozenset([feature]) if feature else variants[name].features
         missing = needs - (cpu.features or frozenset()) - frozenset(own.baseline)
         if missing and cpu.features is None:
-            return unknown(f"the CPU is {cpu.source}", facts.CURE_CPU)
+            return unknown(f"the CPU is {cpu.source}", facts.REMEDY_CPU)
         if missing:
             return known(False, f"the CPU lacks {', '.join(sorted(missing))}")
         return known(True, "the CPU has it")
 
     def _gpu(self, term: Term, name: str, arch: str | None) -> Outcome:
         gpu, scope = self.target.gpu, (arch,) if arch else ()
-        if name in table("vendors"):
+        if name in VENDORS:
             return (
                 known(True, f"the GPU is {name}'s")
                 if gpu.vendor == name
@@ -142,7 +147,7 @@ class Judge:
                 )
             return self._compare(term, driver, "cuda")
         if arch is None:
-            vendors = {"smem": table("vendors")}.get(name, ["amd" if "gfx" in name else "nvidia"])
+            vendors = {"smem": VENDORS}.get(name, ["amd" if "gfx" in name else "nvidia"])
             return facts.without_archs(gpu, *vendors)
         if name == "smem":
             sizes = [each.shared_memory_per_block_optin for each in facts.devices_of(gpu, arch)]

@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ..errors import HwconfigError
+from ..rules.names import involves, reach, references
+from ..rules.truth import Outcome, all_of, known
 from ..target import archs
-from ..toolchain import Nvcc
-from ..vocabulary import involves, meanings, reach
+from ..target.toolchain import Nvcc
 from .cpu import CpuPlanner
-from .evaluate import Judge
+from .evaluate import RuleEvaluator
 from .facts import without_archs
 from .gpu import best_code
 from .model import Build
-from .outcome import Outcome, all_of, known
 
 
 @dataclass
@@ -23,20 +23,20 @@ class ExtensionPlanner:
     nvcc: Nvcc | None
     stops: list[HwconfigError] = field(default_factory=list)
 
-    def __call__(self, judge: Judge, name: str) -> Build:
-        extension, gpu = judge.spec.extensions[name], judge.target.gpu
-        used = meanings(extension.when, judge.spec)
+    def __call__(self, evaluator: RuleEvaluator, name: str) -> Build:
+        extension, gpu = evaluator.spec.extensions[name], evaluator.target.gpu
+        used = references(extension.when, evaluator.spec)
         # Sources that are not in view are taken to be GPU code if the rule asks for a GPU.
         on_gpu = bool(extension.vendors) or (
-            extension.vendors is None and involves("gpu", used, judge.spec)
+            extension.vendors is None and involves("gpu", used, evaluator.spec)
         )
         scope = archs.in_order([*gpu.archs, *(map(archs.arch_of, self.code) if on_gpu else ())])
-        outcomes = {arch: self._wanted(judge, name, arch) for arch in scope or [None]}
+        outcomes = {arch: self._wanted(evaluator, name, arch) for arch in scope or [None]}
         if undecided := next((each for each in outcomes.values() if each.value is None), None):
             self.stops.append(
                 HwconfigError(
                     f"cannot tell whether to build {name}: {undecided.reason}.",
-                    f"Settle it with {undecided.cure}.",
+                    f"Settle it with {undecided.remedy}.",
                 )
             )
             return Build(why=undecided.reason)
@@ -52,12 +52,12 @@ class ExtensionPlanner:
             self.stops.append(HwconfigError(f"cannot build {name}: {why}.", hint))
             return Build(why=why)
         wanted = [arch for arch, outcome in outcomes.items() if arch and outcome.value and on_gpu]
-        named = {each.name for each in reach(used, judge.spec) if each.kind == "gpu"}
+        named = {each.name for each in reach(used, evaluator.spec) if each.kind == "gpu"}
         return Build(binaries, self._code(wanted, gpu.archs, named & archs.specific_features()))
 
-    def _wanted(self, judge: Judge, name: str, arch: str | None) -> Outcome:
-        extension, gpu = judge.spec.extensions[name], judge.target.gpu
-        parts = [judge.rule(extension.when, arch) if extension.when else known(True, "always")]
+    def _wanted(self, evaluator: RuleEvaluator, name: str, arch: str | None) -> Outcome:
+        extension, gpu = evaluator.spec.extensions[name], evaluator.target.gpu
+        parts = [evaluator.rule(extension.when, arch) if extension.when else known(True, "always")]
         if extension.vendors and not (arch and gpu.vendor in extension.vendors):
             parts.append(without_archs(gpu, *extension.vendors))
         return all_of(parts)

@@ -5,16 +5,17 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from ..data import cpu_arch, table
-from ..spec import Spec
+from ..data.cpu import cpu_arch
+from ..data.vendors import VENDORS
+from ..project.spec import Spec
+from ..rules.truth import Outcome, known, unknown
 from ..target import archs
 from ..target.model import Device, Gpu, Package, Target
 from ..target.variants import BASELINE, best, ladder
-from .outcome import Outcome, known, unknown
 
-CURE_CPU = "HWCONFIG_CPU"
-CURE_GPU = "HWCONFIG_GPU"
-CURE_DRIVER = "HWCONFIG_CUDA_DRIVER"
+REMEDY_CPU = "HWCONFIG_CPU"
+REMEDY_GPU = "HWCONFIG_GPU"
+REMEDY_DRIVER = "HWCONFIG_CUDA_DRIVER"
 
 
 @dataclass(frozen=True)
@@ -25,16 +26,16 @@ class Fact:
     outcome: Outcome
 
 
-def fact(value: Any, reason: str, cure: str = "") -> Fact:
-    """With a `cure`, the value stands for something unknown."""
-    return Fact(value, unknown(reason, cure) if cure else known(bool(value), reason))
+def fact(value: Any, reason: str, remedy: str = "") -> Fact:
+    """With a `remedy`, the value stands for something unknown."""
+    return Fact(value, unknown(reason, remedy) if remedy else known(bool(value), reason))
 
 
 def presence(name: str, package: Package) -> Outcome:
     awaits = frozenset({name} if package.pending or package.present is None else ())
     if package.present is None:
-        cure = f"HWCONFIG_PACKAGES={name} or HWCONFIG_PACKAGES=-{name}"
-        return Outcome(None, package.why, True, awaits, cure)
+        remedy = f"HWCONFIG_PACKAGES={name} or HWCONFIG_PACKAGES=-{name}"
+        return Outcome(None, package.why, True, awaits, remedy)
     reason = package.why or f"{name} {package.version or ''}".strip() + " is present"
     return replace(known(package.present, reason), awaits=awaits)
 
@@ -49,15 +50,15 @@ def unread(name: str, package: Package) -> Outcome:
 
 def cpu_facts(target: Target, spec: Spec) -> dict[str, Fact]:
     cpu = target.cpu
-    cure = CURE_CPU if cpu.features is None else ""
-    reason = f"the CPU is {cpu.source}" if cure else f"the CPU is {cpu.name or cpu.arch}"
+    remedy = REMEDY_CPU if cpu.features is None else ""
+    reason = f"the CPU is {cpu.source}" if remedy else f"the CPU is {cpu.name or cpu.arch}"
     features = frozenset(cpu_arch(cpu.arch).baseline) if cpu.features is None else cpu.features
     variant = best(ladder(cpu.arch, spec.variants), features) or BASELINE
     return {
         "CPU_ARCH": fact(cpu.arch, f"the CPU is {cpu.arch}"),
-        "CPU_NAME": fact(cpu.name, reason if cpu.name or cure else "no known model fits", cure),
-        "CPU_FEATURES": fact(features, reason, cure),
-        "CPU_VARIANT": fact(variant, reason, cure),
+        "CPU_NAME": fact(cpu.name, reason if cpu.name or remedy else "no known model fits", remedy),
+        "CPU_FEATURES": fact(features, reason, remedy),
+        "CPU_VARIANT": fact(variant, reason, remedy),
     }
 
 
@@ -68,11 +69,11 @@ def devices_of(gpu: Gpu, arch: str) -> list[Device]:
 def without_archs(gpu: Gpu, *vendors: str) -> Outcome:
     """The outcome of a question about `vendors`' archs, for a GPU that lists none of them."""
     if gpu.present is None:
-        return unknown(f"the GPU is unknown: {gpu.why}", CURE_GPU)
+        return unknown(f"the GPU is unknown: {gpu.why}", REMEDY_GPU)
     if not gpu.present:
         return known(False, gpu.why or "there is no GPU")
     if gpu.vendor in vendors:
-        return unknown(f"{gpu.source} names a vendor but no arch", CURE_GPU)
+        return unknown(f"{gpu.source} names a vendor but no arch", REMEDY_GPU)
     return known(False, f"the GPU is {gpu.vendor}'s")
 
 
@@ -81,8 +82,8 @@ def driver_fact(target: Target, vendor: str) -> Fact:
     if version is not None:
         return fact(version, f"the driver is {version} ({target.driver.source})")
     if target.gpu.present is None or target.gpu.vendor == vendor:
-        cure = CURE_DRIVER if vendor == "nvidia" else "HWCONFIG_TARGET"
-        return fact(None, "the driver was neither probed nor stated", cure)
+        remedy = REMEDY_DRIVER if vendor == "nvidia" else "HWCONFIG_TARGET"
+        return fact(None, "the driver was neither probed nor stated", remedy)
     return Fact(None, without_archs(target.gpu))
 
 
@@ -94,7 +95,7 @@ def gpu_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
     listed = there if scope else without_archs(gpu, "nvidia", "amd")
     numbers = [number for arch in scope if (number := archs.sm_number(arch))]
     features = frozenset.intersection(*map(archs.features_of, scope)) if scope else frozenset()
-    device = table("vendors")[gpu.vendor]["device"] if gpu.vendor else "cpu"
+    device = VENDORS[gpu.vendor].device if gpu.vendor else "cpu"
     return {
         "HAS_GPU": Fact(gpu.present, present),
         "GPU_VENDOR": Fact(gpu.vendor, present),

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ..data import table
+from ..data.gpu import NVIDIA_ARCHS, SUFFIXES
 from ..errors import HwconfigError
 from ..target import archs
 from ..target.driver import cuda_name, parse_cuda
 from ..target.model import Gpu
-from ..toolchain import Nvcc
+from ..target.toolchain import Nvcc
 
 
 def plan_code(gpu: Gpu, nvcc: Nvcc | None) -> tuple[Gpu, tuple[str, ...]]:
@@ -45,11 +45,11 @@ def best_code(arch: str, nvcc: Nvcc | None) -> str:
 
 def obstacle(code: str, nvcc: Nvcc) -> tuple[str, str] | None:
     """Why this nvcc cannot build the code, and which toolkit can."""
-    number, data = archs.sm_number(code), table("gpu")
+    number = archs.sm_number(code)
     if number is None or not nvcc.archs:
         return None
-    rows = (data["archs"].get(str(number), {}), data["suffixes"].get(archs.suffix_of(code), {}))
-    needed = max(parse_cuda(row.get("toolkit", "")) or 0 for row in rows)
+    rows = (NVIDIA_ARCHS.get(number), SUFFIXES.get(archs.suffix_of(code)))
+    needed = max((parse_cuda(row.toolkit) or 0 for row in rows if row), default=0)
     if number in nvcc.archs and needed <= nvcc.version:
         return None
     name = f"nvcc {cuda_name(nvcc.version)}"

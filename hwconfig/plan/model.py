@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import HwconfigError
-from ..spec import Candidate, Spec
+from ..project.spec import Candidate, Spec
+from ..rules.truth import Outcome
 from ..target.model import Target
-from ..toolchain import Toolchain
-from .outcome import Outcome
+from ..target.toolchain import Toolchain
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Choice:
 
     @property
     def kept(self) -> bool:
-        return self.outcome.hope is True
+        return self.outcome.if_installed is True
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Math:
 
 
 @dataclass(frozen=True)
-class Claim:
+class Assumption:
     """Something that the frozen package takes to be true, as a rule."""
 
     label: str
@@ -70,10 +70,10 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class Reliance:
+class Assumptions:
     """The claims, and what they come to for a checker that cannot evaluate rules."""
 
-    claims: tuple[Claim, ...] = ()
+    claims: tuple[Assumption, ...] = ()
     cpu_features: tuple[str, ...] = ()
     gpu_archs: tuple[str, ...] = ()  # the known archs on which all claims hold
     cuda_driver: int | None = None  # the oldest under which they hold
@@ -89,6 +89,6 @@ class Plan:
     outcomes: dict[str, Outcome]  # of each constant that is true, false or unknown
     dispatch: dict[str | None, dict[str, tuple[Choice, ...]]]  # by arch; None is the whole target
     math: Math | None
-    reliance: Reliance
+    assumptions: Assumptions
     notes: tuple[str, ...]
     stops: tuple[HwconfigError, ...]  # why this cannot be built; the first is reported

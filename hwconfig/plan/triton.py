@@ -5,14 +5,16 @@ from __future__ import annotations
 import hashlib
 from dataclasses import replace
 
-from ..data import table
-from ..spec import Spec
+from ..data.math import MATH_FUNCTIONS
+from ..data.triton import TRITON_APIS
+from ..data.vendors import VENDORS
+from ..project.spec import Spec
+from ..rules.truth import Outcome, all_of, any_of, known
+from ..rules.versions import release
 from ..target.archs import sm_number
 from ..target.model import Target
-from ..versions import release
 from .facts import Fact, fact, unread, without_archs
 from .model import Math
-from .outcome import Outcome, all_of, any_of, known
 
 
 def triton_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
@@ -41,7 +43,7 @@ def _capabilities(target: Target, arch: str | None) -> dict[str, Outcome]:
     def api(name: str) -> Outcome:
         if triton is None:
             return unread("triton", target.packages.by_name["triton"])
-        has, first = name in triton.apis, table("triton")["apis"][name]["names"][0]
+        has, first = name in triton.apis, TRITON_APIS[name].names[0]
         return known(has, f"Triton {triton.version} {'has' if has else 'lacks'} {first}")
 
     def gpu_in(lowest: int, highest: int = 999) -> Outcome:
@@ -76,12 +78,12 @@ def _usable(target: Target, arch: str | None, hardware: Outcome | None) -> Outco
     if triton is None:
         files = unread("triton", target.packages.by_name["triton"])
         if files.value is None:
-            files = replace(files, hope=True, awaits=frozenset({"triton"}))
+            files = replace(files, if_installed=True, awaits=frozenset({"triton"}))
         return all_of([files, *parts])
     name = f"Triton {triton.version}"
     if gpu.vendor:
-        row = table("vendors")[gpu.vendor]
-        has = not triton.backends.isdisjoint([gpu.vendor, *row["math"], *row.get("backends", ())])
+        row = VENDORS[gpu.vendor]
+        has = not triton.backends.isdisjoint([gpu.vendor, *row.math, *row.backends])
         parts.append(known(has, f"{name} has {'a' if has else 'no'} back end for {gpu.vendor}"))
     if gpu.vendor == "nvidia" and arch and triton.archs is not None:
         has = arch in triton.archs
@@ -96,7 +98,7 @@ def plan_math(target: Target, spec: Spec) -> Math | None:
     if not spec.math:
         return None
     vendor, triton = target.gpu.vendor, target.packages.triton
-    folders = table("vendors")[vendor]["math"] if vendor else []
+    folders = VENDORS[vendor].math if vendor else ()
     modules = [f"triton.language.extra.{folder}.libdevice" for folder in folders]
     modules += ["triton.language.math"] if vendor == "nvidia" else []  # Triton 2
     native: tuple[str, ...] | None = None if modules else ()
@@ -106,5 +108,5 @@ def plan_math(target: Target, spec: Spec) -> Math | None:
     fallbacks, queue = set(), [name for name in spec.math if name not in (native or ())]
     while queue:
         fallbacks.add(queue[0])
-        queue = [*queue[1:], *table("triton")["math"][queue[0]]]
+        queue = [*queue[1:], *MATH_FUNCTIONS[queue[0]]]
     return Math(spec.math, tuple(modules), native, frozenset(fallbacks))

@@ -12,12 +12,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..data import CpuArch, cpu_arch
+from ..data.cpu import cpu_arch
+from ..data.cpu_rows import CpuArch
 from ..errors import HwconfigError, quoted
 from ..target.cflags import gnu_flags
 from ..target.cpu_names import tuning
 from ..target.model import Cpu
-from ..toolchain import Compiler
+from ..target.toolchain import Compiler
 from .process import run
 
 LAUNCHERS = ("ccache", "sccache", "distcc")

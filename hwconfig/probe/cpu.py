@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from ..data import cpu_arch
+from ..data.cpu import cpu_arch
 from ..target.cpu_names import nearest_name
 from ..target.cpuinfo import parse_cpuinfo
 from ..target.model import Cpu

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from ..toolchain import Compiler, Hipcc, Nvcc
+from ..target.toolchain import Compiler, Hipcc, Nvcc
 from .cc import command_in, find_compiler, identify
 from .process import run
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ..data import cpu_arch, cpu_archs
+from ..data.cpu import CPU_ARCHS, cpu_arch
 from ..target.model import Cpu, Driver, Gpu
 from .cpu import from_cpuinfo, probe_cpu, process_arch
 from .nvidia import probe_nvidia
@@ -30,7 +30,7 @@ class Host:
         """The arch that crossenv or conda-build is building for, if it is not ours."""
         named = self.environ.get("_PYTHON_HOST_PLATFORM", "").rpartition("-")[2]
         arch = cpu_arch(named).name
-        return arch if arch in cpu_archs() and arch != self.arch else None
+        return arch if arch in CPU_ARCHS and arch != self.arch else None
 
     def cpu(self) -> Cpu:
         if self.root:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..embedded import cuda
+from ..runtime import cuda
 from ..target.archs import devices_in_order
 from ..target.model import Device, Gpu
 from .process import run

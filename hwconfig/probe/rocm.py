@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..embedded.kfd import gfx_arch, kfd_nodes, read_numbers
+from ..runtime.kfd import gfx_arch, kfd_nodes, read_numbers
 from ..target.archs import devices_in_order
 from ..target.model import Device, Gpu
 

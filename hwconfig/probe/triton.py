@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ..data import table
+from ..data.math import MATH_FUNCTIONS
+from ..data.triton import TRITON_APIS
 from ..target.archs import sm_number
 from ..target.model import Triton
 from .process import run
@@ -40,8 +41,8 @@ def read_triton(
 def _apis(folder: Path) -> frozenset[str]:
     return frozenset(
         name
-        for name, api in table("triton")["apis"].items()
-        if defined_names(folder.parent, f"triton.{api['module']}").issuperset(api["names"])
+        for name, api in TRITON_APIS.items()
+        if defined_names(folder.parent, f"triton.{api.module}").issuperset(api.names)
     )
 
 
@@ -49,7 +50,7 @@ def _math(folder: Path) -> dict[str, frozenset[str]]:
     libraries = sorted(folder.glob("language/extra/*/libdevice.py"))
     modules = [f"triton.language.extra.{path.parent.name}.libdevice" for path in libraries]
     return {
-        module: frozenset(defined_names(folder.parent, module) & table("triton")["math"].keys())
+        module: frozenset(defined_names(folder.parent, module) & MATH_FUNCTIONS.keys())
         for module in modules or ["triton.language.math"]
     }
 

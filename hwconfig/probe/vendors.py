@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 from collections.abc import Mapping
 
-from ..data import table
+from ..data.vendors import VENDORS
 from ..target.gpu import vendor_gpu
 from ..target.model import Gpu
 from .process import run
@@ -16,8 +16,8 @@ TIMEOUT = 10.0
 def probe_vendors(environ: Mapping[str, str], timeout: float = TIMEOUT) -> Gpu | None:
     """The first vendor whose command succeeds. One that hangs is no proof of absence."""
     undecided = None
-    for vendor, row in table("vendors").items():
-        command = row.get("command")
+    for vendor, row in VENDORS.items():
+        command = row.command
         path = shutil.which(command[0], path=environ.get("PATH", "")) if command else None
         if path is None:
             continue

@@ -9,8 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from ..data import table
-from ..embedded.coverage import code_runs
+from ..data.gpu import ARCH_LISTS, GPU_FEATURES, NVIDIA_ARCHS, SUFFIXES, NvidiaArch
+from ..runtime.coverage import code_runs
 from .model import Device
 
 _NVIDIA = re.compile(
@@ -38,14 +38,14 @@ def parse_code(word: str, bare_has_ptx: bool = False) -> list[str] | None:
     word = word.lower()
     if amd := _AMD.fullmatch(word):
         return [amd[1]]
-    if (named := table("gpu")["lists"].get(word.removesuffix("+ptx"))) is not None:
+    if (named := ARCH_LISTS.get(word.removesuffix("+ptx"))) is not None:
         return [code for entry in named.split() for code in parse_code(entry) or ()]
     match = _NVIDIA.fullmatch(word)
     number = parse_sm(match["number"]) if match else None
     if not match or number is None:
         return None
     suffix, form = match["suffix"], match["form"]
-    if suffix and number < (since := table("gpu")["suffixes"][suffix]["since"]):
+    if suffix and number < (since := SUFFIXES[suffix].since):
         raise ValueError(f"the suffix {suffix} exists only from {dotted(since)} on")
     real, virtual = f"sm_{number}{suffix}", f"compute_{number}{suffix}"
     if form == "-virtual" or (match["kind"] or "").startswith("compute"):
@@ -89,16 +89,16 @@ def devices_in_order(devices: Iterable[Device]) -> tuple[Device, ...]:
 
 def native_code(arch: str) -> str:
     """The best machine code for one arch: the `a` target where there is one."""
-    has_a = (sm_number(arch) or 0) >= table("gpu")["suffixes"]["a"]["since"]
+    has_a = (sm_number(arch) or 0) >= SUFFIXES["a"].since
     return f"{arch}a" if has_a else arch
 
 
 def known_archs() -> tuple[str, ...]:
-    return tuple(f"sm_{number}" for number in table("gpu")["archs"])
+    return tuple(f"sm_{number}" for number in NVIDIA_ARCHS)
 
 
 def tegra() -> tuple[int, ...]:
-    return tuple(int(n) for n, row in table("gpu")["archs"].items() if row.get("tegra"))
+    return tuple(number for number, row in NVIDIA_ARCHS.items() if row.tegra)
 
 
 def covers(
@@ -109,29 +109,29 @@ def covers(
 
 def device_for(arch: str) -> Device:
     """A device of which only the arch is known."""
-    row = table("gpu")["archs"].get(str(sm_number(arch)), {})
-    return Device(arch, shared_memory_per_block_optin=row.get("smem"))
+    row = NVIDIA_ARCHS.get(sm_number(arch) or 0, NvidiaArch())
+    return Device(arch, shared_memory_per_block_optin=row.smem)
 
 
 def has_feature(arch: str, feature: str) -> bool | None:
     """None where the feature belongs to certain archs and this one is newer than our tables."""
-    number, row = sm_number(arch), table("gpu")["features"][feature]
+    number, row = sm_number(arch), GPU_FEATURES[feature]
     if number is None:
         return False
-    if "since" in row:
-        return bool(number >= row["since"])
-    if arch not in known_archs() and number > min(row["archs"]):
+    if row.since is not None:
+        return number >= row.since
+    if arch not in known_archs() and number > min(row.archs):
         return None
-    return number in row["archs"]
+    return number in row.archs
 
 
 def features_of(arch: str) -> frozenset[str]:
-    return frozenset(name for name in table("gpu")["features"] if has_feature(arch, name))
+    return frozenset(name for name in GPU_FEATURES if has_feature(arch, name))
 
 
 def specific_features() -> frozenset[str]:
     """The features that only `a` and `f` targets offer."""
-    return frozenset(name for name, row in table("gpu")["features"].items() if "archs" in row)
+    return frozenset(name for name, row in GPU_FEATURES.items() if row.archs)
 
 
 def gencode(codes: Iterable[str]) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from ..data import CpuArch
+from ..data.cpu_rows import CpuArch
 
 
 def gnu_flags(table: CpuArch, features: Iterable[str], tune: str | None = None) -> tuple[str, ...]:

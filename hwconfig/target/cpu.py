@@ -6,13 +6,13 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ..data import cpu_arch, cpu_archs
+from ..data.cpu import CPU_ARCHS, cpu_arch
 from ..errors import quoted, suggest
-from ..settings import Setting, Settings
-from ..text import plain, read_text, squeeze, unquote, words
 from .cpu_names import cpu_names, named_cpu
 from .cpuinfo import parse_cpuinfo
 from .model import Cpu
+from .settings import Setting, Settings
+from .text import plain, read_text, squeeze, unquote, words
 from .variants import Variant, all_variants, ladder
 
 _SOURCE = "HWCONFIG_CPU"
@@ -34,7 +34,7 @@ def parse_cpu(
 ) -> tuple[Cpu, str | None]:
     """The CPU that a name, a variant or a file stands for; and the variant, if it was one."""
     wanted = squeeze(plain(base))
-    for arch in (host, *cpu_archs()):
+    for arch in (host, *CPU_ARCHS):
         for name, variant in ladder(arch, custom).items():
             if squeeze(name) == wanted:
                 features = variant.features.union(cpu_arch(arch).baseline)

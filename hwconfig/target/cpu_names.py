@@ -6,7 +6,7 @@ import re
 from functools import cache
 from typing import Any
 
-from ..data import cpu_arch, cpu_archs
+from ..data.cpu import CPU_ARCHS, cpu_arch
 from .model import Cpu
 
 
@@ -17,14 +17,14 @@ def _models() -> dict[str, Any]:
     return {
         name: model
         for name, model in archspec.cpu.TARGETS.items()
-        if model.family.name in cpu_archs()
+        if model.family.name in CPU_ARCHS
     }
 
 
 def cpu_names() -> dict[str, str]:
     """Every name that HWCONFIG_CPU takes, with its arch."""
     names = {name: model.family.name for name, model in _models().items()}
-    for arch in cpu_archs().values():
+    for arch in CPU_ARCHS.values():
         names.update(dict.fromkeys([arch.name, *arch.aliases, *arch.names], arch.name))
     return names
 
@@ -72,7 +72,7 @@ def _x86_fits(models: list[Any], features: frozenset[str]) -> list[Any]:
 
 def tuning(name: str | None, compiler: str, version: str) -> str | None:
     """What a compiler calls the model in -mtune, which never turns an instruction on."""
-    for arch in cpu_archs().values():
+    for arch in CPU_ARCHS.values():
         name = arch.names.get(name or "", [name or ""])[0]
     model = _models().get(name or "")
     if model is None or model.vendor == "generic" or not cpu_arch(model.family.name).features:

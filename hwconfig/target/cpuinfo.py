@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 
-from ..data import cpu_arch
+from ..data.cpu import cpu_arch
 from .cpu_names import nearest_name
 from .model import Cpu
 

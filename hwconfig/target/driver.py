@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ..data import table
+from ..data.gpu import DRIVER_RELEASES
 
 
 def parse_cuda(text: str) -> int | None:
@@ -16,7 +16,7 @@ def parse_cuda(text: str) -> int | None:
     if major >= 1000:
         return major if match[2] is None and major >= 9000 and major % 10 == 0 else None
     if major >= 100:
-        reached = [name for name, release in table("gpu")["drivers"].items() if release <= major]
+        reached = [name for name, release in DRIVER_RELEASES.items() if release <= major]
         return parse_cuda(reached[-1]) if reached else None
     return major * 1000 + minor * 10 if major >= 9 and minor < 100 else None
 

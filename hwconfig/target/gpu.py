@@ -6,12 +6,14 @@ import re
 from functools import cache
 from typing import Any
 
-from ..data import table
+from ..data.gpu import ARCH_LISTS
+from ..data.products import PRODUCTS
+from ..data.vendors import VENDORS
 from ..errors import point_at, quoted, suggest
-from ..settings import INHERITED, Setting
-from ..text import plain, squeeze
 from . import archs
 from .model import Device, Gpu, vendor_of
+from .settings import INHERITED, Setting
+from .text import plain, squeeze
 
 _BRANDS = frozenset({"nvidia", "geforce", "tesla", "amd", "instinct"})
 _LONGEST_NAME = 5  # in words
@@ -21,9 +23,15 @@ _LONGEST_NAME = 5  # in words
 def products() -> dict[str, Device]:
     """Every name for a product, with the facts on which all parts of that name agree."""
     parts: dict[str, list[dict[str, Any]]] = {}
-    for name, row in table("products").items():
-        facts = {"name": name, **{key: value for key, value in row.items() if key != "also"}}
-        for each in (name.lower().replace(" ", "-"), *row.get("also", ())):
+    for name, row in PRODUCTS.items():
+        facts = {
+            "name": name,
+            "arch": row.arch,
+            "sm_count": row.sm_count,
+            "shared_memory_per_block_optin": row.smem,
+            "l2_cache_bytes": row.l2,
+        }
+        for each in (name.lower().replace(" ", "-"), *row.also):
             parts.setdefault(each, []).append(facts)
     devices = {}
     for name, (first, *others) in parts.items():
@@ -36,7 +44,7 @@ def products() -> dict[str, Device]:
 
 
 def vendor_gpu(vendor: str, source: str) -> Gpu:
-    if table("vendors")[vendor]["device"] == "cpu":
+    if VENDORS[vendor].device == "cpu":
         return Gpu(False, vendor, source=source, why=f"{vendor}'s back end runs on the CPU")
     return Gpu(True, vendor, source=source)
 
@@ -47,7 +55,7 @@ def parse_gpu(setting: Setting) -> Gpu:
     source = setting.name if inherited else "HWCONFIG_GPU"
     if not inherited and text.lower() == "none":
         return Gpu(False, source=source, why="HWCONFIG_GPU is none")
-    if not inherited and text.lower() in table("vendors"):
+    if not inherited and text.lower() in VENDORS:
         return vendor_gpu(text.lower(), source)
 
     code, devices = _entries(setting, text)
@@ -100,8 +108,8 @@ def _code(setting: Setting, text: str, word: str, position: int) -> list[str]:
         raise setting.error(str(error), *spot) from None
     if code is not None:
         return code
-    alone = ["native", "none", *table("vendors")]
+    alone = ["native", "none", *VENDORS]
     if word.lower() in alone:
         raise setting.error(f"{word} cannot be part of a list", *spot)
-    hint = suggest(word, [*alone, *products(), *table("gpu")["lists"]])
+    hint = suggest(word, [*alone, *products(), *ARCH_LISTS])
     raise setting.error(f"{quoted(word)} is not a GPU arch or product", *spot, hint)

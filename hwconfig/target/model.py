@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from ..codec import LOCAL
-from ..data import table
+from ..data.vendors import VENDORS
 from ..errors import quoted
+from .codec import LOCAL
 
 _ARCH = re.compile(r"sm_[1-9][0-9]{1,2}|gfx[0-9]{1,2}[0-9a-f]{2}")
 _CODE = re.compile(r"(sm|compute)_[1-9][0-9]{1,2}[af]?|gfx[0-9]{1,2}[0-9a-f]{2}")
@@ -64,8 +64,8 @@ class Gpu:
     def __post_init__(self) -> None:
         for code in self.code:
             _require(_CODE, code, "GPU code such as sm_90a or compute_90")
-        if self.vendor is not None and self.vendor not in table("vendors"):
-            raise ValueError(f"{quoted(self.vendor)} is not one of {', '.join(table('vendors'))}.")
+        if self.vendor is not None and self.vendor not in VENDORS:
+            raise ValueError(f"{quoted(self.vendor)} is not one of {', '.join(VENDORS)}.")
         if self.present and self.vendor is None:
             raise ValueError("a GPU is present, but has no vendor.")
         for device in self.devices:
@@ -138,7 +138,7 @@ class Profile:
 
 
 @dataclass(frozen=True)
-class Stated:
+class Overrides:
     """What the overrides say, with the files that they name already read."""
 
     portable: bool = False
@@ -161,5 +161,5 @@ class Target:
     gpu: Gpu
     driver: Driver = Driver()
     packages: Packages = field(default_factory=Packages)
-    stated: Stated = field(default_factory=Stated)
+    stated: Overrides = field(default_factory=Overrides)
     probed: frozenset[str] = frozenset()  # "cpu", "gpu": taken from the machine, unasked

@@ -9,14 +9,14 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from ..data import table
-from ..embedded.release import same_version
+from ..data.distributions import IMPORT_NAMES
+from ..runtime.release import same_version
 from .model import Package, Packages
 
 
 def import_names(distribution: str, extra: Mapping[str, Sequence[str]]) -> list[str]:
     name = canonicalize_name(distribution)
-    return list(extra.get(name) or table("distributions").get(name) or [name.replace("-", "_")])
+    return list(extra.get(name) or IMPORT_NAMES.get(name) or [name.replace("-", "_")])
 
 
 def applicable(requirements: Iterable[str], markers: Mapping[str, str]) -> list[Requirement]:

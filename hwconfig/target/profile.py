@@ -7,19 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from .. import codec
 from ..errors import HwconfigError
-from ..text import read_text
+from . import codec
 from .archs import devices_in_order
 from .model import Cpu, Driver, Gpu, Package, Packages, Profile
+from .text import read_text
 
 T = TypeVar("T")
 
 
 def read_profile(path: Path, origin: str) -> Profile:
     what = f"the profile {path} (from {origin})"
-    cure = "Write one with `hwconfig probe -o FILE` on the target machine."
-    return codec.loads(Profile, read_text(path, what), what, cure)
+    remedy = "Write one with `hwconfig probe -o FILE` on the target machine."
+    return codec.loads(Profile, read_text(path, what), what, remedy)
 
 
 def merge(fleet: Mapping[str, Profile], origin: str) -> Profile:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Protocol
 
 from ..errors import HwconfigError
-from ..settings import Setting
 from . import archs
 from .cpu import edited
-from .model import Cpu, Driver, Gpu, Stated, Target
+from .model import Cpu, Driver, Gpu, Overrides, Target
+from .settings import Setting
 
 
 class Machine(Protocol):
@@ -26,7 +26,7 @@ class Machine(Protocol):
     def gpu(self) -> tuple[Gpu, Driver]: ...
 
 
-def resolve(stated: Stated, machine: Machine, look_for_gpu: bool, tolerant: bool) -> Target:
+def resolve(stated: Overrides, machine: Machine, look_for_gpu: bool, tolerant: bool) -> Target:
     """The target's hardware. Unless `tolerant`, a GPU probe that cannot tell stops the build."""
     elsewhere = _elsewhere(stated, machine)
     gpu, driver, asked = _gpu(stated, machine, elsewhere, look_for_gpu)
@@ -63,7 +63,7 @@ def resolve(stated: Stated, machine: Machine, look_for_gpu: bool, tolerant: bool
     return Target(cpu, gpu, driver, stated=stated, probed=frozenset(probed))
 
 
-def _elsewhere(stated: Stated, machine: Machine) -> str:
+def _elsewhere(stated: Overrides, machine: Machine) -> str:
     """Why the build counts as one for another machine; empty if it does not."""
     if stated.portable:
         return "HWCONFIG_TARGET is portable"
@@ -76,7 +76,9 @@ def _elsewhere(stated: Stated, machine: Machine) -> str:
     return "_PYTHON_HOST_PLATFORM names another arch" if machine.cross_arch else ""
 
 
-def _gpu(stated: Stated, machine: Machine, elsewhere: str, look: bool) -> tuple[Gpu, Driver, bool]:
+def _gpu(
+    stated: Overrides, machine: Machine, elsewhere: str, look: bool
+) -> tuple[Gpu, Driver, bool]:
     """The GPU, its driver, and whether they are this machine's."""
     if stated.native_gpu:
         return *machine.gpu(), True

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from ..data import cpu_arch, cpu_archs
+from ..data.cpu import CPU_ARCHS, cpu_arch
 
 BASELINE = "baseline"
 
@@ -43,4 +43,4 @@ def best(variants: Mapping[str, Variant], features: Iterable[str]) -> str | None
 
 def all_variants(custom: Mapping[str, Variant]) -> list[str]:
     """The names of the variants of every arch."""
-    return list(dict.fromkeys(name for arch in cpu_archs() for name in ladder(arch, custom)))
+    return list(dict.fromkeys(name for arch in CPU_ARCHS for name in ladder(arch, custom)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from .target.variants import Variant
+from ..target.variants import Variant
 
 ALWAYS_DETECTED = ("torch", "triton")
 GPU_SOURCES = {".cu": "nvidia", ".hip": "amd"}

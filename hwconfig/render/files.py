@@ -8,7 +8,7 @@ import stat
 from collections.abc import Mapping
 from pathlib import Path
 
-from .errors import HwconfigError
+from ..errors import HwconfigError
 
 
 def write_all(files: Mapping[Path, bytes]) -> None:

@@ -6,9 +6,9 @@ import operator
 import re
 from collections.abc import Iterable
 
-from .rules import Comparison, RuleError
-from .target.archs import parse_sm
-from .target.driver import cuda_release, parse_cuda
+from ..target.archs import parse_sm
+from ..target.driver import cuda_release, parse_cuda
+from .syntax import Comparison, RuleError
 
 Release = tuple[int, ...]
 

@@ -10,12 +10,14 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from ..data.constants import CONSTANTS
+from ..data.cpu import CPU_ARCHS
+from ..data.math import MATH_FUNCTIONS
+from ..errors import HwconfigError, quoted, suggest
+from ..target.text import read_text
+from ..target.variants import Variant, all_variants, ladder
 from . import layout
-from .data import cpu_archs, table
-from .errors import HwconfigError, quoted, suggest
 from .spec import ALWAYS_DETECTED, Candidate, Extension, Spec, Template, has_name
-from .target.variants import Variant, all_variants, ladder
-from .text import read_text
 
 ORIGIN = "pyproject.toml"
 
@@ -98,7 +100,7 @@ def _imports(value: Any, key: str) -> list[str]:
 
 def _detect(value: Any) -> tuple[str, ...]:
     names = tuple(dict.fromkeys([*ALWAYS_DETECTED, *_imports(value, "detect")]))
-    taken = set(table("constants"))
+    taken = set(CONSTANTS)
     for name in names:
         if has_name(name) in taken:
             raise bad_option("detect", f"{name} would define {has_name(name)} a second time")
@@ -155,7 +157,7 @@ def _variants(rows: Mapping[str, Any]) -> dict[str, Variant]:
             raise bad_option(key, "that name is taken", "Choose another.")
         row = _table(value, key, ["extends", "features", "defines"])
         extends = _one_of(row.get("extends", ""), all_variants(found), f"{key}.extends", "variant")
-        archs = [arch for arch in cpu_archs().values() if extends in ladder(arch.name, found)]
+        archs = [arch for arch in CPU_ARCHS.values() if extends in ladder(arch.name, found)]
         known = [feature for arch in archs for feature in arch.features]
         listed = _expect(row.get("features", []), list, f"{key}.features")
         features = frozenset(_one_of(f, known, f"{key}.features", "feature") for f in listed)
@@ -170,7 +172,7 @@ def _variants(rows: Mapping[str, Any]) -> dict[str, Variant]:
 
 
 def _math(value: Any) -> tuple[str, ...]:
-    known = list(table("triton")["math"])
+    known = list(MATH_FUNCTIONS)
     if isinstance(value, bool):
         return tuple(known) if value else ()
     listed = _expect(value, list, "triton.math")

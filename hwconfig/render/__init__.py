@@ -8,16 +8,18 @@ from typing import Any
 
 import jinja2
 
-from . import codec, exports, layout, quoting
-from .data import cpu_arch, table
+from ..data.constants import CONSTANTS
+from ..data.cpu import cpu_arch
+from ..plan.facts import describe_device
+from ..plan.model import Plan
+from ..plan.record import Record
+from ..project import layout
+from ..project.spec import Spec, has_name
+from ..target import archs, codec
+from . import exports, quoting
 from .own_templates import render_own
-from .plan.facts import describe_device
-from .plan.model import Plan
-from .record import Record
-from .spec import Spec, has_name
-from .target import archs
 
-_HERE = Path(__file__).parent
+_HERE = Path(__file__).parent.parent
 
 
 @cache
@@ -25,13 +27,13 @@ def _environment() -> jinja2.Environment:
     # In a checkout, the templates lie beside the library and not in it.
     loader = jinja2.FileSystemLoader([_HERE / "templates", _HERE.parent / "templates"])
     environment = jinja2.Environment(loader=loader, trim_blocks=True, lstrip_blocks=True)
-    environment.globals.update(embed=_embedded, known=table("constants"))
+    environment.globals.update(embed=_embedded, known=CONSTANTS)
     environment.filters["has_name"] = has_name
     return quoting.strict(environment)
 
 
 def _embedded(name: str) -> str:
-    source = (_HERE / "embedded" / f"{name}.py").read_text(encoding="utf-8")
+    source = (_HERE / "runtime" / f"{name}.py").read_text(encoding="utf-8")
     body = source[source.index("\n\n\n") :]
     return body.partition('if __name__ == "__main__":')[0].strip()
 

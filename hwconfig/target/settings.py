@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .errors import HwconfigError, quoted, suggest
+from ..errors import HwconfigError, quoted, suggest
 from .text import unquote
 
 #: Each setting, with what it takes.

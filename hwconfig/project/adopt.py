@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from . import layout, pyproject, render
-from .errors import HwconfigError
+from .. import render
+from ..errors import HwconfigError
+from ..target.text import read_bytes, read_text
+from . import layout, pyproject
 from .options import ORIGIN
 from .pyproject_edit import edit
 from .spec import Spec
-from .text import read_bytes, read_text
 
 
 def adopt(project: Path, package: str | None, url: str | None) -> dict[Path, bytes]:

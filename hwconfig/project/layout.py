@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Any, TypeVar
 
-from .errors import HwconfigError, suggest
+from ..errors import HwconfigError, suggest
 
 _P = TypeVar("_P", bound=PurePath)
 

@@ -9,13 +9,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ..errors import HwconfigError
+from ..installed.package import origin_of
+from ..probe.packages import Distribution
+from ..runtime.origin import requirement_url
 from . import layout
-from .data import tomllib
-from .embedded.origin import requirement_url
-from .errors import HwconfigError
-from .installed.package import origin_of
 from .options import ORIGIN
-from .probe.packages import Distribution
+from .toml import tomllib
 
 BACKEND = "hwconfig.build_hooks.backend"
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import jinja2
 
+from ..errors import HwconfigError
+from ..project.spec import Template
 from . import quoting
-from .errors import HwconfigError
-from .spec import Template
 
 
 def render_own(source: Template, constants: dict[str, Any]) -> str:

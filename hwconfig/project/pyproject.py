@@ -10,12 +10,13 @@ from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from . import layout, vocabulary
-from .data import tomllib
-from .errors import HwconfigError, quoted, suggest
+from ..errors import HwconfigError, quoted, suggest
+from ..rules import names
+from ..target.text import read_text
+from . import layout
 from .options import ORIGIN, bad_option, parse_options, read_templates
 from .spec import GPU_SOURCES, Extension, Spec
-from .text import read_text
+from .toml import tomllib
 
 
 def read_document(project: Path) -> dict[str, Any]:
@@ -101,7 +102,7 @@ def complete(
         dependencies=_requirements(dependencies),
         extras=_requirements(extras),
     )
-    vocabulary.validate(spec, ORIGIN)
+    names.validate(spec, ORIGIN)
     return spec
 
 

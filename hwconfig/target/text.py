@@ -6,7 +6,7 @@ import codecs
 import unicodedata
 from pathlib import Path
 
-from .errors import HwconfigError
+from ..errors import HwconfigError
 
 MAX_FILE_BYTES = 16 * 2**20
 

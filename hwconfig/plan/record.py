@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from . import codec, vocabulary
-from .plan.model import Compiled
-from .spec import Spec
-from .target.model import Target
-from .toolchain import Toolchain
+from ..project.spec import Spec
+from ..rules import names
+from ..target import codec
+from ..target.model import Target
+from ..target.toolchain import Toolchain
+from .model import Compiled
 
 
 @dataclass(frozen=True)
@@ -42,5 +43,5 @@ class Record:
 
 def parse_record(text: str, what: str) -> Record:
     record = codec.loads(Record, text, f"the record {what}", "Reinstall the package.")
-    vocabulary.validate(record.spec, f"the record {what}")
+    names.validate(record.spec, f"the record {what}")
     return record

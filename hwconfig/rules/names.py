@@ -6,12 +6,15 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from . import rules, versions
-from .data import cpu_arch, cpu_archs, table
-from .errors import HwconfigError, point_at, suggest
-from .rules import RuleError, Term
-from .spec import Spec, has_name
-from .target.variants import all_variants
+from ..data.constants import CONSTANTS
+from ..data.cpu import CPU_ARCHS, cpu_arch
+from ..data.gpu import GPU_FEATURES
+from ..data.vendors import VENDORS
+from ..errors import HwconfigError, point_at, suggest
+from ..project.spec import Spec, has_name
+from ..target.variants import all_variants
+from . import syntax, versions
+from .syntax import RuleError, Term
 
 VENDOR_ALIASES = {"cuda": "nvidia", "rocm": "amd"}
 MAX_CHAIN = 50
@@ -20,57 +23,57 @@ _MEASURES = {"sm": "sm", "driver": "cuda", "smem": "bytes"}
 
 
 @dataclass(frozen=True)
-class Meaning:
+class Reference:
     kind: str  # own, builtin, package, built, cpu or gpu
     name: str
     compare: str | None = None  # how a specifier after it is spelled; None if it takes none
 
 
-def meaning(term: Term, spec: Spec, within: str | None = None) -> Meaning:
+def reference(term: Term, spec: Spec, within: str | None = None) -> Reference:
     """Within an author's constant, its own name means the built-in one that it shadows."""
     name = term.name
     prefix, dot, rest = name.partition(".")
     if name in spec.constants and name != within:
-        return Meaning("own", name)
+        return Reference("own", name)
     if name in spec.detect:
-        return Meaning("package", name, "version")
+        return Reference("package", name, "version")
     if package := next((each for each in spec.detect if has_name(each) == name), None):
-        return Meaning("package", package)
-    if row := table("constants").get(name):
-        if row.get("result"):
+        return Reference("package", package)
+    if row := CONSTANTS.get(name):
+        if row.result:
             raise RuleError(
                 f"{name} is worked out from the rules, so none can use it", term.position
             )
-        return Meaning("builtin", name, row.get("compare"))
+        return Reference("builtin", name, row.compare)
     if dot and prefix == "built" and (extension := spec.extension_named(rest)):
-        return Meaning("built", extension)
+        return Reference("built", extension)
     if dot and prefix == "cpu" and (known := _cpu_name(rest, spec)):
-        return Meaning("cpu", known)
+        return Reference("cpu", known)
     if dot and prefix == "gpu" and (rest in _gpu_names() or re.fullmatch("gfx[0-9a-f]{3,4}", rest)):
-        return Meaning("gpu", VENDOR_ALIASES.get(rest, rest), _MEASURES.get(rest))
+        return Reference("gpu", VENDOR_ALIASES.get(rest, rest), _MEASURES.get(rest))
     if name == within:
         raise RuleError(f"{name} depends on itself", term.position)
     raise RuleError(f"{name} is not a known name", term.position, _hint(name, spec))
 
 
 def _gpu_names() -> list[str]:
-    return [*_MEASURES, *VENDOR_ALIASES, *table("gpu")["features"], *table("vendors")]
+    return [*_MEASURES, *VENDOR_ALIASES, *GPU_FEATURES, *VENDORS]
 
 
 def _cpu_name(name: str, spec: Spec) -> str | None:
-    if cpu_arch(name).name in cpu_archs():
+    if cpu_arch(name).name in CPU_ARCHS:
         return cpu_arch(name).name
-    if any(name in arch.known for arch in cpu_archs().values()):
+    if any(name in arch.known for arch in CPU_ARCHS.values()):
         return name
-    by_flag = next(filter(None, (arch.spelling(name) for arch in cpu_archs().values())), None)
+    by_flag = next(filter(None, (arch.spelling(name) for arch in CPU_ARCHS.values())), None)
     return by_flag or (name if name in all_variants(spec.variants) else None)
 
 
 def _hint(name: str, spec: Spec) -> str:
-    known = [*spec.constants, *spec.detect, *map(has_name, spec.detect), *table("constants")]
+    known = [*spec.constants, *spec.detect, *map(has_name, spec.detect), *CONSTANTS]
     known += [f"built.{each}" for each in spec.extensions]
     known += [f"gpu.{each}" for each in _gpu_names()]
-    known += [f"cpu.{each}" for arch in cpu_archs().values() for each in (arch.name, *arch.known)]
+    known += [f"cpu.{each}" for arch in CPU_ARCHS.values() for each in (arch.name, *arch.known)]
     nearest = suggest(name, known)
     if name.startswith("built."):
         return f"{nearest} List the extension under [tool.hwconfig.extensions].".strip()
@@ -86,22 +89,22 @@ def _owner(key: str) -> str | None:
 def validate(spec: Spec, origin: str) -> None:
     for key, text in spec.rules():
         try:
-            for term in rules.terms(rules.parse(text)):
-                _validate_term(term, meaning(term, spec, _owner(key)))
+            for term in syntax.terms(syntax.parse(text)):
+                _validate_term(term, reference(term, spec, _owner(key)))
         except RuleError as error:
             raise HwconfigError(
                 f"bad rule in tool.hwconfig.{key} ({origin}): {error}.",
                 *point_at(text, error.position),
                 error.hint,
             ) from None
-    depths: dict[Meaning, int] = {}
+    depths: dict[Reference, int] = {}
     for name in spec.constants:
-        _depth(Meaning("own", name), spec, [], depths, origin)
+        _depth(Reference("own", name), spec, [], depths, origin)
     for name in spec.extensions:
-        _depth(Meaning("built", name), spec, [], depths, origin)
+        _depth(Reference("built", name), spec, [], depths, origin)
 
 
-def _validate_term(term: Term, found: Meaning) -> None:
+def _validate_term(term: Term, found: Reference) -> None:
     if found.compare is None and term.comparisons:
         raise RuleError(f"{term.name} takes no comparison", term.comparisons[0].position)
     if found.kind == "gpu" and found.compare and not term.comparisons:
@@ -112,14 +115,14 @@ def _validate_term(term: Term, found: Meaning) -> None:
         versions.bound(comparison, found.compare or "")
 
 
-def _direct(used: Meaning, spec: Spec) -> list[Meaning]:
+def _direct(used: Reference, spec: Spec) -> list[Reference]:
     if used.kind == "own":
-        return meanings(spec.constants[used.name], spec, used.name)
-    return meanings(spec.extensions[used.name].when, spec) if used.kind == "built" else []
+        return references(spec.constants[used.name], spec, used.name)
+    return references(spec.extensions[used.name].when, spec) if used.kind == "built" else []
 
 
 def _depth(
-    used: Meaning, spec: Spec, path: list[Meaning], known: dict[Meaning, int], origin: str
+    used: Reference, spec: Spec, path: list[Reference], known: dict[Reference, int], origin: str
 ) -> int:
     if used in path:
         circle = " -> ".join(each.name for each in [*path[path.index(used) :], used])
@@ -138,11 +141,11 @@ def _depth(
     return known[used]
 
 
-def meanings(text: str | None, spec: Spec, within: str | None = None) -> list[Meaning]:
-    return [meaning(t, spec, within) for t in rules.terms(rules.parse(text))] if text else []
+def references(text: str | None, spec: Spec, within: str | None = None) -> list[Reference]:
+    return [reference(t, spec, within) for t in syntax.terms(syntax.parse(text))] if text else []
 
 
-def reach(start: Iterable[Meaning], spec: Spec) -> set[Meaning]:
+def reach(start: Iterable[Reference], spec: Spec) -> set[Reference]:
     """These meanings, and all that they use in turn."""
     found, queue = set(), list(start)
     while queue:
@@ -152,15 +155,15 @@ def reach(start: Iterable[Meaning], spec: Spec) -> set[Meaning]:
     return found
 
 
-def all_meanings(spec: Spec) -> set[Meaning]:
-    return {used for key, text in spec.rules() for used in meanings(text, spec, _owner(key))}
+def all_references(spec: Spec) -> set[Reference]:
+    return {used for key, text in spec.rules() for used in references(text, spec, _owner(key))}
 
 
-def involves(hardware: str, start: Iterable[Meaning], spec: Spec) -> bool:
+def involves(hardware: str, start: Iterable[Reference], spec: Spec) -> bool:
     """Whether any of these depends on the "cpu" or on the "gpu"."""
     return any(
         used.kind == hardware
-        or (used.kind == "builtin" and table("constants")[used.name].get(hardware))
+        or (used.kind == "builtin" and getattr(CONSTANTS[used.name], hardware))
         or (used.kind == "built" and hardware == "gpu" and spec.extensions[used.name].vendors)
         for used in reach(start, spec)
     )

@@ -12,7 +12,7 @@ import typing
 from functools import cache
 from typing import Any, TypeVar
 
-from .errors import HwconfigError, quoted, suggest
+from ..errors import HwconfigError, quoted, suggest
 
 FORMAT = 1
 
@@ -28,7 +28,7 @@ def dumps(value: object) -> str:
     return json.dumps({"format": FORMAT, **_encode(value)}, indent=2) + "\n"
 
 
-def loads(kind: type[T], text: str, what: str, cure: str) -> T:
+def loads(kind: type[T], text: str, what: str, remedy: str) -> T:
     """Read a stored value. Lines around it, such as a pasted shell prompt, are passed over."""
     lines = text.split("\n")
     first = next((n for n, line in enumerate(lines) if line.lstrip().startswith("{")), 0)
@@ -36,12 +36,12 @@ def loads(kind: type[T], text: str, what: str, cure: str) -> T:
     try:
         data, end = json.JSONDecoder().raw_decode(body, len(body) - len(body.lstrip()))
     except (ValueError, RecursionError) as error:
-        raise HwconfigError(f"{what} is not valid JSON: {error}.", cure) from None
+        raise HwconfigError(f"{what} is not valid JSON: {error}.", remedy) from None
     if any(line.lstrip().startswith("{") for line in body[end:].split("\n")):
         raise HwconfigError(f"{what} holds more than one JSON value.", "Keep each in its own file.")
     version = data.pop("format", None) if isinstance(data, dict) else None
     if type(version) is not int or version < 1:
-        raise HwconfigError(f'{what} has no valid "format" number.', cure)
+        raise HwconfigError(f'{what} has no valid "format" number.', remedy)
     if version > FORMAT:
         raise HwconfigError(
             f"{what} has format {version}, and this hwconfig reads formats up to {FORMAT}.",
@@ -50,7 +50,7 @@ def loads(kind: type[T], text: str, what: str, cure: str) -> T:
     try:
         return typing.cast(T, _decode(kind, data, ""))
     except ValueError as error:
-        raise HwconfigError(f"{what} is not valid: {error}", cure) from None
+        raise HwconfigError(f"{what} is not valid: {error}", remedy) from None
 
 
 @cache

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from .errors import HwconfigError, quoted
-from .plan.model import Binary, Plan
-from .settings import SETTINGS
-from .target import archs
-from .vocabulary import Meaning, involves
+from ..errors import HwconfigError, quoted
+from ..plan.model import Binary, Plan
+from ..rules.names import Reference, involves
+from ..target import archs
+from ..target.settings import SETTINGS
 
 
 def variant_defines(binary: Binary) -> tuple[str, ...]:
@@ -59,7 +59,7 @@ def all_flags(plan: Plan) -> dict[str, Any]:
 
 def on_cpu(plan: Plan) -> frozenset[str]:
     """The constants that describe the target's CPU, which is not the CPU of every variant."""
-    own = (n for n in plan.spec.constants if involves("cpu", [Meaning("own", n)], plan.spec))
+    own = (n for n in plan.spec.constants if involves("cpu", [Reference("own", n)], plan.spec))
     return frozenset([*own, "CPU_NAME", "CPU_VARIANT"])
 
 

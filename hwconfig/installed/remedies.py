@@ -6,16 +6,16 @@ import shlex
 
 from packaging.utils import canonicalize_name
 
-from ..embedded.origin import source_arguments
-from ..settings import SETTINGS, Settings, flag, variable
-from ..target.model import Stated
+from ..runtime.origin import source_arguments
+from ..target.model import Overrides
+from ..target.settings import SETTINGS, Settings, flag, variable
 from .package import Installed
 
 
 def freeze_command(package: Installed, settings: Settings) -> str:
     """`freeze` keeps a build's overrides, so they are dropped here if there were any."""
-    stated = package.record.target.stated if package.record.target else Stated()
-    had_overrides = stated != Stated(variants=stated.variants, allow=stated.allow)
+    stated = package.record.target.stated if package.record.target else Overrides()
+    had_overrides = stated != Overrides(variants=stated.variants, allow=stated.allow)
     flags = [f"{flag(s.name)}={s.value}" for s in settings.given.values() if s.name in SETTINGS]
     return shlex.join(["hwconfig", "freeze", package.name, *["--reset"] * had_overrides, *flags])
 

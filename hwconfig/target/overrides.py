@@ -7,24 +7,24 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ..errors import quoted, suggest
-from ..settings import INHERITED, Setting, Settings
-from ..text import plain, squeeze, unquote, words
 from .cpu import edited, parse_cpu, split_edits
 from .driver import parse_cuda
 from .gpu import parse_gpu
-from .model import Gpu, Package, Stated
+from .model import Gpu, Overrides, Package
 from .profile import merge, read_profile
+from .settings import INHERITED, Setting, Settings
+from .text import plain, squeeze, unquote, words
 from .variants import Variant, all_variants
 
 #: The safety checks that HWCONFIG_ALLOW can waive.
 CHECKS = ("cuda-mismatch", "host-compiler", "old-driver", "torch-mismatch", "uncovered-arch")
 
 
-def read_stated(
-    settings: Settings, custom: Mapping[str, Variant], host: str, earlier: Stated | None = None
-) -> Stated:
+def read_overrides(
+    settings: Settings, custom: Mapping[str, Variant], host: str, earlier: Overrides | None = None
+) -> Overrides:
     """What the settings state, over what an earlier build was told. `host` is this CPU's arch."""
-    stated = earlier or Stated()
+    stated = earlier or Overrides()
     if setting := settings.get("target"):
         stated = _target(setting, settings, stated)
     if setting := settings.get("cpu"):
@@ -57,9 +57,9 @@ def read_stated(
     return stated
 
 
-def _target(setting: Setting, settings: Settings, earlier: Stated) -> Stated:
+def _target(setting: Setting, settings: Settings, earlier: Overrides) -> Overrides:
     """A new target replaces all the hardware that an earlier build was told."""
-    stated = Stated(packages=earlier.packages, variants=earlier.variants, allow=earlier.allow)
+    stated = Overrides(packages=earlier.packages, variants=earlier.variants, allow=earlier.allow)
     if plain(setting.value).lower() == "portable":
         return replace(stated, portable=True)
     whole = settings.find(setting.value)

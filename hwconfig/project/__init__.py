@@ -1,0 +1,1 @@
+"""The Spec, and reading a project into one."""

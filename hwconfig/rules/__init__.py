@@ -1,0 +1,1 @@
+"""The language of rules: syntax, names, versions and three-valued truth."""
