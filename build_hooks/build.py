@@ -14,7 +14,9 @@ from typing import Any
 
 from hwconfig import render
 from hwconfig.errors import HwconfigError
-from hwconfig.pipeline import accepted
+from hwconfig.pipeline import (
+    plan_for_build,
+)
 from hwconfig.plan.checks import before_compiling
 from hwconfig.plan.model import Plan
 from hwconfig.project.spec import Spec
@@ -39,7 +41,7 @@ def building(project: Project, distribution: Any) -> Iterator[None]:
         if project.is_hwconfig:
             state.plan, state.unfrozen = _own_plan(project, spec)
         else:
-            state.plan = plan = accepted(project.build_env.plan(spec))
+            state.plan = plan = plan_for_build(project.build_env, spec)
             _prepare(project, distribution, state, plan)
             state.folder = stack.enter_context(_build_folder(plan))
             os.environ.update(exports.arch_lists(plan), HWCONFIG_DIR=str(state.folder.absolute()))
@@ -57,7 +59,7 @@ def _own_plan(project: Project, spec: Spec) -> tuple[Plan | None, str]:
         destination = project.build_env.destination
         if destination.python is None:
             return None, "it was built with no environment to install into."
-        return accepted(project.build_env.plan(spec)), ""
+        return plan_for_build(project.build_env, spec), ""
     except HwconfigError as error:
         return None, str(error.args[0])
 

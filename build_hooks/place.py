@@ -12,7 +12,7 @@ from setuptools import Command
 
 from hwconfig import render
 from hwconfig.errors import HwconfigError
-from hwconfig.plan import plan
+from hwconfig.plan import plan_constants
 from hwconfig.plan.model import Build, Plan
 from hwconfig.project import layout
 from hwconfig.project.layout import in_package
@@ -123,9 +123,9 @@ class PlaceFiles(Command):
             state.notes.append(f"left out {flags}, since the target decides the CPU and the GPU")
         if builds == first.compiled.extensions and not state.notes:
             return first
-        notes = (*first.toolchain.notes, *sorted(set(state.notes)))
-        compiled = replace(first.compiled, extensions=builds)
-        return plan(first.target, first.spec, replace(first.toolchain, notes=notes), compiled)
+        notes = (*first.compiled.notes, *sorted(set(state.notes)))
+        compiled = replace(first.compiled, extensions=builds, notes=notes)
+        return plan_constants(first.target, first.spec, first.toolchain, compiled)
 
     def _loaders(
         self, final: Plan, names: dict[str, dict[str, str]], files: dict[str, bytes]

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from hwconfig.data.cpu import cpu_arch
 from hwconfig.errors import HwconfigError
-from hwconfig.pipeline import BuildEnvironment
 from hwconfig.plan.model import Plan
+from hwconfig.probe.build_environment import BuildEnvironment
 from hwconfig.probe.cc import builds_for, find_compiler
 
 

@@ -11,8 +11,8 @@ from typing import Any
 from setuptools.extension import Library
 
 from hwconfig.errors import HwconfigError
-from hwconfig.pipeline import BuildEnvironment
 from hwconfig.plan.record import parse_record
+from hwconfig.probe.build_environment import BuildEnvironment
 from hwconfig.project import layout, pyproject
 from hwconfig.project.layout import in_package
 from hwconfig.project.options import ORIGIN, parse_options

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hwconfig.plan.model import Plan
 from hwconfig.project.spec import Spec
-from hwconfig.target.model import Torch
+from hwconfig.target.frameworks import Torch
 
 
 @dataclass

@@ -9,12 +9,14 @@ from typing import Any
 from packaging.requirements import Requirement
 
 from hwconfig.errors import HwconfigError
-from hwconfig.pipeline import accepted
+from hwconfig.pipeline import (
+    plan_for_build,
+)
 from hwconfig.plan.checks import stop_unless_waived
 from hwconfig.plan.model import Plan
 from hwconfig.probe.torch import read_torch
 from hwconfig.project.pyproject import read_spec
-from hwconfig.target.model import Torch
+from hwconfig.target.frameworks import Torch
 from hwconfig.target.packages import applicable, satisfies
 
 from .project import Project, full_name
@@ -65,7 +67,7 @@ def _installed(project: Project, plan: Plan) -> Torch | None:
             f"a torch extension for {plan.target.cpu.arch} needs a torch of that arch.",
             "Point HWCONFIG_PYTHON at a folder or an environment that has one.",
         )
-    environment = build_env.environment(plan.spec.detect)
+    environment = build_env.python_environment(plan.spec.detect)
     module = environment.modules.get("torch") if environment else None
     return read_torch(module.places[0]) if module and module.places else None
 
@@ -78,7 +80,7 @@ def _importable() -> Torch | None:
 def build_requirement(project: Project, distribution: Any | None) -> list[str]:
     """torch is a build dependency only if it is needed and the target environment has none."""
     spec = project.spec(distribution) if distribution else read_spec(project.folder)
-    plan = accepted(project.build_env.plan(spec))
+    plan = plan_for_build(project.build_env, spec)
     if not _wanted(plan):
         return []
     requirement, torch = _requirement(project, plan), _installed(project, plan)

@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from . import render
-from .pipeline import BuildEnvironment, accepted
+from .pipeline import (
+    plan_for_build,
+)
 from .plan.model import Plan
+from .probe.build_environment import BuildEnvironment
 from .project.pyproject import read_spec
 from .project.spec import Spec
 from .render import exports
@@ -50,4 +53,4 @@ def configure(
     """
     folder = None if project is None else Path(project)
     build_env = BuildEnvironment.open(from_keywords(overrides), folder)
-    return Configuration(accepted(build_env.plan(read_spec(folder) if folder else Spec())))
+    return Configuration(plan_for_build(build_env, read_spec(folder) if folder else Spec()))

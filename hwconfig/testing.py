@@ -16,15 +16,16 @@ from typing import Any
 from . import render
 from .errors import HwconfigError
 from .installed.package import in_folder
-from .pipeline import BuildEnvironment, accepted
-from .plan import plan
+from .pipeline import (
+    accepted,
+    plan_without_compilers,
+)
+from .probe.build_environment import BuildEnvironment
 from .project import layout
 from .project.options import ORIGIN
 from .project.pyproject import project_above, read_spec
 from .project.spec import Spec
-from .target.model import Overrides
 from .target.settings import from_keywords, gather
-from .target.toolchain import Toolchain
 
 __all__ = ["frozen_for"]
 
@@ -40,8 +41,7 @@ def frozen_for(package: str, **overrides: str | os.PathLike[str] | None) -> Iter
     folder = _folder(package)
     spec = _spec(package, folder)
     build_env = BuildEnvironment(gather({}, from_keywords(overrides)), dict(os.environ))
-    target = build_env.target(spec, build_env.stated(spec, Overrides()))
-    files = render.package_files(accepted(plan(target, spec, Toolchain())))
+    files = render.package_files(accepted(plan_without_compilers(build_env, spec, tolerant=False)))
     sources = {
         f"{package}.{name.removesuffix('.py').replace('/', '.')}": (folder / name, text)
         for name, text in files.items()

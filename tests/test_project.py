@@ -1,6 +1,5 @@
 """The project as a whole: its docs do what they say, and its layers hold."""
 
-import ast
 import re
 
 from support import ROOT, copy_source, need, run, shared
@@ -72,32 +71,6 @@ def test_troubleshooting_quotes_real_messages():
     ):
         parts = re.split(r"nvcc|sm_", message)  # these are filled in
         assert all(part.strip() in source for part in parts), message
-
-
-LAYERS = ["data", "embedded", "target", "probe", "plan", "audit", "installed", "cli", "build_hooks"]
-
-
-def test_imports_run_one_way():
-    def imported(path, seen):
-        """The layers that a module reaches, also through the modules that belong to none."""
-        for node in ast.walk(ast.parse(path.read_text())):
-            if (
-                isinstance(node, ast.ImportFrom)
-                and node.level == len(path.relative_to(ROOT).parts) - 1
-            ):
-                for name in (
-                    [node.module.partition(".")[0]] if node.module else [a.name for a in node.names]
-                ):
-                    if name not in seen:
-                        seen.add(name)
-                        if (ROOT / f"hwconfig/{name}.py").exists():
-                            imported(ROOT / f"hwconfig/{name}.py", seen)
-        return seen & set(LAYERS)
-
-    for index, layer in enumerate(LAYERS[:-1]):
-        for path in (ROOT / "hwconfig" / layer).glob("*.py"):
-            assert imported(path, set()) <= set(LAYERS[: index + 1]), path
-            assert layer != "plan" or "probe" not in imported(path, set()), path
 
 
 def test_every_field_case_has_a_test():

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support import A100, H200, fake_package, project
 
 from hwconfig import HwconfigError
-from hwconfig.plan import plan
+from hwconfig.plan import plan_build
 from hwconfig.project.spec import Spec
 from hwconfig.rules import names, syntax
 from hwconfig.target.model import Cpu, Gpu, Package, Packages, Target
@@ -179,7 +179,7 @@ def _value(rule, **presence):
     spec = Spec(detect=tuple(packages), constants={"X": rule})
     names.validate(spec, "a test")
     target = Target(Cpu("x86_64"), Gpu(False), packages=Packages(packages))
-    return plan(target, spec, Toolchain()).constants["X"]
+    return plan_build(target, spec, Toolchain()).constants["X"]
 
 
 @given(st.one_of(st.text(max_size=40), st.lists(st.sampled_from(PIECES), max_size=9).map(" ".join)))

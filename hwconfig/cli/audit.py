@@ -12,11 +12,9 @@ from ..audit.report import Report, examine, some
 from ..audit.sources import members
 from ..data.cpu import cpu_arch
 from ..errors import HwconfigError, quoted, suggest
+from ..probe.hardware import hardware_target
 from ..probe.machine import Host
 from ..target import archs
-from ..target.model import Overrides
-from ..target.overrides import read_overrides
-from ..target.resolve import resolve
 from ..target.settings import gather
 from ..target.text import words
 from ..target.variants import ladder
@@ -27,9 +25,8 @@ from .parser import overrides
 def run(options: Namespace) -> int:
     host, allowed = Host(os.environ), _allowed(options.allowed)
     parts = [options.only] if options.only else ["cpu", "gpu"]
-    # Starting from Overrides() leaves out an image's arch list, which says nothing of its hardware.
-    stated = read_overrides(gather(os.environ, overrides(options)), {}, host.arch, Overrides())
-    target = resolve(stated, host, "gpu" in parts, tolerant=True)
+    settings = gather(os.environ, overrides(options))
+    target = hardware_target(settings, host, look_for_gpu="gpu" in parts)
     reports, progress = [], _Progress()
     try:
         for path in options.files:

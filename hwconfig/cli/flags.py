@@ -6,9 +6,10 @@ from argparse import Namespace
 
 from ..errors import HwconfigError
 from ..installed.findings import describe_gpu
-from ..pipeline import BuildEnvironment, accepted
-from ..plan.gpu import unbuildable
-from ..project.spec import Spec
+from ..pipeline import (
+    plan_for_flags,
+)
+from ..probe.build_environment import BuildEnvironment
 from ..render import exports
 from ..target.settings import Setting
 from . import output
@@ -25,20 +26,13 @@ def run(options: Namespace) -> int:
     own = project_spec(options.project)
     variant = [Setting("variants", options.variant, "--variant")] if options.variant else []
     build_env = BuildEnvironment.open([*overrides(options), *variant], options.project)
-    # The CPU's flags do not depend on whether the GPU can be seen.
-    spec = Spec(gpu=own.gpu, variants=own.variants)
-    plan = accepted(
-        build_env.plan(spec, tolerant=compiler == "cc", for_nvcc=compiler in (None, "nvcc"))
-    )
-    gpu, nvcc = plan.target.gpu, plan.toolchain.nvcc
-    for error in unbuildable(plan.compiled.code, gpu, nvcc) if nvcc else ():
-        raise error
+    plan = plan_for_flags(build_env, own, compiler)
     flags = exports.all_flags(plan)
     if options.variant:
         flags["cc"] = exports.cflags(plan, plan.target.stated.variants[0])
     if compiler in ("nvcc", "hipcc") and not flags[compiler]:
         raise HwconfigError(
-            f"there are no flags for {compiler}: the GPU is {describe_gpu(gpu)}.",
+            f"there are no flags for {compiler}: the GPU is {describe_gpu(plan.target.gpu)}.",
             f"With none, {compiler} would choose an arch by itself. State one with --gpu.",
         )
     if options.json:

@@ -7,13 +7,13 @@ from argparse import Namespace
 from typing import Any
 
 from ..errors import HwconfigError
-from ..pipeline import BuildEnvironment
-from ..plan import plan
+from ..pipeline import (
+    plan_without_compilers,
+)
 from ..plan.model import Build, Choice, Plan
+from ..probe.build_environment import BuildEnvironment
 from ..project.pyproject import read_spec
-from ..target.model import Overrides
 from ..target.settings import SETTINGS, Setting, flag
-from ..target.toolchain import Toolchain
 from . import output
 from .parser import overrides
 
@@ -25,9 +25,8 @@ def run(options: Namespace) -> int:
     shared = overrides(options, SETTINGS.keys() - {"target", "cpu", "gpu"})
     for column in _columns(options):
         build_env = BuildEnvironment.open([*shared, *column], options.project)
-        target = build_env.target(spec, build_env.stated(spec, Overrides()), tolerant=True)
-        # No compiler is asked, so the table is the same on any laptop.
-        plans[" ".join(setting.value for setting in column)] = plan(target, spec, Toolchain())
+        name = " ".join(setting.value for setting in column)
+        plans[name] = plan_without_compilers(build_env, spec, tolerant=True)
     reached = {
         (op, choice.candidate)
         for each in plans.values()

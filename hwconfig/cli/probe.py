@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from ..errors import HwconfigError
-from ..pipeline import BuildEnvironment
+from ..probe.build_environment import BuildEnvironment
 from ..probe.machine import Host
 from ..probe.packages import probe_packages
 from ..project.spec import ALWAYS_DETECTED
@@ -29,7 +29,7 @@ def run(options: Namespace) -> int:
             "Name the recorded machine's environment with --python.",
         )
     host, packages = Host(build_env.environ, root), None
-    if options.with_packages and (environment := build_env.environment(ALWAYS_DETECTED)):
+    if options.with_packages and (environment := build_env.python_environment(ALWAYS_DETECTED)):
         packages = probe_packages(environment, build_env.environ, "probed", everything=True)
     profile = Profile(host.cpu(), *host.gpu(), packages)
     text = codec.dumps(profile)

@@ -5,7 +5,10 @@ from __future__ import annotations
 from argparse import Namespace
 
 from ..api import Configuration
-from ..pipeline import BuildEnvironment, accepted
+from ..pipeline import (
+    plan_for_build,
+)
+from ..probe.build_environment import BuildEnvironment
 from . import output
 from .parser import overrides
 from .subjects import project_spec
@@ -13,7 +16,7 @@ from .subjects import project_spec
 
 def run(options: Namespace) -> int:
     spec = project_spec(options.project)
-    plan = accepted(BuildEnvironment.open(overrides(options), options.project).plan(spec))
+    plan = plan_for_build(BuildEnvironment.open(overrides(options), options.project), spec)
     for path in Configuration(plan).write(options.out):
         print(path)
     output.notes(plan.notes)

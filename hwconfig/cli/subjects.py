@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..installed.package import Installed, locate
-from ..pipeline import BuildEnvironment
+from ..probe.build_environment import BuildEnvironment
 from ..project.options import ORIGIN
 from ..project.pyproject import read_document, read_spec
 from ..project.spec import Spec

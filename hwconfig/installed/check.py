@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from ..pipeline import BuildEnvironment
+from ..pipeline import (
+    runtime_target,
+)
+from ..probe.build_environment import BuildEnvironment
 from ..probe.triton import cache_fault
 from ..project import layout
 from ..target.model import Overrides
@@ -25,8 +28,7 @@ def check(package: Installed, build_env: BuildEnvironment) -> Verdict:
     # An image's arch list says nothing of its hardware. A package that the build was told to
     # leave out stays left out.
     left_out = {k: v for k, v in frozen.target.stated.packages.items() if not v.present}
-    stated = build_env.stated(frozen.spec, Overrides(packages=left_out))
-    found = build_env.target(frozen.spec, stated, tolerant=True)
+    found = runtime_target(build_env, frozen.spec, Overrides(packages=left_out), tolerant=True)
 
     unchecked = []
     if found.cpu.features is None and found.cpu.arch == frozen.target.cpu.arch:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ..data.cpu import cpu_arch
-from ..plan import evaluator_for, plan
+from ..plan import evaluator_for, plan_build
+from ..plan.assumptions import plan_assumptions
 from ..plan.evaluate import RuleEvaluator
 from ..plan.model import Build, Plan
 from ..rules.names import involves, references
@@ -53,7 +54,7 @@ def compiled_code(frozen: Plan, found: Target) -> Iterator[Finding]:
     """What only a rebuild can change."""
     evaluator = evaluator_for(found, frozen.spec, frozen.compiled)
     unbound = replace(found, stated=Overrides(), probed=frozenset())
-    rebuilt = plan(unbound, frozen.spec, frozen.toolchain).compiled.extensions
+    rebuilt = plan_build(unbound, frozen.spec, frozen.toolchain).compiled.extensions
     for name, build in frozen.compiled.extensions.items():
         if build.binaries:
             yield from _on_cpu(name, build, rebuilt[name], frozen, found)
@@ -108,7 +109,7 @@ def _on_gpu(name: str, build: Build, evaluator: RuleEvaluator) -> Iterator[Findi
 def _claims(frozen: Plan, evaluator: RuleEvaluator) -> Iterator[Finding]:
     # With no GPU of the same vendor, every claim on it falls; _hardware says so once.
     no_gpu = evaluator.target.gpu.vendor != frozen.target.gpu.vendor
-    for claim in frozen.assumptions.claims:
+    for claim in plan_assumptions(frozen).claims:
         outcome = evaluator.overall(claim.rule)
         on_gpu = involves("gpu", references(claim.rule, frozen.spec), frozen.spec)
         if claim.label == "requires" and outcome.value is False:

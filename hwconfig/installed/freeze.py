@@ -14,9 +14,13 @@ from pathlib import Path
 
 from .. import render
 from ..errors import HwconfigError
-from ..pipeline import BuildEnvironment, accepted
-from ..plan import plan
+from ..pipeline import (
+    accepted,
+    runtime_target,
+)
+from ..plan import plan_build, plan_constants
 from ..plan.model import Plan
+from ..probe.build_environment import BuildEnvironment
 from ..probe.packages import Distribution
 from ..probe.process import run
 from ..project import layout
@@ -44,7 +48,7 @@ def freeze(package: Installed, build_env: BuildEnvironment, reset: bool) -> Froz
     project = project_above(folder) if record.editable else None
     spec = read_spec(project, record.spec) if project else record.spec
     earlier = record.target.stated if record.target and not reset else Overrides()
-    target = build_env.target(spec, build_env.stated(spec, earlier))
+    target = runtime_target(build_env, spec, earlier, tolerant=False)
 
     toolchain, built = record.toolchain, record.compiled if spec.extensions else None
     before = record.target.cpu if record.target else target.cpu
@@ -61,7 +65,10 @@ def freeze(package: Installed, build_env: BuildEnvironment, reset: bool) -> Froz
         toolchain = Toolchain(
             replace(toolchain.cc, tune=None) if before.arch == target.cpu.arch else None
         )
-    result = accepted(plan(target, spec, toolchain, built))
+    if built:
+        result = accepted(plan_constants(target, spec, toolchain, built))
+    else:
+        result = accepted(plan_build(target, spec, toolchain))
 
     outputs = [layout.in_package(spec.package, each.output) for each in spec.templates]
     gone = {each.output for each in record.spec.templates} | set(layout.GENERATED)
@@ -105,7 +112,7 @@ def _replace(
     # The record goes last: until then, `check` sees that there is work to do.
     write_all({**{p: d for p, d in modules if p in changed}, **listing, record: data})
     compiled = [str(path) for path, found in cached.items() if found]
-    if compiled and (environment := build_env.environment(())):
+    if compiled and (environment := build_env.python_environment(())):
         run([environment.python, "-I", "-S", "-m", "py_compile", *compiled], build_env.environ)
     return list(changed)
 

@@ -14,10 +14,10 @@ from packaging.utils import canonicalize_name
 
 from ..audit.sources import ZIP_ERRORS
 from ..errors import HwconfigError, quoted
-from ..pipeline import BuildEnvironment
-from ..plan import plan
+from ..plan import plan_constants
 from ..plan.model import Plan
 from ..plan.record import Record, parse_record
+from ..probe.build_environment import BuildEnvironment
 from ..probe.packages import Distribution, distributions
 from ..project import layout
 from ..target.text import MAX_FILE_BYTES, read_text
@@ -36,11 +36,11 @@ class Installed:
     @cached_property
     def plan(self) -> Plan:
         record = self.record
-        if record.target is None:
+        if record.target is None or record.compiled is None:
             raise HwconfigError(
                 f"{self.name} is not frozen: {record.unfrozen}", "Run: hwconfig freeze"
             )
-        return plan(record.target, record.spec, record.toolchain, record.compiled)
+        return plan_constants(record.target, record.spec, record.toolchain, record.compiled)
 
     @cached_property
     def constants(self) -> dict[str, Any]:
@@ -84,7 +84,9 @@ def locate(name: str, build_env: BuildEnvironment) -> Installed:
     if path.suffix == ".whl":
         return _in_wheel(name, path)
     parts = name.replace("-", "_").split(".")
-    environment = build_env.environment(parts[:1]) if all(map(str.isidentifier, parts)) else None
+    environment = (
+        build_env.python_environment(parts[:1]) if all(map(str.isidentifier, parts)) else None
+    )
     known = list(distributions(environment)) if environment else []
     module = environment.modules.get(parts[0]) if environment else None
     folders = [place.joinpath(*parts[1:]) for place in module.places] if module else []

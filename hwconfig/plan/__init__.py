@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -18,31 +18,36 @@ from ..target import archs
 from ..target.codec import FORMAT
 from ..target.model import Target
 from ..target.toolchain import Toolchain
-from .assumptions import plan_assumptions
 from .cpu import CpuPlanner
 from .dispatch import kept, plan_dispatch, waiting
 from .evaluate import RuleEvaluator
 from .extensions import ExtensionPlanner
 from .facts import presence
 from .gpu import plan_code
-from .model import Compiled, Math, Plan
-from .triton import plan_math
+from .math import Math, plan_math
+from .model import Compiled, Plan
 
 
-def plan(target: Target, spec: Spec, toolchain: Toolchain, built: Compiled | None = None) -> Plan:
-    """With `built`, the compiled code is given, and only the rest is decided."""
+def plan_build(target: Target, spec: Spec, toolchain: Toolchain, notes: Sequence[str] = ()) -> Plan:
+    """What to compile, and the constants if all of it compiles. `notes` are on the toolchain."""
     gpu, code = plan_code(target.gpu, toolchain.nvcc)
     target = replace(target, gpu=gpu)
     cpu = CpuPlanner(target, spec, toolchain.cc)
     extensions = ExtensionPlanner(cpu, code, toolchain.nvcc)
-    if built:
-        evaluator, compiled = evaluator_for(target, spec, built), built
-    else:
-        toolkit = toolchain.nvcc.version if toolchain.nvcc else None
-        evaluator = RuleEvaluator(target, spec, toolkit, extensions)
-        builds = {name: evaluator.build(name) for name in spec.extensions}
-        compiled = Compiled(cpu.plain(), cpu.variants(), code, toolkit, builds)
+    toolkit = toolchain.nvcc.version if toolchain.nvcc else None
+    evaluator = RuleEvaluator(target, spec, toolkit, extensions)
+    builds = {name: evaluator.build(name) for name in spec.extensions}
+    compiled = Compiled(cpu.plain(), cpu.variants(), code, toolkit, builds, tuple(notes))
+    plan = plan_constants(target, spec, toolchain, compiled)
+    return replace(plan, stops=(*plan.stops, *extensions.stops, *cpu.stops()))
 
+
+def plan_constants(target: Target, spec: Spec, toolchain: Toolchain, compiled: Compiled) -> Plan:
+    """The constants for code that is already compiled."""
+    gpu, _ = plan_code(target.gpu, toolchain.nvcc)
+    target = replace(target, gpu=gpu)
+    cpu = CpuPlanner(target, spec, toolchain.cc)
+    evaluator = evaluator_for(target, spec, compiled)
     facts = evaluator.facts(gpu.archs)
     values = {name: fact.value for name, fact in facts.items()}
     outcomes = {name: fact.outcome for name, fact in facts.items()}
@@ -55,7 +60,7 @@ def plan(target: Target, spec: Spec, toolchain: Toolchain, built: Compiled | Non
         for arch in archs.in_order([*gpu.archs, *map(archs.arch_of, compiled.code)])
     }
     math = plan_math(target, spec)
-    notes = [*gpu.notes, *toolchain.notes, *cpu.notes(), *waiting(dispatch[None])]
+    notes = [*gpu.notes, *toolchain.notes, *compiled.notes, *cpu.notes(), *waiting(dispatch[None])]
     if math and gpu.present is None:
         notes.append(
             "the GPU is unknown, so _hwmath uses its own fallbacks until `hwconfig freeze`"
@@ -94,8 +99,7 @@ def plan(target: Target, spec: Spec, toolchain: Toolchain, built: Compiled | Non
     if "FINGERPRINT" not in spec.constants:
         constants["FINGERPRINT"] = _fingerprint(constants, target, compiled, math)
 
-    stops = [*_stops(evaluator), *extensions.stops, *(cpu.stops() if not built else ())]
-    assumptions = plan_assumptions(evaluator, outcomes, dispatch[None], compiled.code)
+    stops = list(_stops(evaluator))
     return Plan(
         target,
         spec,
@@ -105,7 +109,6 @@ def plan(target: Target, spec: Spec, toolchain: Toolchain, built: Compiled | Non
         outcomes,
         dispatch,
         math,
-        assumptions,
         values["NOTES"],
         tuple(stops),
     )

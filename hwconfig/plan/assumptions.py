@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ..data.cpu import cpu_arch
 from ..data.gpu import DRIVER_RELEASES
@@ -13,17 +13,33 @@ from ..target import archs
 from ..target.driver import parse_cuda
 from ..target.model import Target
 from ..target.variants import ladder
+from . import evaluator_for
 from .dispatch import conditions
 from .evaluate import RuleEvaluator
-from .model import Assumption, Assumptions, Choice
+from .model import Choice, Plan
 
 
-def plan_assumptions(
-    evaluator: RuleEvaluator,
-    outcomes: Mapping[str, Outcome],
-    dispatch: Mapping[str, tuple[Choice, ...]],
-    code: tuple[str, ...],
-) -> Assumptions:
+@dataclass(frozen=True)
+class Assumption:
+    """Something that the frozen package takes to be true, as a rule."""
+
+    label: str
+    rule: str
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """The claims, and what they come to for a checker that cannot evaluate rules."""
+
+    claims: tuple[Assumption, ...] = ()
+    cpu_features: tuple[str, ...] = ()
+    gpu_archs: tuple[str, ...] = ()  # the known archs on which all claims hold
+    cuda_driver: int | None = None  # the oldest under which they hold
+
+
+def plan_assumptions(plan: Plan) -> Assumptions:
+    evaluator = evaluator_for(plan.target, plan.spec, plan.compiled)
+    outcomes, dispatch, code = plan.outcomes, plan.dispatch[None], plan.compiled.code
     target, spec = evaluator.target, evaluator.spec
     claims = [
         claim

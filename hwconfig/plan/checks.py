@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from ..errors import HwconfigError
 from ..target import archs
 from ..target.driver import cuda_name, parse_cuda
-from ..target.model import Target, Torch
+from ..target.frameworks import Torch
+from ..target.model import Target
 from ..target.toolchain import Nvcc
 from .gpu import unbuildable
 from .model import Plan

@@ -19,6 +19,7 @@ from ..target.variants import ladder
 from . import facts
 from .facts import Fact
 from .model import Build
+from .torch import torch_facts
 from .triton import triton_facts
 
 
@@ -41,7 +42,11 @@ class RuleEvaluator:
 
     def facts(self, scope: tuple[str, ...]) -> dict[str, Fact]:
         if scope not in self._facts:
-            on_gpu = {**facts.gpu_facts(self.target, scope), **triton_facts(self.target, scope)}
+            on_gpu = {
+                **facts.gpu_facts(self.target, scope),
+                **torch_facts(self.target, scope),
+                **triton_facts(self.target, scope),
+            }
             self._facts[scope] = {**self._shared, **on_gpu}
         return self._facts[scope]
 

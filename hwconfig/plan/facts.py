@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from ..data.cpu import cpu_arch
-from ..data.vendors import VENDORS
 from ..project.spec import Spec
 from ..rules.truth import Outcome, known, unknown
 from ..target import archs
@@ -95,11 +94,9 @@ def gpu_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
     listed = there if scope else without_archs(gpu, "nvidia", "amd")
     numbers = [number for arch in scope if (number := archs.sm_number(arch))]
     features = frozenset.intersection(*map(archs.features_of, scope)) if scope else frozenset()
-    device = VENDORS[gpu.vendor].device if gpu.vendor else "cpu"
     return {
         "HAS_GPU": Fact(gpu.present, present),
         "GPU_VENDOR": Fact(gpu.vendor, present),
-        "TORCH_DEVICE": Fact(None if gpu.present is None else device, present),
         "GPU_ARCHS": Fact(scope, listed),
         "SM_ARCH": Fact(
             min(numbers, default=None), there if numbers else without_archs(gpu, "nvidia")
@@ -123,11 +120,4 @@ def describe_device(device: Device) -> dict[str, Any]:
 def package_facts(target: Target) -> dict[str, Fact]:
     packages = target.packages
     present = {name: each.version for name, each in packages.by_name.items() if each.present}
-    torch, package = packages.torch, packages.by_name["torch"]
-    facts = {"PACKAGES": fact(present, f"they are those of {packages.source}")}
-    for name in ("version", "cuda", "hip", "cxx11_abi"):
-        value = getattr(torch, name) if torch else package.version if name == "version" else None
-        reason = f"torch is {package.version}"
-        found = fact(value, reason) if torch or value else Fact(None, unread("torch", package))
-        facts[f"TORCH_{name.upper()}"] = found
-    return facts
+    return {"PACKAGES": fact(present, f"they are those of {packages.source}")}

@@ -8,8 +8,10 @@ from typing import Any
 from ..errors import HwconfigError
 from ..project.spec import Candidate, Spec
 from ..rules.truth import Outcome
+from ..target.codec import ADDED
 from ..target.model import Target
 from ..target.toolchain import Toolchain
+from .math import Math
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Compiled:
     code: tuple[str, ...] = ()
     toolkit: int | None = None
     extensions: dict[str, Build] = field(default_factory=dict)
+    notes: tuple[str, ...] = field(default=(), metadata=ADDED)  # on the compilers and the binaries
 
 
 @dataclass(frozen=True)
@@ -54,32 +57,6 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Math:
-    names: tuple[str, ...]
-    modules: tuple[str, ...]  # the vendor's libdevice: the first of these that imports
-    native: tuple[str, ...] | None  # the names that it has; None if that is found out at import
-    fallbacks: frozenset[str]  # those to define, with the ones that they call
-
-
-@dataclass(frozen=True)
-class Assumption:
-    """Something that the frozen package takes to be true, as a rule."""
-
-    label: str
-    rule: str
-
-
-@dataclass(frozen=True)
-class Assumptions:
-    """The claims, and what they come to for a checker that cannot evaluate rules."""
-
-    claims: tuple[Assumption, ...] = ()
-    cpu_features: tuple[str, ...] = ()
-    gpu_archs: tuple[str, ...] = ()  # the known archs on which all claims hold
-    cuda_driver: int | None = None  # the oldest under which they hold
-
-
-@dataclass(frozen=True)
 class Plan:
     target: Target
     spec: Spec
@@ -89,6 +66,5 @@ class Plan:
     outcomes: dict[str, Outcome]  # of each constant that is true, false or unknown
     dispatch: dict[str | None, dict[str, tuple[Choice, ...]]]  # by arch; None is the whole target
     math: Math | None
-    assumptions: Assumptions
     notes: tuple[str, ...]
     stops: tuple[HwconfigError, ...]  # why this cannot be built; the first is reported

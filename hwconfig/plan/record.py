@@ -42,6 +42,6 @@ class Record:
 
 
 def parse_record(text: str, what: str) -> Record:
-    record = codec.loads(Record, text, f"the record {what}", "Reinstall the package.")
+    record = codec.loads(Record, text, f"the record {what}", "Reinstall the package.", strict=False)
     names.validate(record.spec, f"the record {what}")
     return record

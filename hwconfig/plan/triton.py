@@ -5,16 +5,13 @@ from __future__ import annotations
 import hashlib
 from dataclasses import replace
 
-from ..data.math import MATH_FUNCTIONS
 from ..data.triton import TRITON_APIS
 from ..data.vendors import VENDORS
-from ..project.spec import Spec
 from ..rules.truth import Outcome, all_of, any_of, known
 from ..rules.versions import release
 from ..target.archs import sm_number
 from ..target.model import Target
 from .facts import Fact, fact, unread, without_archs
-from .model import Math
 
 
 def triton_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
@@ -91,22 +88,3 @@ def _usable(target: Target, arch: str | None, hardware: Outcome | None) -> Outco
             known(has, f"the ptxas of {name} {'knows' if has else 'does not know'} {arch}")
         )
     return all_of(parts)
-
-
-def plan_math(target: Target, spec: Spec) -> Math | None:
-    """With no vendor to go by, every function is a fallback: those run on any back end."""
-    if not spec.math:
-        return None
-    vendor, triton = target.gpu.vendor, target.packages.triton
-    folders = VENDORS[vendor].math if vendor else ()
-    modules = [f"triton.language.extra.{folder}.libdevice" for folder in folders]
-    modules += ["triton.language.math"] if vendor == "nvidia" else []  # Triton 2
-    native: tuple[str, ...] | None = None if modules else ()
-    if triton:
-        modules = [module for module in modules if module in triton.math][:1]
-        native = tuple(name for name in spec.math if modules and name in triton.math[modules[0]])
-    fallbacks, queue = set(), [name for name in spec.math if name not in (native or ())]
-    while queue:
-        fallbacks.add(queue[0])
-        queue = [*queue[1:], *MATH_FUNCTIONS[queue[0]]]
-    return Math(spec.math, tuple(modules), native, frozenset(fallbacks))

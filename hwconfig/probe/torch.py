@@ -6,7 +6,7 @@ import mmap
 import re
 from pathlib import Path
 
-from ..target.model import Torch
+from ..target.frameworks import Torch
 from .source import literals
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from ..data.math import MATH_FUNCTIONS
 from ..data.triton import TRITON_APIS
 from ..target.archs import sm_number
-from ..target.model import Triton
+from ..target.frameworks import Triton
 from .process import run
 from .source import defined_names, literals
 

@@ -10,6 +10,7 @@ import jinja2
 
 from ..data.constants import CONSTANTS
 from ..data.cpu import cpu_arch
+from ..plan.assumptions import plan_assumptions
 from ..plan.facts import describe_device
 from ..plan.model import Plan
 from ..plan.record import Record
@@ -65,7 +66,13 @@ def package_files(
     gpus = tuple(map(describe_device, plan.target.gpu.devices))
     rendered = {
         layout.CONSTANTS: template(layout.CONSTANTS, **context),
-        layout.RUNTIME: template(layout.RUNTIME, **context, tegra=archs.tegra(), gpus=gpus),
+        layout.RUNTIME: template(
+            layout.RUNTIME,
+            **context,
+            tegra=archs.tegra(),
+            gpus=gpus,
+            assumptions=plan_assumptions(plan),
+        ),
     }
     if spec.dispatch:
         rendered[layout.DISPATCH] = template(layout.DISPATCH, **context)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ..data.vendors import VENDORS
 from ..errors import quoted
-from .codec import LOCAL
+from .frameworks import Torch, Triton
 
 _ARCH = re.compile(r"sm_[1-9][0-9]{1,2}|gfx[0-9]{1,2}[0-9a-f]{2}")
 _CODE = re.compile(r"(sm|compute)_[1-9][0-9]{1,2}[af]?|gfx[0-9]{1,2}[0-9a-f]{2}")
@@ -95,27 +95,6 @@ class Package:
     why: str = ""
     distribution: str | None = None
     pending: bool = False  # it counts as present only because the project depends on it
-
-
-@dataclass(frozen=True)
-class Torch:
-    version: str
-    cuda: str | None = None
-    hip: str | None = None
-    xpu: bool = False
-    cxx11_abi: bool | None = None
-    cxx_standard: int | None = None
-    folder: str = field(default="", compare=False, metadata=LOCAL)
-
-
-@dataclass(frozen=True)
-class Triton:
-    version: str
-    backends: frozenset[str] = frozenset()
-    apis: frozenset[str] = frozenset()  # keys of [apis] in triton.toml
-    math: dict[str, frozenset[str]] = field(default_factory=dict)  # module: our names that it has
-    archs: frozenset[str] | None = None  # what its ptxas knows; None: it could not be asked
-    digest: str = ""
 
 
 @dataclass(frozen=True)

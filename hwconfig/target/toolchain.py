@@ -42,4 +42,4 @@ class Toolchain:
     cc: Compiler | None = None
     nvcc: Nvcc | None = None
     hipcc: Hipcc | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # only in older records; now in Compiled.notes
