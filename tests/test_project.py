@@ -7,8 +7,7 @@ from support import ROOT, copy_source, need, run, shared
 from hwconfig.data.constants import CONSTANTS
 from hwconfig.data.math import MATH_FUNCTIONS
 from hwconfig.data.vendors import VENDORS
-from hwconfig.target.overrides import CHECKS
-from hwconfig.target.settings import SETTINGS, variable
+from hwconfig.target.settings import CHECKS, SETTINGS, variable
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

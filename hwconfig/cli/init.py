@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from ..project.adopt import adopt
+from ..adopt import adopt
 from ..render.files import write_all
 
 

@@ -116,7 +116,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     add = command(
         "explain",
-        "say why a constant, an op or an extension came out so",
+        "explain the value of a constant, an op or an extension",
         "rmsnorm fastops",
         ["python"],
     )
@@ -125,7 +125,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     add = command(
         "check",
-        "hold a package's frozen facts against this machine or a stated target",
+        "check that a package works on this machine or a stated target",
         "fastops --target node.json",
         _MACHINE,
     )
@@ -173,6 +173,33 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="URL",
         help="where builds get hwconfig (default: where this one came from)",
     )
+
+    add = command(
+        "doctor",
+        "say whether an environment will run on this machine or a stated target",
+        "--python /opt/app --gpu h100 --require torch",
+        [*_HARDWARE, "python"],
+    )
+    add(
+        "--require",
+        action="append",
+        default=[],
+        metavar="NAMES",
+        help="packages that must be there, and must hold something for the GPU",
+    )
+    add("--ignore", action="append", default=[], metavar="GLOBS", help="packages to leave out")
+    add("--strict", action="store_true", help="also exit 1 if a verdict is unknown")
+
+    add = command(
+        "precompile",
+        "compile the Triton kernels that a function launches, with no GPU",
+        "app.warm:launch_all --cache /opt/triton-cache --gpu h100",
+        [*_HARDWARE, "python"],
+        json=False,
+    )
+    add("function", metavar="MODULE:FUNCTION", help="called with the device, as FUNCTION(device)")
+    add("--cache", type=Path, required=True, metavar="DIR", help="the folder for TRITON_CACHE_DIR")
+    add("--tune", action="store_true", help="on the real GPU, also keep the autotuner's results")
 
     command("targets", "list the known CPUs, variants, GPUs and vendors", "")
 

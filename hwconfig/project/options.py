@@ -23,7 +23,7 @@ ORIGIN = "pyproject.toml"
 
 _KEYS = (
     *("package", "detect", "requires", "gpu", "constants", "dispatch", "extensions", "variants"),
-    *("triton", "templates", "distributions"),
+    *("triton", "templates", "distributions", "adaptive", "archs", "bundle"),
 )
 _KINDS = {str: "a string", bool: "true or false", list: "a list", dict: "a table"}
 _IDENTIFIER = "[A-Za-z_][A-Za-z0-9_]*"
@@ -52,6 +52,9 @@ def parse_options(document: Mapping[str, Any]) -> Spec:
         extensions={name: _extension(name, row, variants) for name, row in extensions.items()},
         variants=variants,
         math=_math(_table(options.get("triton", {}), "triton", ["math"]).get("math", False)),
+        adaptive=_expect(options.get("adaptive", False), bool, "adaptive"),
+        archs=_optional(options, "archs", ""),
+        bundle=_expect(options.get("bundle", False), bool, "bundle"),
         distributions={
             canonicalize_name(name): tuple(map(str.lower, _imports(row, f"distributions.{name}")))
             for name, row in distributions.items()
@@ -137,15 +140,29 @@ def _extension(name: str, value: Any, custom: Mapping[str, Variant]) -> Extensio
         raise bad_option(
             key, "a dotted name needs quotes", f'Write "{name}.{next(iter(value))}" = ...'
         )
-    row = _table(value, key, ["when", "variants", "torch"])
+    row = _table(value, key, ["when", "variants", "torch", "kind", "gpu", "self_dispatch"])
     variants = row.get("variants", False)
     if isinstance(variants, bool):
         variants = ["all"] if variants else []
     else:
         listed = _expect(variants, list, f"{key}.variants")
         variants = [_one_of(v, all_variants(custom), f"{key}.variants", "variant") for v in listed]
-    torch = _expect(row.get("torch", False), bool, f"{key}.torch")
-    return Extension(_optional(row, "when", key), tuple(variants), torch)
+    torch = row.get("torch", False)
+    torch_range = None
+    if isinstance(torch, str):
+        torch_range = torch
+        torch = True
+    kind = _one_of(row.get("kind", "module"), ["module", "library"], f"{key}.kind", "kind")
+    gpu = _one_of(row.get("gpu", "required"), ["required", "optional"], f"{key}.gpu", "choice")
+    return Extension(
+        when=_optional(row, "when", key),
+        variants=tuple(variants),
+        torch=_expect(torch, bool, f"{key}.torch"),
+        library=kind == "library",
+        torch_range=torch_range,
+        gpu_optional=gpu == "optional",
+        self_dispatch=_expect(row.get("self_dispatch", False), bool, f"{key}.self_dispatch"),
+    )
 
 
 def _variants(rows: Mapping[str, Any]) -> dict[str, Variant]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from ..target.codec import ADDED
 from ..target.variants import Variant
 
 ALWAYS_DETECTED = ("torch", "triton")
@@ -28,6 +29,11 @@ class Extension:
     torch: bool = False
     # The GPU vendors that it has sources for; None if its sources are not in view.
     vendors: frozenset[str] | None = None
+    library: bool = field(default=False, metadata=ADDED)  # it has no PyInit function
+    # For torch's stable ABI: the versions that it accepts, such as ">=2.10".
+    torch_range: str | None = field(default=None, metadata=ADDED)
+    gpu_optional: bool = field(default=False, metadata=ADDED)  # built without a GPU too
+    self_dispatch: bool = field(default=False, metadata=ADDED)  # it asks the CPU by itself
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,10 @@ class Spec:
     name: str | None = None  # the project's distribution name
     dependencies: tuple[str, ...] = ()
     extras: tuple[str, ...] = ()  # the requirements of all extras
+    adaptive: bool = field(default=False, metadata=ADDED)
+    # The GPU code of a portable build with no GPU stated, as an arch list.
+    archs: str | None = field(default=None, metadata=ADDED)
+    bundle: bool = field(default=False, metadata=ADDED)  # the sdist carries hwconfig
 
     def rules(self) -> Iterator[tuple[str, str]]:
         """Every rule, with the key that it stands under."""

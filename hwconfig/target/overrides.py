@@ -12,12 +12,9 @@ from .driver import parse_cuda
 from .gpu import parse_gpu
 from .model import Gpu, Overrides, Package
 from .profile import merge, read_profile
-from .settings import INHERITED, Setting, Settings
+from .settings import CHECKS, INHERITED, Setting, Settings
 from .text import plain, squeeze, unquote, words
 from .variants import Variant, all_variants
-
-#: The safety checks that HWCONFIG_ALLOW can waive.
-CHECKS = ("cuda-mismatch", "host-compiler", "old-driver", "torch-mismatch", "uncovered-arch")
 
 
 def read_overrides(

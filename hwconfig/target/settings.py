@@ -24,6 +24,9 @@ SETTINGS = {
     "allow": "safety checks to waive, by the name that their error gives",
 }
 
+#: The safety checks that HWCONFIG_ALLOW can waive.
+CHECKS = ("cuda-mismatch", "host-compiler", "old-driver", "torch-mismatch", "uncovered-arch")
+
 #: Arch lists that other tools read, in order of precedence.
 INHERITED = ("TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "PYTORCH_ROCM_ARCH")
 

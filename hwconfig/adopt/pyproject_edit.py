@@ -12,10 +12,10 @@ from typing import Any
 from ..errors import HwconfigError
 from ..installed.package import origin_of
 from ..probe.packages import Distribution
+from ..project import layout
+from ..project.options import ORIGIN
+from ..project.toml import tomllib
 from ..runtime.origin import requirement_url
-from . import layout
-from .options import ORIGIN
-from .toml import tomllib
 
 BACKEND = "hwconfig.build_hooks.backend"
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from .. import render
 from ..errors import HwconfigError
+from ..project import layout, pyproject
+from ..project.options import ORIGIN
+from ..project.spec import Spec
 from ..target.text import read_bytes, read_text
-from . import layout, pyproject
-from .options import ORIGIN
 from .pyproject_edit import edit
-from .spec import Spec
 
 
 def adopt(project: Path, package: str | None, url: str | None) -> dict[Path, bytes]:

@@ -1,0 +1,1 @@
+"""Whether a whole environment will run on a target."""

@@ -1,0 +1,1 @@
+"""Verify and assemble: a plan and binaries in, a package's files out. It knows no setuptools."""
