@@ -18,6 +18,7 @@ from ..project import layout
 from ..project.spec import Spec, has_name
 from ..target import archs, codec
 from . import exports, quoting
+from .inline import inline
 from .own_templates import render_own
 
 _HERE = Path(__file__).parent.parent
@@ -28,7 +29,7 @@ def _environment() -> jinja2.Environment:
     # In a checkout, the templates lie beside the library and not in it.
     loader = jinja2.FileSystemLoader([_HERE / "templates", _HERE.parent / "templates"])
     environment = jinja2.Environment(loader=loader, trim_blocks=True, lstrip_blocks=True)
-    environment.globals.update(embed=_embedded, known=CONSTANTS)
+    environment.globals.update(embed=_embedded, inline=inline, known=CONSTANTS)
     environment.filters["has_name"] = has_name
     return quoting.strict(environment)
 

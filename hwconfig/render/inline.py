@@ -1,0 +1,142 @@
+"""Copying definitions from runtime/ into a generated module, which must stand alone."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+_RUNTIME = Path(__file__).parent.parent / "runtime"
+
+
+@dataclass
+class _Module:
+    lines: list[str]
+    # Each name's definition, in the file's order. One statement may define several.
+    definitions: dict[str, ast.stmt] = field(default_factory=dict)
+    siblings: dict[str, str] = field(default_factory=dict)  # the module that a name comes from
+    imports: dict[str, str] = field(default_factory=dict)  # the statement that imports a name
+
+
+def inline(module: str, only: Sequence[str], enclosed: bool = False) -> str:
+    """The source of some of a module's definitions, with all that they use, imports first.
+
+    `enclosed` is for code that goes inside a function, in a module whose own names may hide
+    builtins. It gets those builtins as local names, and loses its type annotations.
+    """
+    return _inline(module, tuple(only), enclosed)
+
+
+@cache
+def _inline(module: str, only: tuple[str, ...], enclosed: bool) -> str:
+    copied: dict[ast.stmt, str] = {}
+    imports: set[str] = set()
+    others: set[str] = set()
+    seen: set[tuple[str, str]] = set()
+
+    def take(source: str, name: str) -> None:
+        if (source, name) in seen:
+            return
+        seen.add((source, name))
+        parsed = _parse(source)
+        if name in parsed.siblings:
+            take(parsed.siblings[name], name)
+        elif name in parsed.imports:
+            imports.add(parsed.imports[name])
+        elif name in parsed.definitions:
+            statement = parsed.definitions[name]
+            for used in _names_in(statement):
+                take(source, used)
+            copied[statement] = _text(parsed.lines, statement, strip_annotations=enclosed)
+        else:
+            others.add(name)
+
+    for name in only:
+        take(module, name)
+    if missing := others.intersection(only):
+        raise LookupError(f"runtime/{module}.py does not define {', '.join(sorted(missing))}")
+    header = sorted(imports, key=lambda line: (line.startswith("from"), line))
+    used_builtins = sorted(name for name in others if name in vars(builtins) and name[0] != "_")
+    if enclosed and used_builtins:
+        header.append(f"from builtins import {', '.join(used_builtins)}")
+    gap = "\n\n" if enclosed else "\n\n\n"
+    return gap.join(filter(None, ["\n".join(header), *copied.values()]))
+
+
+@cache
+def _parse(name: str) -> _Module:
+    source = _RUNTIME.joinpath(*name.split(".")).with_suffix(".py").read_text(encoding="utf-8")
+    module = _Module(source.splitlines())
+    for statement in ast.parse(source).body:
+        if isinstance(statement, ast.ImportFrom) and statement.level:
+            parents = name.split(".")[: -statement.level]
+            for alias in statement.names:
+                module.siblings[alias.name] = ".".join([*parents, str(statement.module)])
+        elif isinstance(statement, (ast.Import, ast.ImportFrom)):
+            for alias in statement.names:
+                bound = alias.asname or alias.name.partition(".")[0]
+                module.imports[bound] = ast.unparse(statement)
+        elif isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
+            module.definitions[statement.name] = statement
+        elif isinstance(statement, ast.Assign):
+            for target in statement.targets:
+                module.definitions.update(dict.fromkeys(_names_in(target), statement))
+        elif isinstance(statement, ast.AnnAssign):
+            module.definitions[ast.unparse(statement.target)] = statement
+    return module
+
+
+def _names_in(node: ast.AST) -> list[str]:
+    """The names that code mentions. ast.walk would be slower, and every build runs this."""
+    names = {}
+    pending: list[Any] = [node]
+    for each in pending:
+        kind = type(each)
+        if kind is ast.Name:
+            names[each.id] = None
+        elif kind is list:
+            pending += each
+        elif kind is not ast.Constant and isinstance(each, ast.AST):
+            pending += [getattr(each, part) for part in each._fields if part != "ctx"]
+    return list(names)
+
+
+def _text(lines: list[str], statement: ast.stmt, strip_annotations: bool) -> str:
+    """A statement as it is written, with its decorators and the comment above it."""
+    first = min(each.lineno for each in [statement, *getattr(statement, "decorator_list", ())]) - 1
+    while first and lines[first - 1].startswith("#"):
+        first -= 1
+    text = "\n".join(lines[first : statement.end_lineno])
+    if not strip_annotations:
+        return text
+    starts = [0]
+    for line in lines[first : statement.end_lineno]:
+        starts.append(starts[-1] + len(line) + 1)
+    for annotation, mark in sorted(_annotations(statement), key=_position, reverse=True):
+        start = starts[annotation.lineno - 1 - first] + annotation.col_offset
+        end = starts[int(annotation.end_lineno or 0) - 1 - first] + (annotation.end_col_offset or 0)
+        text = text[: text.rindex(mark, 0, start)] + text[end:]
+    return text
+
+
+def _position(found: tuple[ast.expr, str]) -> tuple[int, int]:
+    return found[0].lineno, found[0].col_offset
+
+
+def _annotations(statement: ast.AST) -> Iterator[tuple[ast.expr, str]]:
+    """Each annotation that Python would evaluate, with the punctuation that comes before it."""
+    if isinstance(statement, ast.AnnAssign) and statement.value:
+        yield statement.annotation, ":"
+    if isinstance(statement, ast.FunctionDef):
+        for argument in ast.iter_child_nodes(statement.args):
+            if isinstance(argument, ast.arg) and argument.annotation:
+                yield argument.annotation, ":"
+        if statement.returns:
+            yield statement.returns, " ->"
+    for part in ("body", "orelse", "handlers", "finalbody"):
+        for inner in getattr(statement, part, ()):
+            yield from _annotations(inner)
