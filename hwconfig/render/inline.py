@@ -92,7 +92,7 @@ def _parse(name: str) -> _Module:
 
 def _names_in(node: ast.AST) -> list[str]:
     """The names that code mentions. ast.walk would be slower, and every build runs this."""
-    names = {}
+    names: dict[str, None] = {}
     pending: list[Any] = [node]
     for each in pending:
         kind = type(each)
