@@ -22,13 +22,31 @@ SETTINGS = {
     "variants": "all, or a list of the CPU variants to build",
     "sysroot": "the target's root folder, for its Python headers",
     "allow": "safety checks to waive, by the name that their error gives",
+    "build_dir": "a folder in which compiled objects are kept for the next build, or none",
 }
 
 #: The safety checks that HWCONFIG_ALLOW can waive.
-CHECKS = ("cuda-mismatch", "host-compiler", "old-driver", "torch-mismatch", "uncovered-arch")
+CHECKS = (
+    "cpu-leak",
+    "cuda-mismatch",
+    "host-compiler",
+    "old-driver",
+    "torch-mismatch",
+    "uncovered-arch",
+    "unresolved-symbol",
+)
 
 #: Arch lists that other tools read, in order of precedence.
 INHERITED = ("TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "PYTORCH_ROCM_ARCH")
+
+#: Variables that a build sets, or that generated code reads. They are not misspelt settings.
+_OTHER_VARIABLES = (
+    "HWCONFIG_CACHE_DIR",
+    "HWCONFIG_DEBUG",
+    "HWCONFIG_DIR",
+    "HWCONFIG_DISABLE",
+    "HWCONFIG_FORCE_VARIANT",
+)
 
 _MAX_LENGTH = 2**20
 
@@ -67,38 +85,33 @@ class Settings:
         """The file or folder that a value names, if it exists."""
         try:
             path = Path(unquote(text)).expanduser()
-            return next(
-                (folder / path for folder in self.folders if (folder / path).exists()), None
-            )
+            for folder in self.folders:
+                if (folder / path).exists():
+                    return folder / path
         except (OSError, ValueError, RuntimeError):
-            return None
+            pass
+        return None
 
     def path(self, setting: Setting, text: str | None = None) -> Path:
-        text = setting.value if text is None else text
+        """The file or folder that a setting, or `text` within its value, names. It must exist."""
+        if text is None:
+            text = setting.value
         found = self.find(text)
-        if found is None:
-            tried = " and ".join(map(str, self.folders))
-            where = "" if Path(unquote(text)).is_absolute() else f"Looked in {tried}."
-            raise setting.error(f"{quoted(unquote(text))} does not exist", where)
-        return found
+        if found is not None:
+            return found
+        problem = f"{quoted(unquote(text))} does not exist"
+        if Path(unquote(text)).is_absolute():
+            raise setting.error(problem)
+        raise setting.error(problem, f"Looked in {' and '.join(map(str, self.folders))}.")
 
 
 def gather(
     environ: Mapping[str, str], explicit: Sequence[Setting] = (), folders: Sequence[Path] = ()
 ) -> Settings:
     """Variables, overruled by flags or config settings. An empty value counts as unset."""
-    variables = {variable(name): name for name in SETTINGS}
-    for key, value in environ.items():
-        if key.startswith("HWCONFIG_") and value and key not in variables:
-            # Only near misses: hwconfig.env and the generated code have variables of their own.
-            hint = suggest(key.removeprefix("HWCONFIG_"), map(str.upper, SETTINGS), cutoff=0.85)
-            if hint:
-                raise HwconfigError(
-                    f"{key} (in the environment) is not a setting.",
-                    hint.replace("mean ", "mean HWCONFIG_"),
-                )
-    variables.update({name: name for name in INHERITED})
-    found = [Setting(name, environ.get(key, ""), key) for key, name in variables.items()]
+    _reject_misspelt(environ)
+    found = [Setting(name, environ.get(variable(name), ""), variable(name)) for name in SETTINGS]
+    found += [Setting(name, environ.get(name, ""), name) for name in INHERITED]
     given = {each.name: each for each in [*found, *explicit] if unquote(each.value)}
     for each in given.values():
         if len(each.value) > _MAX_LENGTH:
@@ -106,13 +119,28 @@ def gather(
     return Settings(given, tuple(dict.fromkeys(folders or [Path.cwd()])))
 
 
+def _reject_misspelt(environ: Mapping[str, str]) -> None:
+    """Only near misses count, since hwconfig.env exports a variable for each constant."""
+    known = {*map(variable, SETTINGS), *_OTHER_VARIABLES}
+    for key, value in environ.items():
+        if not key.startswith("HWCONFIG_") or not value or key in known:
+            continue
+        hint = suggest(key.removeprefix("HWCONFIG_"), map(str.upper, SETTINGS), cutoff=0.85)
+        if hint:
+            raise HwconfigError(
+                f"{key} (in the environment) is not a setting.",
+                hint.replace("mean ", "mean HWCONFIG_"),
+            )
+
+
 def from_config(config: Mapping[str, object] | None) -> list[Setting]:
     """Our entries among a front end's `-C` config settings."""
-    return [
-        _setting(key.lower().removeprefix("hwconfig.").replace("-", "_"), value, f"-C {key}")
-        for key, value in (config or {}).items()
-        if key.lower().startswith("hwconfig.")
-    ]
+    settings = []
+    for key, value in (config or {}).items():
+        if key.lower().startswith("hwconfig."):
+            name = key.lower().removeprefix("hwconfig.").replace("-", "_")
+            settings.append(_setting(name, value, f"-C {key}"))
+    return settings
 
 
 def from_keywords(keywords: Mapping[str, object]) -> list[Setting]:
@@ -126,5 +154,6 @@ def _setting(name: str, value: object, source: str) -> Setting:
             suggest(name, SETTINGS),
             f"The settings are {', '.join(SETTINGS)}.",
         )
-    text = ",".join(map(str, value)) if isinstance(value, (list, tuple)) else str(value or "")
-    return Setting(name, text, source)
+    if isinstance(value, (list, tuple)):
+        return Setting(name, ",".join(map(str, value)), source)
+    return Setting(name, str(value or ""), source)
