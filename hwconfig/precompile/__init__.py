@@ -1,0 +1,1 @@
+"""Filling Triton's cache for a target, with no GPU."""

@@ -1,0 +1,162 @@
+"""Precompiles a function for each model of GPU that the target has."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import HwconfigError, quoted
+from ..probe import resources
+from ..probe.build_environment import BuildEnvironment
+from ..probe.hardware import hardware_target
+from ..target.model import Device
+from .child import run_worker
+from .folder import prepare_folder, write_manifest
+from .messages import Report, Request
+
+_BYTES_PER_JOB = 2**30
+
+
+@dataclass(frozen=True)
+class Precompiled:
+    #: The compile for each of the target's GPUs, then the tuning if there was one.
+    runs: list[tuple[Device, Report]]
+    #: What to set where the folder is used.
+    variables: dict[str, str]
+    notes: list[str]
+
+
+def precompile(function: str, cache: Path, tune: bool, build_env: BuildEnvironment) -> Precompiled:
+    module, name = _split_function(function)
+    devices = _target_devices(build_env)
+    real_device = _device_to_tune_on(devices, build_env) if tune else None
+    python = _interpreter(build_env)
+    jobs = _job_count(build_env.environ)
+    prepare_folder(cache)
+
+    # Libraries note the GPU when they are imported, so each model needs a process of its own.
+    side_by_side = min(jobs, len(devices))
+
+    def run_for(device: Device, on_gpu: bool = False) -> Report:
+        request = Request(
+            module=module,
+            function=name,
+            cache=str(cache),
+            jobs=math.ceil(jobs / side_by_side),
+            tune=on_gpu,
+            arch=device.arch,
+            gpu=dataclasses.asdict(device),
+        )
+        return run_worker(python, request, build_env.environ)
+
+    runs = []
+    notes = []
+    with ThreadPoolExecutor(side_by_side) as pool:
+        for device, report in zip(devices, pool.map(run_for, devices), strict=True):
+            if report.needs_gpu and real_device and device.arch == real_device.arch:
+                notes.append(f"{report.error[0]} So its kernels were compiled one at a time.")
+            elif report.error:
+                pool.shutdown(cancel_futures=True)
+                raise HwconfigError(*report.error)
+            else:
+                runs.append((device, report))
+    if real_device:
+        report = run_for(real_device, on_gpu=True)
+        if report.error:
+            raise HwconfigError(*report.error)
+        runs.append((real_device, report))
+
+    _require_kernels(function, runs)
+    for device, report in runs:
+        notes += report.notes
+        if not report.kernels:
+            notes.append(f"{function} launches no Triton kernel on {device.arch}.")
+        if real_device and device.arch != real_device.arch:
+            notes.append(f"{device.arch} was not tuned: run --tune again on such a GPU.")
+    manifest = write_manifest(cache, [(device.arch, report) for device, report in runs])
+
+    variables = {"TRITON_CACHE_DIR": str(cache)}
+    if manifest["libcuda_folders"]:
+        variables["TRITON_LIBCUDA_PATH"] = manifest["libcuda_folders"][0][0]
+    if tune:
+        variables["TRITON_CACHE_AUTOTUNING"] = "1"
+    return Precompiled(runs=runs, variables=variables, notes=list(dict.fromkeys(notes)))
+
+
+def _split_function(text: str) -> tuple[str, str]:
+    module, _, name = text.partition(":")
+    words = [*module.split("."), *name.split(".")]
+    if module.endswith(".py") or not all(word.isidentifier() for word in words):
+        raise HwconfigError(
+            f"{quoted(text)} is not MODULE:FUNCTION.",
+            "Give an import name and a function in it, such as app.warm:launch_all. "
+            "For warm.py in the current folder, that is warm:launch_all.",
+        )
+    return module, name
+
+
+def _target_devices(build_env: BuildEnvironment) -> tuple[Device, ...]:
+    gpu = hardware_target(build_env.settings, build_env.host).gpu
+    if gpu.devices:
+        return gpu.devices
+    if gpu.present and gpu.vendor not in ("nvidia", "amd"):
+        raise HwconfigError(
+            f"cannot precompile for {gpu.vendor} ({gpu.source}): only NVIDIA and AMD are supported."
+        )
+    raise HwconfigError(
+        f"there is no GPU arch to precompile for ({gpu.why or gpu.source}).",
+        "State one, such as --gpu h100, or give a profile with --target.",
+    )
+
+
+def _device_to_tune_on(devices: tuple[Device, ...], build_env: BuildEnvironment) -> Device:
+    archs = [device.arch for device in devices]
+    here, _ = build_env.host.gpu()
+    for device in here.devices:
+        if device.arch in archs:
+            return device
+    raise HwconfigError(
+        f"--tune times kernels on a real {' or '.join(dict.fromkeys(archs))}, "
+        f"and this machine has {', '.join(here.archs) or 'no GPU that can be seen'}.",
+        "Run it on that GPU, or drop --tune: the autotuner then measures on the first run.",
+    )
+
+
+def _interpreter(build_env: BuildEnvironment) -> str:
+    place = build_env.destination.python
+    environment = build_env.python_environment([])
+    # For a bare folder of packages, or another CPU's environment, our own interpreter listed it.
+    if place is None or environment is None or not Path(environment.python).is_relative_to(place):
+        raise HwconfigError(
+            f"{place or 'the environment'} has no Python that runs on this machine.",
+            "Give --python an interpreter, or the folder of a virtual environment.",
+        )
+    return environment.python
+
+
+def _job_count(environ: Mapping[str, str]) -> int:
+    stated = environ.get("MAX_JOBS", "").strip()
+    if stated:
+        if not (stated.isdecimal() and len(stated) < 6 and int(stated) > 0):
+            raise HwconfigError(
+                f"cannot use {quoted(stated)} (from MAX_JOBS).", "It takes a number, 1 or more."
+            )
+        return int(stated)
+    memory = resources.memory()
+    if memory is None:
+        return resources.cores()
+    return max(1, min(resources.cores(), memory // _BYTES_PER_JOB))
+
+
+def _require_kernels(function: str, runs: list[tuple[Device, Report]]) -> None:
+    if not any(report.kernels for _, report in runs):
+        raise HwconfigError(
+            f"{function} launched no Triton kernel, so there is nothing to precompile.",
+            "Make its tensors on the device that it is given, and call the ops on them.",
+            "A package that hwconfig built dispatches for the GPU that it was frozen for: "
+            "`hwconfig explain OP PACKAGE` says what it chose.",
+        )

@@ -1,0 +1,46 @@
+"""Calls the function on a stand-in for the GPU, then compiles what it would have launched."""
+
+from __future__ import annotations
+
+import importlib.util
+
+from ..messages import Report, Request
+from .compiling import compile_all
+from .driver import install_driver
+from .function import call_function
+from .gpu import StandInGpu
+from .helpers import HelperRecorder
+from .launches import collect_launches
+
+
+def dry_run(request: Request, report: Report) -> None:
+    gpu = StandInGpu(request.arch, request.gpu)
+    install_driver(gpu)
+    launches = collect_launches()
+    if importlib.util.find_spec("torch"):
+        from .tensors import DEVICE, tensors_without_data
+        from .torch_cuda import answer_for
+
+        answer_for(gpu)
+        with tensors_without_data(report.notes):
+            call_function(request, DEVICE)
+    else:
+        call_function(request, "cuda")
+    if not launches.variants:
+        return
+
+    for fact, value in gpu.assumed.items():
+        report.notes.append(
+            f"the function read the GPU's {fact}, which the target does not give for {gpu.arch}; "
+            f"{value!r} was assumed. If kernels depend on it, state a product or a profile."
+        )
+    recorder = HelperRecorder(is_amd=gpu.is_amd, load=False)
+    if recorder.can_build():
+        compile_all(launches, recorder, request, report)
+    else:
+        compile_all(launches, None, request, report)
+        report.notes.append(
+            f"Triton's C helpers for {gpu.arch} were not built, because libamdhip64.so is not "
+            "installed here. The first run will need a C compiler."
+        )
+    report.stores_timings = launches.stores_timings

@@ -1,0 +1,74 @@
+"""Calls the user's function, and words what goes wrong in it."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ..messages import Request
+from .errors import NeedsGpu, WorkerError
+
+_OWN_FOLDER = str(Path(__file__).parent)
+
+
+def call_function(request: Request, device: Any) -> None:
+    name = f"{request.module}:{request.function}"
+    # Last, so that a checkout does not hide its own installed package, which has the binaries.
+    sys.path.append(os.getcwd())
+    try:
+        _find_function(request)(device)
+    except WorkerError:
+        raise
+    except NeedsGpu as error:
+        raise NeedsGpu(
+            f"{name} needs a real GPU: {error}.",
+            *_traceback_lines(error),
+            "Without one, tensors have shapes and dtypes but no values, and no kernel runs.",
+            "Leave that step out of the function, or precompile on the GPU with --tune.",
+        ) from None
+    except (Exception, SystemExit) as error:
+        summary = "".join(traceback.format_exception_only(error)).splitlines()
+        raise WorkerError(
+            f"{name} failed for {request.arch}:", *_traceback_lines(error), *summary
+        ) from None
+
+
+def _find_function(request: Request) -> Callable[[Any], object]:
+    try:
+        module = importlib.import_module(request.module)
+    except ModuleNotFoundError as error:
+        if not f"{request.module}.".startswith(f"{error.name}."):
+            raise
+        raise WorkerError(
+            f"there is no module {request.module} in {sys.prefix} or in the current folder.",
+            "Install it, or name its environment with --python.",
+        ) from None
+    try:
+        function: Any = functools.reduce(getattr, request.function.split("."), module)
+    except AttributeError:
+        raise WorkerError(f"{request.module} has no function {request.function}.") from None
+    try:
+        inspect.signature(function).bind("cuda")
+    except TypeError:
+        raise WorkerError(
+            f"{request.module}:{request.function} is not a function of one argument.",
+            "It is called with the device on which to make its tensors.",
+        ) from None
+    except ValueError:
+        pass  # a compiled function has no signature
+    return function  # type: ignore[no-any-return]
+
+
+def _traceback_lines(error: BaseException) -> list[str]:
+    frames = []
+    for frame in traceback.extract_tb(error.__traceback__):
+        if not frame.filename.startswith((_OWN_FOLDER, "<frozen ", importlib.__path__[0])):
+            frames.append(frame)
+    return "".join(traceback.format_list(frames)).splitlines()

@@ -1,0 +1,41 @@
+"""The target's GPU, as Triton and torch would describe it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+# For what the target leaves out. They are used only if the function asks, and are then reported.
+_ASSUMED: dict[str, str | int] = {
+    "name": "GPU",
+    "sm_count": 128,
+    "shared_memory_per_block_optin": 65536,
+    "l2_cache_bytes": 32 * 2**20,
+    "memory": 64 * 2**30,
+}
+
+
+class StandInGpu:
+    def __init__(self, arch: str, facts: Mapping[str, str | int | None]) -> None:
+        self.arch = arch
+        self.is_amd = arch.startswith("gfx")
+        self.assumed: dict[str, str | int] = {}
+        self._facts = facts
+
+    @property
+    def capability(self) -> tuple[int, int]:
+        if self.is_amd:
+            return int(self.arch[3:-2]), int(self.arch[-2], 16)
+        return divmod(int(self.arch[3:]), 10)
+
+    @property
+    def warp_size(self) -> int:
+        if self.is_amd and self.capability[0] < 10:
+            return 64
+        return 32
+
+    def fact(self, name: str) -> Any:
+        value = self._facts.get(name)
+        if value is None:
+            value = self.assumed[name] = _ASSUMED[name]
+        return value

@@ -1,0 +1,150 @@
+# mypy: disable-error-code="import-not-found"
+"""Tensors that say they are on the GPU, and hold no data.
+
+They live on torch's meta device. Libraries assert `is_cuda` and choose kernels by `device.type`, so
+outside torch's own operators they must pass for CUDA tensors.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._device import DeviceContext
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from .errors import NeedsGpu
+
+DEVICE = torch.device("cuda", 0)
+_META = torch.device("meta")
+
+_DISGUISE = {
+    torch.Tensor.device.__get__: DEVICE,
+    torch.Tensor.is_cuda.__get__: True,
+    torch.Tensor.is_meta.__get__: False,
+    torch.Tensor.get_device: 0,
+}
+
+# torch has no one exception for an operator that needs data, but its message says why.
+_NO_DATA = re.compile(r"meta tensor|'?Meta'? (backend|tensors)|data-(in)?dependent", re.IGNORECASE)
+_READ_DATA = (torch.Tensor.numpy, torch.Tensor.__format__)  # but for these
+
+_AUTOCAST_NOTE = (
+    "torch.autocast does not cast tensors that hold no data, so a real run may launch kernels for "
+    "other dtypes. Give the tensors those dtypes, or use --tune."
+)
+
+# The Python functions behind custom operators, by the operator's name.
+_custom_kernels: dict[str, Callable[..., Any]] = {}
+_notes: set[str] = set()
+
+
+@contextlib.contextmanager
+def tensors_without_data(notes: list[str]) -> Iterator[None]:
+    _keep_disguise_in_backward()
+    _redirect_default_device()
+    _note_custom_kernels()
+    with _AsCuda():
+        yield
+    notes.extend(_notes)
+
+
+def _redirected(device: Any) -> Any:
+    if isinstance(device, torch.device) and device.type == "cuda":
+        return _META
+    if isinstance(device, str) and device.partition(":")[0] == "cuda":
+        return _META
+    if type(device) is int:
+        return _META
+    return device
+
+
+class _AsCuda(TorchFunctionMode):  # type: ignore[misc]
+    """torch leaves a mode while it runs an operator, so that sees plain meta tensors."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = dict(kwargs or {})
+        if func in _DISGUISE and args[0].is_meta:
+            return _DISGUISE[func]
+        if func is torch.device:
+            return func(*args, **kwargs)
+        if func is torch.Tensor.cuda:
+            return args[0].to(_META)
+        if func in (torch.Tensor.pin_memory, torch.Tensor.record_stream):
+            return args[0]
+        if func is torch.Tensor.to and len(args) > 1:
+            args = (args[0], _redirected(args[1]), *args[2:])
+        if "device" in kwargs:
+            kwargs["device"] = _redirected(kwargs["device"])
+        if kwargs.get("pin_memory"):
+            kwargs["pin_memory"] = False
+        if torch.is_autocast_enabled("cuda"):
+            _notes.add(_AUTOCAST_NOTE)
+
+        try:
+            if _custom_kernels and isinstance(
+                func, torch._ops.OpOverload | torch._ops.OpOverloadPacket
+            ):
+                with _RunCustomKernels():
+                    return func(*args, **kwargs)
+            return func(*args, **kwargs)
+        except (RuntimeError, TypeError) as error:
+            if _NO_DATA.search(str(error)) or func in _READ_DATA:
+                name = getattr(func, "__name__", func)
+                raise NeedsGpu(f"`{name}` needs a tensor's real values") from None
+            raise
+
+
+class _RunCustomKernels(TorchDispatchMode):  # type: ignore[misc]
+    """On meta tensors torch would run a custom operator's fake, which launches nothing."""
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kernel = _custom_kernels.get(func.name())
+        if kernel is None:
+            return func(*args, **(kwargs or {}))
+        with torch._C._EnableTorchFunction(), _AsCuda():
+            return kernel(*args, **(kwargs or {}))
+
+
+def _note_custom_kernels() -> None:
+    register = torch.library.Library.impl
+
+    @functools.wraps(register)
+    def impl(library: Any, op_name: Any, fn: Any, dispatch_key: str = "", **options: Any) -> Any:
+        name = op_name if isinstance(op_name, str) else op_name.name()
+        if "::" not in name:
+            name = f"{library.ns}::{name}"
+        key = dispatch_key or library.dispatch_key
+        if key == "CUDA":
+            _custom_kernels[name] = fn
+        elif key == "CompositeExplicitAutograd":
+            _custom_kernels.setdefault(name, fn)
+        return register(library, op_name, fn, dispatch_key, **options)
+
+    torch.library.Library.impl = impl
+
+
+def _keep_disguise_in_backward() -> None:
+    """backward() is an operator too, but the Python code that it calls is the library's."""
+    run_backward = torch.autograd._engine_run_backward
+
+    def disguised(*args: Any, **kwargs: Any) -> Any:
+        with _AsCuda():
+            return run_backward(*args, **kwargs)
+
+    torch.autograd._engine_run_backward = disguised
+
+
+def _redirect_default_device() -> None:
+    """For torch.set_default_device and `with torch.device(...)`, which act beneath our mode."""
+    initialize = DeviceContext.__init__
+    DeviceContext.__init__ = lambda context, device: initialize(context, _redirected(device))
