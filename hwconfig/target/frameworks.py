@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from .codec import LOCAL
+from .codec import ADDED, LOCAL
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,9 @@ class Torch:
     cxx11_abi: bool | None = None
     cxx_standard: int | None = None
     folder: str = field(default="", compare=False, metadata=LOCAL)
+    # What its own GPU code was built for, such as sm_90, compute_120 or gfx942; None: not known.
+    # It is not compared, so that a torch equals itself as an older profile or record has it.
+    archs: tuple[str, ...] | None = field(default=None, compare=False, metadata=ADDED)
 
 
 @dataclass(frozen=True)
@@ -26,3 +29,6 @@ class Triton:
     math: dict[str, frozenset[str]] = field(default_factory=dict)  # module: our names that it has
     archs: frozenset[str] | None = None  # what its ptxas knows; None: it could not be asked
     digest: str = ""
+    # For each arch, the CUDA version (such as 13040) of the ptxas that Triton picks for it. It is
+    # not compared: older profiles and records lack it, and the digest covers it.
+    ptxas_cuda: dict[str, int] = field(default_factory=dict, compare=False, metadata=ADDED)

@@ -1,0 +1,95 @@
+"""torch's facts, read from its files. Importing it would take seconds."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# The constructor of c10::Error, with a std::string of the new ABI. A bare `__cxx11` proves nothing:
+# wheels of the old ABI hold that too.
+_CXX11_SYMBOL = b"_ZN3c105ErrorC2ENS_14SourceLocationENSt7__cxx11"
+
+
+def torch_version(folder: str | os.PathLike[str]) -> str | None:
+    """The version with its local part, such as +cu130, which the package's metadata may omit."""
+    return _torch_version_file(folder).get("__version__")
+
+
+def read_torch_files(folder: str | os.PathLike[str]) -> dict[str, Any] | None:
+    """The facts of the torch package in `folder`; None if it holds no torch.
+
+    `archs` is what torch.cuda.get_arch_list() would give, or None where that is not known.
+    """
+    values = _torch_version_file(folder)
+    if "__version__" not in values:
+        return None
+    archs = None
+    if "hip" in values:
+        archs = _torch_rocm_archs(folder)
+    elif "cuda" in values:
+        archs = _torch_cuda_archs(folder)
+    return {
+        "version": values["__version__"],
+        "cuda": values.get("cuda"),
+        "hip": values.get("hip"),
+        "xpu": "xpu" in values,
+        "cxx11_abi": _torch_uses_cxx11_abi(folder),
+        "archs": archs,
+    }
+
+
+def _torch_file(folder: str | os.PathLike[str], name: str) -> bytes:
+    try:
+        with open(os.path.join(folder, name), "rb") as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def _torch_version_file(folder: str | os.PathLike[str]) -> dict[str, str]:
+    """The names that version.py sets to text, in lines such as `cuda: Optional[str] = '13.0'`."""
+    values = {}
+    for line in _torch_file(folder, "version.py").decode(errors="replace").splitlines():
+        target, _, value = line.partition("=")
+        value = value.strip()
+        if value.startswith(("'", '"')):
+            text = value.split(value[0])[1]
+            if text:
+                values[target.partition(":")[0].strip()] = text
+    return values
+
+
+def _torch_uses_cxx11_abi(folder: str | os.PathLike[str]) -> bool | None:
+    library = _torch_file(folder, "lib/libc10.so")
+    if not library:
+        return None
+    return _CXX11_SYMBOL in library
+
+
+def _torch_cuda_archs(folder: str | os.PathLike[str]) -> tuple[str, ...] | None:
+    """This header records the -gencode flags of torch's own build."""
+    import re
+
+    header = _torch_file(folder, "include/ATen/cuda/CUDAConfig.h").decode(errors="replace")
+    codes = []
+    for listed in re.findall(r"\bcode=([^;\s]+)", header):
+        codes += re.findall(r"(?:sm|compute)_[0-9]+[af]?", listed)
+    return tuple(dict.fromkeys(codes)) or None
+
+
+def _torch_rocm_archs(folder: str | os.PathLike[str]) -> tuple[str, ...] | None:
+    """No header lists them. The string that get_arch_list() splits is in this library."""
+    import re
+
+    library = _torch_file(folder, "lib/libtorch_python.so")
+    codes = []
+    for listed in re.findall(rb"\0(gfx[0-9][\w:+ -]*)(?=\0)", library):
+        words = listed.decode().split()
+        if all(word.startswith("gfx") for word in words):
+            codes += [word.partition(":")[0] for word in words]
+    if b"amdgcnspirv" in library:  # code that the driver compiles for any GPU
+        return None
+    return tuple(dict.fromkeys(codes)) or None

@@ -1,0 +1,92 @@
+"""A digest of the files that decide what Triton compiles."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+# Triton holds hundreds of megabytes, so a file of this size counts by its hash in RECORD.
+_TRITON_LARGE_FILE = 2**20
+PTXAS_NAMES = ("ptxas", "ptxas-blackwell")
+
+
+def triton_digest(folder: str | os.PathLike[str], environ: Mapping[str, str]) -> str:
+    """It covers the triton package in `folder`, and any ptxas that `environ` puts in its place."""
+    import hashlib
+
+    site, package = os.path.split(os.path.abspath(folder))
+    digest = hashlib.sha256()
+    for name in PTXAS_NAMES:
+        path = find_ptxas(folder, name, environ)
+        if path and path not in _own_ptxas(folder, name):
+            digest.update(_ptxas_version_text(path, environ))
+
+    hashes = _recorded_hashes(site, package)
+    for parent, folders, names in os.walk(os.path.join(site, package)):
+        folders[:] = sorted(set(folders) - {"__pycache__", "include"})
+        prefix = os.path.relpath(parent, site).replace(os.sep, "/")
+        for name in sorted(names):
+            try:
+                with open(os.path.join(parent, name), "rb", buffering=0) as file:
+                    size = os.fstat(file.fileno()).st_size
+                    if size < _TRITON_LARGE_FILE:
+                        content = file.read()
+                    else:
+                        content = hashes.get(f"{prefix}/{name}", "").encode()
+            except OSError:
+                continue
+            digest.update(f"{prefix}/{name}\0{size}\0".encode(errors="replace"))
+            digest.update(content)
+    return digest.hexdigest()
+
+
+def find_ptxas(folder: str | os.PathLike[str], name: str, environ: Mapping[str, str]) -> str | None:
+    """The file that Triton runs for one of PTXAS_NAMES."""
+    chosen = environ.get(f"TRITON_{name.upper().replace('-', '_')}_PATH", "")
+    for path in (os.path.abspath(chosen), *_own_ptxas(folder, name)):
+        if os.path.isfile(path):
+            return path
+    return None
+
+
+def _own_ptxas(folder: str | os.PathLike[str], name: str) -> list[str]:
+    places = ("backends/nvidia/bin", "third_party/cuda/bin")  # the second is Triton 2's
+    return [os.path.abspath(os.path.join(folder, place, name)) for place in places]
+
+
+def _ptxas_version_text(path: str, environ: Mapping[str, str]) -> bytes:
+    import subprocess
+
+    try:
+        return subprocess.run(
+            [path, "--version"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env=dict(environ),
+            timeout=30,
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return b""
+
+
+def _recorded_hashes(site: str, package: str) -> dict[str, str]:
+    """From the RECORD that lists the package. Forks install it under names of their own."""
+    import csv
+
+    try:
+        names = [name for name in os.listdir(site) if name.endswith(".dist-info")]
+    except OSError:
+        return {}
+    for name in sorted(names, key=lambda name: ("triton" not in name.lower(), name)):
+        try:
+            path = os.path.join(site, name, "RECORD")
+            with open(path, encoding="utf-8", errors="replace") as file:
+                record = file.read()
+        except OSError:
+            continue
+        if f"\n{package}/" in f"\n{record}":
+            return {row[0]: row[1] for row in csv.reader(record.splitlines()) if row[1:]}
+    return {}
