@@ -1,0 +1,41 @@
+"""What a build hands over once everything is compiled and linked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..plan.model import Plan
+
+
+@dataclass(frozen=True)
+class BuiltVariant:
+    """One variant of an extension. Its files lie outside the folder that becomes the wheel."""
+
+    path: Path  # under the name that a build without hwconfig would give it
+    # The shared libraries that its build left with it, by their paths from the binary's folder.
+    helpers: dict[str, Path] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Finished:
+    # For each extension, its variants, best first; none if it is optional and failed to compile.
+    # An extension that was built somewhere unexpected is left out.
+    extensions: dict[str, dict[str, BuiltVariant]] = field(default_factory=dict)
+    # All other files of the package, by their paths below the site folder. They are already in
+    # place. Those that are binaries are verified.
+    others: dict[str, Path] = field(default_factory=dict)
+    cpu_check: Path | None = None  # the compiled _hwcpu, if `may_need_cpu_check` holds
+    torch: str | None = None  # the version that `torch_users` were built against
+    torch_users: frozenset[str] = frozenset()
+    notes: tuple[str, ...] = ()
+
+
+def may_need_cpu_check(plan: Plan) -> bool:
+    """Whether to compile _hwcpu. A loader's check may be widened to anything the target has."""
+    builds = [build for build in plan.compiled.extensions.values() if build.binaries]
+    if not builds:
+        return False
+    if plan.compiled.plain.features:
+        return True
+    return any(binary.features for build in builds for binary in build.binaries)
