@@ -44,6 +44,8 @@ def _ignoring(project: Path, folder: Path, spec: Spec) -> str:
     text = read_text(path, str(path)) if path.exists() else ""
     base = f"/{folder.relative_to(project).as_posix()}"
     names = [*layout.GENERATED, f"{layout.CPU_CHECK}.*", *(each.output for each in spec.templates)]
+    if spec.adaptive:
+        names.append(f"{layout.ADAPTIVE}/")
     for extension in spec.extensions:
         if extension.startswith(f"{spec.package}."):
             module = extension.removeprefix(f"{spec.package}.").replace(".", "/")

@@ -5,18 +5,19 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from ..project import requirements
 from ..project.spec import Spec
-from ..target.model import Gpu, Packages, Target
-from ..target.packages import applicable, settle
+from ..target.model import Packages, Target
+from ..target.packages import Seen, settle, with_packages
 from ..target.settings import Setting, Settings, gather
 from .environment import Environment, inspect
 from .frontend import Destination, find_destination
 from .machine import Host
-from .packages import probe_packages
+from .packages import installed_packages, probe_packages
 
 
 @dataclass(frozen=True)
@@ -63,41 +64,37 @@ class BuildEnvironment:
         return self._environments[key]
 
     def with_packages(self, spec: Spec, target: Target) -> Target:
-        target = replace(target, packages=self.packages(spec, target))
-        torch = target.packages.torch
-        if "gpu" in target.probed and target.gpu.present is False and torch and torch.xpu:
-            return replace(target, gpu=Gpu(True, "intel", source="probed (torch is built for XPU)"))
-        return target
+        return with_packages(target, self._packages(spec, target))
 
-    def found_packages(self, spec: Spec, target: Target) -> tuple[Packages, bool]:
-        """The packages where the build will run, and whether they could be seen at all."""
-        profile, chosen = target.stated.profile, self.settings.get("python")
-        if not chosen:
-            if profile and profile.packages:
-                return profile.packages, True
-            if target.stated.portable and not self.after_install:
-                return Packages(source="unknown: HWCONFIG_TARGET is portable"), False
-            if target.cpu.arch != self.host.arch:
-                return Packages(source="unknown: the build is for another CPU arch"), False
-        environment = self.python_environment(spec.detect)
-        if environment is None:
-            return Packages(source=self.destination.source), False
-        return probe_packages(environment, self.environ, self.destination.source), True
+    def _packages(self, spec: Spec, target: Target) -> Packages:
+        stated = target.stated.packages
+        found, seen = self._packages_elsewhere(target)
+        if found is None:
+            source = self.destination.source
+            environment = self.python_environment(spec.detect)
+            if environment is None:
+                found, seen = Packages(source=source), Seen.NOTHING
+            elif self.after_install:
+                return installed_packages(spec, environment, self.environ, stated, source)
+            else:
+                found, seen = probe_packages(environment, self.environ, source), Seen.EVERYTHING
+        if self.after_install and seen is not Seen.NOTHING:
+            return settle(spec.detect, found, seen, stated)
+        arrivals = requirements.arrivals(spec, found.installed, self.markers(spec, target))
+        return settle(spec.detect, found, seen, stated, arrivals)
 
-    def packages(self, spec: Spec, target: Target) -> Packages:
-        found, seen = self.found_packages(spec, target)
-        markers = self.markers(spec, target)
-        if self.after_install and seen:
-            spec = replace(spec, dependencies=(), extras=())
-        return settle(
-            spec.detect,
-            found,
-            seen,
-            applicable(spec.dependencies, markers),
-            applicable(spec.extras, markers),
-            spec.distributions,
-            target.stated.packages,
-        )
+    def _packages_elsewhere(self, target: Target) -> tuple[Packages | None, Seen]:
+        """What is known of another machine's packages; None if the destination's count."""
+        if self.settings.get("python"):
+            return None, Seen.NOTHING
+        profile = target.stated.profile
+        if profile and profile.packages:
+            return profile.packages, Seen.TOP_LEVEL
+        if target.stated.portable and not self.after_install:
+            return Packages(source="unknown: HWCONFIG_TARGET is portable"), Seen.NOTHING
+        if target.cpu.arch != self.host.arch:
+            return Packages(source="unknown: the build is for another CPU arch"), Seen.NOTHING
+        return None, Seen.NOTHING
 
     def markers(self, spec: Spec, target: Target) -> dict[str, str]:
         """Where the target's environment markers differ from this process's."""

@@ -6,31 +6,26 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from inspect import getsource
 from pathlib import Path
+from typing import Any
 
 from ..errors import HwconfigError
-from .process import run
+from . import finder
+from .process import Result, run
 
 # Only the interpreter itself knows what its .pth files and editable installs add.
 _SCRIPT = """
 import sys
-folders, names = sys.argv[1], sys.argv[2:]
+source, folders, *names = sys.argv[1:]
 sys.path[:] = [entry for entry in sys.path if entry]
-import importlib.util, os
+exec(source)
 if folders:
+    import os
     sys.path[:] = folders.split(os.pathsep)
-found = {}
-for name in names:
-    try:
-        spec = importlib.util.find_spec(name)
-    except Exception:
-        continue
-    if spec:
-        places = list(spec.submodule_search_locations or [spec.origin])
-        found[name] = (places, spec.origin not in (None, "namespace"))
-report = {"path": sys.path, "found": found, "version": tuple(sys.version_info[:3])}
-print("\\n" + ascii(report))
+print("\\n" + ascii(describe(names)))
 """
+_INTERPRETERS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
 
 
 @dataclass(frozen=True)
@@ -42,35 +37,67 @@ class Module:
 @dataclass(frozen=True)
 class Environment:
     path: tuple[Path, ...]
-    modules: Mapping[str, Module]
+    modules: Mapping[str, Module]  # the names asked for that were found, and their parents
     version: tuple[int, ...]
     python: str
+
+
+def current(names: Sequence[str]) -> Environment:
+    """This process's own environment. It starts no child, and imports none of `names`."""
+    return _from_report(finder.describe(names), sys.executable)
 
 
 def inspect(
     place: Path, names: Sequence[str], environ: Mapping[str, str], origin: str
 ) -> Environment:
-    """`place` is an interpreter or an environment's folder; `names` are top-level import names."""
-    candidates = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
-    python = next((place / c for c in candidates if (place / c).is_file()), place)
-    result = run([str(python), "-c", _SCRIPT, "", *names], environ)
+    """Another environment. `place` is an interpreter, an environment or a folder of packages."""
+    python = _interpreter(place)
+    result = _ask([str(python)], [], names, environ)
     report = result.report()
-    folders = [
-        *sorted(place.glob("lib/python3*/*-packages")),
-        *place.glob("Lib/site-packages"),
-        *([place] if any(place.glob("*.dist-info")) else []),
-    ]
-    if report is None and folders:  # an environment of another arch, or a bare folder of packages
-        listed = os.pathsep.join(map(str, folders))
-        report = run([sys.executable, "-I", "-S", "-c", _SCRIPT, listed, *names], environ).report()
-        python = Path(sys.executable)
+    if report is not None:
+        return _from_report(report, str(python))
+
+    # It may be an environment of another arch, or a bare folder of packages.
+    folders = _package_folders(place)
+    if folders:
+        report = _ask([sys.executable, "-I", "-S"], folders, names, environ).report()
     if report is None:
         raise HwconfigError(
             f"cannot list the packages of {place} (from {origin}): it {result.failure}.",
             "Set HWCONFIG_PYTHON to a Python interpreter or to an environment's folder.",
         )
-    modules = {
-        name: Module(tuple(Path(each) for each in places if each), regular)
-        for name, (places, regular) in report["found"].items()
-    }
-    return Environment(tuple(map(Path, report["path"])), modules, report["version"], str(python))
+    return _from_report(report, sys.executable)
+
+
+def _interpreter(place: Path) -> Path:
+    for relative in _INTERPRETERS:
+        if (place / relative).is_file():
+            return place / relative
+    return place
+
+
+def _package_folders(place: Path) -> list[Path]:
+    folders = sorted(place.glob("lib/python3*/*-packages"))
+    folders += place.glob("Lib/site-packages")
+    if any(place.glob("*.dist-info")):
+        folders.append(place)
+    return folders
+
+
+def _ask(
+    python: list[str], folders: list[Path], names: Sequence[str], environ: Mapping[str, str]
+) -> Result:
+    path = os.pathsep.join(map(str, folders))
+    return run([*python, "-c", _SCRIPT, getsource(finder), path, *names], environ)
+
+
+def _from_report(report: Mapping[str, Any], python: str) -> Environment:
+    modules = {}
+    for name, (places, regular) in report["found"].items():
+        modules[name] = Module(places=tuple(map(Path, places)), regular=regular)
+    return Environment(
+        path=tuple(map(Path, report["path"])),
+        modules=modules,
+        version=report["version"],
+        python=python,
+    )

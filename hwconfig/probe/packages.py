@@ -10,10 +10,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
+from ..project.spec import Spec
 from ..target.model import Package, Packages
-from ..target.packages import import_names
+from ..target.packages import Seen, import_names, normalize_name, settle
 from .environment import Environment, Module
 from .torch import read_torch
 from .triton import read_triton
@@ -26,7 +25,7 @@ class Distribution:
 
     @classmethod
     def at(cls, folder: Path) -> Distribution:
-        return cls(canonicalize_name(folder.stem.partition("-")[0]), folder)
+        return cls(normalize_name(folder.stem.partition("-")[0]), folder)
 
     def read(self, name: str) -> str:
         try:
@@ -38,71 +37,125 @@ class Distribution:
     def version(self) -> str | None:
         if self.folder.suffix == ".dist-info" and "-" in self.folder.stem:
             return self.folder.stem.rpartition("-")[2]
-        lines = (self.read("METADATA") or self.read("PKG-INFO")).splitlines()
-        return next((x[8:].strip() for x in lines if x.startswith("Version:")), None)
+        metadata = self.read("METADATA") or self.read("PKG-INFO")
+        for line in metadata.splitlines():
+            if line.startswith("Version:"):
+                return line.removeprefix("Version:").strip()
+        return None
 
     @cached_property
     def _record(self) -> str:
-        return self.read("RECORD")
+        """RECORD, with a line break before every path."""
+        return "\n" + self.read("RECORD")
 
     def hashes(self) -> dict[str, str]:
-        return {row[0]: row[1] for row in csv.reader(self._record.splitlines()) if row[1:]}
+        rows = csv.reader(self._record.splitlines())
+        return {row[0]: row[1] for row in rows if len(row) > 1}
 
     def provides(self, name: str) -> bool:
         # torch's RECORD has 12,000 lines, so the usual case is looked for first.
-        return f"\n{name}/" in self._record or name in self.top_level()
+        path = name.replace(".", "/")
+        if f"\n{path}/" in self._record:
+            return True
+        if "." in name:
+            return f"\n{path}." in self._record
+        return name in self.top_level()
 
     def top_level(self) -> set[str]:
-        record = self._record
-        names = set(re.findall(r"\n([^/.,\n]+)", f"\n{record}"))
-        if not record or any(name.startswith("__editable__") for name in names):
+        names = set(re.findall(r"\n([^/.,\n]+)", self._record))
+        if not names or "\n__editable__" in self._record:
             names.update(self.read("top_level.txt").split())
-        if ".pth," in record:
+        if ".pth," in self._record:
             names.update(import_names(self.name, {}))
         return {name for name in names if name.isidentifier() and not name.startswith("__")}
 
 
 def distributions(environment: Environment) -> Iterator[Distribution]:
     for folder in environment.path:
-        yield from map(Distribution.at, sorted(folder.glob("*.*-info")))
+        for info in sorted(folder.glob("*.*-info")):
+            yield Distribution.at(info)
 
 
 def owner(name: str, module: Module, known: list[Distribution]) -> Distribution | None:
-    """The distribution that installed a module. The likely ones are read first."""
-    homes = {place.parent for place in module.places}
+    """The distribution that installed a module."""
+    top = name.partition(".")[0]
+    homes: set[Path] = set()
+    for place in module.places:
+        homes.update(place.parents[name.count(".") : name.count(".") + 1])
 
-    def unlikely(each: Distribution) -> tuple[bool, bool]:
-        return each.folder.parent not in homes, name.lower() not in import_names(each.name, {})
+    def unlikely(distribution: Distribution) -> tuple[bool, bool]:
+        elsewhere = distribution.folder.parent not in homes
+        return elsewhere, top.lower() not in import_names(distribution.name, {})
 
-    return next((each for each in sorted(known, key=unlikely) if each.provides(name)), None)
+    candidates = sorted(known, key=unlikely)
+    # An editable install lists none of its modules, so only its top-level name can be matched.
+    for wanted in dict.fromkeys([name, top]):
+        for distribution in candidates:
+            if distribution.provides(wanted):
+                return distribution
+    return None
+
+
+def installed_packages(
+    spec: Spec,
+    environment: Environment,
+    environ: Mapping[str, str],
+    stated: Mapping[str, Package],
+    source: str,
+) -> Packages:
+    """The facts for a project's detected packages, once nothing more is being installed.
+
+    `freeze`, `check` and an adaptive package's first import all ask here.
+    """
+    found = probe_packages(environment, environ, source)
+    return settle(spec.detect, found, Seen.EVERYTHING, stated)
 
 
 def probe_packages(
     environment: Environment, environ: Mapping[str, str], source: str, everything: bool = False
 ) -> Packages:
-    """The modules that the environment was asked for; with `everything`, all others too."""
+    """The modules that the environment was asked for; with `everything`, all top-level ones too."""
     known = list(distributions(environment))
-    installed = {each.name: each.version or "" for each in reversed(known)}
-    found = Packages({}, source=source, installed=dict(sorted(installed.items())))
+    versions: dict[str, str] = {}
+    for distribution in known:
+        versions.setdefault(distribution.name, distribution.version or "")
+    found = Packages(source=source, installed=dict(sorted(versions.items())))
+
     for name, module in environment.modules.items():
         provider = owner(name, module, known)
+        # An uninstall can leave a folder behind, which Python would import as a namespace package.
         if not module.regular and not (provider and _holds_code(module)):
             continue
-        version = provider.version if provider else None
-        if name == "torch" and (torch := read_torch(module.places[0])):
-            found, version = replace(found, torch=torch), torch.version
+        package = Package(present=True)
+        if provider:
+            package = Package(present=True, version=provider.version, distribution=provider.name)
+        if name == "torch":
+            found = replace(found, torch=read_torch(module.places[0]))
+            if found.torch:
+                package = replace(package, version=found.torch.version)
         if name == "triton":
             hashes = provider.hashes() if provider else {}
             entry_points = "\n".join(each.read("entry_points.txt") for each in known)
-            triton = read_triton(module.places[0], version, hashes, entry_points, environ)
-            found, version = replace(found, triton=triton), triton.version if triton else version
-        found.by_name[name] = Package(True, version, "", provider.name if provider else None)
-    for each in known if everything else ():
-        for name in sorted(each.top_level() - environment.modules.keys()):
-            found.by_name.setdefault(name, Package(True, each.version, "", each.name))
+            triton = read_triton(module.places[0], package.version, hashes, entry_points, environ)
+            found = replace(found, triton=triton)
+            if triton:
+                package = replace(package, version=triton.version)
+        found.by_name[name] = package
+        while "." in name:  # a bare folder that holds a module is a real namespace package
+            name = name.rpartition(".")[0]
+            found.by_name.setdefault(name, Package(present=True))
+
+    if everything:
+        for distribution in known:
+            package = Package(True, version=distribution.version, distribution=distribution.name)
+            for name in sorted(distribution.top_level() - environment.modules.keys()):
+                found.by_name.setdefault(name, package)
     return found
 
 
 def _holds_code(module: Module) -> bool:
-    files = (name for place in module.places for _, _, names in os.walk(place) for name in names)
-    return any(name.endswith((".py", ".so", ".pyd")) or ".so." in name for name in files)
+    for place in module.places:
+        for _, _, files in os.walk(place):
+            if any(file.endswith((".py", ".so", ".pyd")) or ".so." in file for file in files):
+                return True
+    return False

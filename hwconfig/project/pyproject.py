@@ -8,12 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import InvalidRequirement, Requirement
-
 from ..errors import HwconfigError, quoted, suggest
 from ..rules import names
 from ..target.text import read_text
-from . import layout
+from . import layout, requirements
 from .options import ORIGIN, bad_option, parse_options, read_templates
 from .spec import GPU_SOURCES, Extension, Spec
 from .toml import tomllib
@@ -99,8 +97,8 @@ def complete(
         extensions=extensions,
         templates=tuple(read_templates(document, project, package)),
         name=name,
-        dependencies=_requirements(dependencies),
-        extras=_requirements(extras),
+        dependencies=requirements.normalize(dependencies),
+        extras=requirements.normalize(extras),
     )
     names.validate(spec, ORIGIN)
     return spec
@@ -110,15 +108,3 @@ def gpu_vendors(sources: Sequence[str]) -> frozenset[str] | None:
     """The vendors that there is GPU code for; None if the extension lists no sources."""
     suffixes = {Path(source).suffix for source in sources}
     return frozenset(v for s, v in GPU_SOURCES.items() if s in suffixes) if sources else None
-
-
-def _requirements(lines: Iterable[str]) -> tuple[str, ...]:
-    found = []
-    for line in lines:
-        try:
-            requirement = Requirement(line)
-        except (InvalidRequirement, TypeError):
-            raise HwconfigError(f"the dependency {quoted(line)} ({ORIGIN}) is not valid.") from None
-        requirement.url = None  # it may be a path, and the record holds none
-        found.append(str(requirement))
-    return tuple(sorted(set(found)))

@@ -1,102 +1,144 @@
-"""Which packages count as present, given that dependencies are installed only after the build."""
+"""Which packages count as present, given that an installer adds some only after the build."""
 
 from __future__ import annotations
 
+import enum
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ..data.distributions import IMPORT_NAMES
 from ..runtime.release import same_version
-from .model import Package, Packages
+from .model import Gpu, Package, Packages, Target
+
+
+class Seen(enum.Enum):
+    """How much of the destination could be looked at."""
+
+    NOTHING = enum.auto()
+    TOP_LEVEL = enum.auto()  # a profile lists packages, but not the modules inside them
+    EVERYTHING = enum.auto()
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    """What an installer may add after the build. Import names are in lower case."""
+
+    dependencies: Mapping[str, Package] = field(default_factory=dict)
+    extras: frozenset[str] = frozenset()
+    others: str = ""  # why any other package may come too; empty if none can
+
+
+def normalize_name(distribution: str) -> str:
+    """A distribution's name as indexes compare it (PEP 503)."""
+    return re.sub(r"[-_.]+", "-", distribution).lower()
 
 
 def import_names(distribution: str, extra: Mapping[str, Sequence[str]]) -> list[str]:
-    name = canonicalize_name(distribution)
+    name = normalize_name(distribution)
     return list(extra.get(name) or IMPORT_NAMES.get(name) or [name.replace("-", "_")])
 
 
-def applicable(requirements: Iterable[str], markers: Mapping[str, str]) -> list[Requirement]:
-    parsed = map(Requirement, requirements)
-    return [r for r in parsed if not r.marker or r.marker.evaluate({**markers, "extra": ""})]
-
-
-def satisfies(requirement: Requirement, version: str | None) -> bool:
-    if version is None:
-        return False
-    try:
-        return requirement.specifier.contains(Version(version), prereleases=True)
-    except InvalidVersion:
-        return not requirement.specifier
+def with_packages(target: Target, packages: Packages) -> Target:
+    """The target with its packages. An Intel GPU shows only through torch."""
+    target = replace(target, packages=packages)
+    found_none = "gpu" in target.probed and target.gpu.present is False
+    if found_none and packages.torch and packages.torch.xpu:
+        gpu = Gpu(present=True, vendor="intel", source="probed (torch is built for XPU)")
+        return replace(target, gpu=gpu)
+    return target
 
 
 def settle(
     names: Sequence[str],
     found: Packages,
-    seen: bool,
-    dependencies: Sequence[Requirement],
-    extras: Sequence[Requirement],
-    distributions: Mapping[str, Sequence[str]],
+    seen: Seen,
     stated: Mapping[str, Package],
+    arrivals: Arrivals | None = None,
 ) -> Packages:
-    """The facts for `names`. `seen` is false where there was no environment to look at."""
-    to_come = [
-        each
-        for each in dependencies
-        if not satisfies(each, found.installed.get(canonicalize_name(each.name)))
-    ]
+    """The facts for `names`: what is stated, else what is to come, else what was found."""
+    evidence = _Evidence(found, seen, stated, arrivals or Arrivals())
+    by_name = {name: evidence.decide(name) for name in names}
+    settled = replace(found, by_name=by_name, installed={})
 
-    def providers(requirements: Sequence[Requirement], name: str) -> list[Requirement]:
-        return [r for r in requirements if name.lower() in import_names(r.name, distributions)]
+    # The facts read from a package's files hold only for the copy that was found.
+    if by_name.get("torch") is not found.by_name.get("torch"):
+        settled = replace(settled, torch=None)
+    if by_name.get("triton") is not found.by_name.get("triton"):
+        settled = replace(settled, triton=None)
+    for name in names:
+        if _stated_key(name) in stated or _stated_key(name.partition(".")[0]) in stated:
+            return replace(settled, source=f"HWCONFIG_PACKAGES over {found.source}")
+    return settled
 
-    def decide(name: str) -> Package:
-        if name.lower() in stated:
-            return stated[name.lower()]
-        if declared := providers(to_come, name):
-            return _declared(declared)
-        if name in found.by_name:
-            return found.by_name[name]
-        if not seen:
-            return Package(None, why=found.source)
-        if providers(extras, name):
+
+@dataclass(frozen=True)
+class _Evidence:
+    found: Packages
+    seen: Seen
+    stated: Mapping[str, Package]
+    arrivals: Arrivals
+
+    def decide(self, name: str) -> Package:
+        there = self.found.by_name.get(name)
+        said = self.stated.get(_stated_key(name))
+        if said:
+            if there and _describes(said, there):
+                return there
+            return said
+        if name.lower() in self.arrivals.dependencies:
+            return self.arrivals.dependencies[name.lower()]
+        if "." in name:
+            inherited = self._from_parent(name)
+            if inherited:
+                return inherited
+        return there or self._missing(name)
+
+    def _from_parent(self, name: str) -> Package | None:
+        """What a module's parent says about it; None if the files that were found decide."""
+        parent_name = name.rpartition(".")[0]
+        parent = self.decide(parent_name)
+        if not parent.present:
+            return Package(parent.present, why=parent.why)
+        if parent is not self.found.by_name.get(parent_name):
+            return Package(None, why=f"the files of {parent_name} were not seen")
+        if self.seen is Seen.TOP_LEVEL and name not in self.found.by_name:
+            return Package(None, why=f"the profile does not list the modules of {parent_name}")
+        return None
+
+    def _missing(self, name: str) -> Package:
+        if self.seen is Seen.NOTHING:
+            return Package(None, why=self.found.source)
+        if name.lower() in self.arrivals.extras:
             return Package(None, why="it is not installed yet, and an extra may bring it")
-        if to_come:
-            return Package(None, why=f"it is not installed yet, and {to_come[0].name} may bring it")
+        if self.arrivals.others:
+            return Package(None, why=f"it is not installed yet, and {self.arrivals.others}")
         return Package(False, why="it is not installed")
 
-    by_name = {name: decide(name) for name in names}
-    for name in names:
-        # Stating what is there anyway keeps the facts read from its files.
-        said, there = by_name[name], found.by_name.get(name)
-        if not (there and there.present and said.present) or said.pending:
-            continue
-        if said.version is None or same_version(said.version, there.version or ""):
-            by_name[name] = there
 
-    def as_found(name: str) -> bool:
-        return by_name.get(name) is found.by_name.get(name)
-
-    overruled = any(name.lower() in stated for name in names)
-    return replace(
-        found,
-        by_name=by_name,
-        torch=found.torch if as_found("torch") else None,
-        triton=found.triton if as_found("triton") else None,
-        source=f"HWCONFIG_PACKAGES over {found.source}" if overruled else found.source,
-        installed={},
-    )
+def _stated_key(name: str) -> str:
+    """HWCONFIG_PACKAGES also takes distributions' names, so it spells a dot as an underscore."""
+    return name.lower().replace(".", "_")
 
 
-def _declared(requirements: Sequence[Requirement]) -> Package:
-    pins = [
-        each.version
-        for requirement in requirements
-        for each in requirement.specifier
-        if each.operator in ("==", "===") and not each.version.endswith("*")
-    ]
-    why = "the project depends on it, so it is installed after the build"
-    distribution = canonicalize_name(requirements[0].name)
-    return Package(True, pins[0] if pins else None, why, distribution, pending=True)
+def _describes(said: Package, there: Package) -> bool:
+    if not said.present or not there.present:
+        return False
+    return said.version is None or same_version(said.version, there.version or "")
+
+
+def applicable(requirements: Iterable[str], markers: Mapping[str, str]) -> list[Any]:
+    """Moved to project.requirements."""
+    import importlib
+
+    module = importlib.import_module("hwconfig.project.requirements")
+    return list(module.applicable(requirements, markers))
+
+
+def satisfies(requirement: Any, version: str | None) -> bool:
+    """Moved to project.requirements."""
+    import importlib
+
+    module = importlib.import_module("hwconfig.project.requirements")
+    return bool(module.satisfies(requirement, version))

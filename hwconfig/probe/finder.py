@@ -1,0 +1,56 @@
+"""Where modules lie, asked of the import system without importing any.
+
+This file's text also runs in other interpreters, so it stands alone and suits Python 3.8.
+"""
+
+from __future__ import annotations
+
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+
+def describe(names: Sequence[str]) -> dict[str, Any]:
+    """The import path, and each of `names` that is on it, with its parents.
+
+    sys.modules is not consulted: it says what a program did, not what is installed.
+    """
+    # An empty entry is the current folder, which is no part of the environment.
+    path = [entry for entry in sys.path if isinstance(entry, str) and entry]
+    found = {}
+    for name in names:
+        parts = name.split(".")
+        folders = path
+        for length in range(1, len(parts) + 1):
+            prefix = ".".join(parts[:length])
+            spec = _find(prefix, folders)
+            if spec is None:
+                break
+            folders = list(spec.submodule_search_locations or ())
+            found[prefix] = (folders or [str(spec.origin)], spec.origin not in (None, "namespace"))
+            if not folders:
+                break
+    return {"path": path, "found": found, "version": tuple(sys.version_info[:3])}
+
+
+def _find(name: str, folders: list[str]) -> ModuleSpec | None:
+    parent, _, last = name.rpartition(".")
+    for finder in list(sys.meta_path):
+        try:
+            if finder is PathFinder:
+                # Given the full name, it would look for the parent in sys.modules.
+                spec = PathFinder.find_spec(last, folders)
+            elif parent:
+                spec = finder.find_spec(name, folders)
+            else:
+                spec = finder.find_spec(name, None)
+        except Exception:  # anyone may add a finder
+            continue
+        # A finder of mocks, such as Sphinx's, answers with no location.
+        if isinstance(spec, ModuleSpec) and (spec.origin or spec.submodule_search_locations):
+            return spec
+    return None
