@@ -69,7 +69,7 @@ def test_names_and_data_are_not_taken_for_instructions(tmp_path, cli):
 def test_a_large_library_gives_the_same_report_on_any_number_of_cores(cli, monkeypatch):
     numpy, reports = next(extra("torch").glob("numpy/_core/_multiarray_umath*.so")), []
     for cores in (1, 3):
-        monkeypatch.setattr("hwconfig.audit.x86.cores", lambda cores=cores: cores)
+        monkeypatch.setattr("hwconfig.audit.report.cores", lambda cores=cores: cores)
         reports.append(cli("audit", numpy, "--json", "--cpu", "haswell", status=1).json)
     assert reports[0] == reports[1]
     assert "It runs CPUID" in reports[0]["files"][0]["notes"][0]

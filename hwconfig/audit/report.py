@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from ..data.cpu import cpu_arch
+from ..probe.resources import cores
 from ..target import archs
 from ..target.driver import cuda_name
 from ..target.model import Target, vendor_of
@@ -84,7 +85,7 @@ def _cpu(
     if not x86.available():
         report.unexamined.append("its instructions: install hwconfig's `audit` extra (iced-x86)")
         return
-    usage = x86.read_usage(elf, progress)
+    usage = x86.read_usage(elf, progress, cores())
     report.cpu = dict(sorted(usage.functions.items()))
     if usage.undecoded:
         report.unexamined.append(
@@ -121,7 +122,7 @@ def some(names: list[str]) -> str:
 
 def _gpu(found: GpuCode, target: Target, allowed: Collection[str], report: Report) -> None:
     report.gpu = {code: found.entries[code] for code in found.code}
-    report.unexamined += found.unexamined
+    report.unexamined += [each.value for each in found.unexamined]
     gpu, driver = target.gpu, target.driver.cuda
     if found.code and not gpu.archs:
         report.unexamined.append(f"whether its GPU code fits: {gpu.why or 'no GPU arch is stated'}")

@@ -10,142 +10,167 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..data.cpu import cpu_arch
-from ..probe.resources import cores
 from .eh_frame import function_ranges
-from .elf import Elf, Section
+from .elf import RELOCATABLE, Elf, Section
+from .linking import all_symbols
+from .x86_features import all_features, features_of
 
 _Range = tuple[int, int]  # an address and a size
-_Batch = tuple[int, bytes, list[_Range]]  # an address, the bytes from there, and the functions
 
-_PIECE, _BATCH = 2**24, 2**18
-_DATA, _CPUID = "holds data", "runs CPUID"
-_RELOCATABLE = 1
+_LARGEST_FUNCTION = 2**24
+_BATCH_SIZE = 2**18
+_CPU_MODEL = ("__cpu_model", "__cpu_features2")  # what __builtin_cpu_supports reads
+_code_of = attrgetter("code")
 
 
 @dataclass
 class Usage:
+    """A function with no symbol is named by its address."""
+
     functions: dict[str, list[str]] = field(default_factory=dict)  # by the feature that they use
-    asks_cpu: bool = False  # it runs CPUID, and so may choose its code at run time
+    cpuid: list[str] = field(default_factory=list)  # the functions that run CPUID
+    # It is linked with __builtin_cpu_supports. Once stripped, it shows only by that code's CPUID.
+    cpu_model: bool = False
     undecoded: int = 0  # functions that hold bytes which are no instruction
     outside: int = 0  # bytes of code sections that belong to no known function
+
+    @property
+    def asks_cpu(self) -> bool:
+        """If so, it may choose its code at run time."""
+        return bool(self.cpuid) or self.cpu_model
+
+
+class Decoded(NamedTuple):
+    features: frozenset[str]
+    runs_cpuid: bool
+    holds_data: bool
+
+
+class _Batch(NamedTuple):
+    """Neighbouring functions, read in one piece."""
+
+    section: int
+    address: int
+    data: bytes
+    functions: list[_Range]
 
 
 def available() -> bool:
     return importlib.util.find_spec("iced_x86") is not None
 
 
-@cache
-def _features_by_decoder() -> dict[int, str]:
-    from iced_x86 import CpuidFeature
+def read_usage(
+    elf: Elf, progress: Callable[[int], None] = lambda _: None, workers: int = 1
+) -> Usage:
+    """`progress` is told how many more bytes are done.
 
-    table = cpu_arch("x86_64")
-    names = {decoder: name for name, row in table.features.items() for decoder in row.decoder}
-    names.update({decoder: name for name, decoder in table.decoded.items()})
-    return {getattr(CpuidFeature, decoder): name for decoder, name in names.items()}
+    More than one worker forks, so only a process with no threads may ask for that.
+    """
+    usage = Usage()
+    names: dict[tuple[int, int], str] = {}
+    symbols: defaultdict[int, list[_Range]] = defaultdict(list)
+    for symbol in all_symbols(elf):
+        if symbol.is_function:
+            names[symbol.section, symbol.address] = symbol.name[:256]
+            symbols[symbol.section].append((symbol.address, symbol.size))
+        elif symbol.name in _CPU_MODEL:
+            usage.cpu_model = True
 
-
-@cache
-def _marks(code: int) -> frozenset[str]:
-    """The features that an instruction needs, or one of our two other marks."""
-    from iced_x86 import Code, Instruction, Mnemonic
-
-    if code in (Code.INVALID, Code.CPUID):
-        return frozenset([_DATA if code == Code.INVALID else _CPUID])
-    instruction = Instruction()
-    instruction.code = code  # type: ignore[assignment]
-    # Compilers emit TZCNT for the baseline, since an older CPU runs it as BSF. XGETBV is how code
-    # asks what it may use.
-    if instruction.mnemonic in (Mnemonic.TZCNT, Mnemonic.XGETBV):
-        return frozenset()
-    known = _features_by_decoder()
-    return frozenset(known[each] for each in instruction.cpuid_features() if each in known)
-
-
-def read_usage(elf: Elf, progress: Callable[[int], None] = lambda _: None) -> Usage:
-    """`progress` is told how many more bytes are done."""
-    usage, names = Usage(), dict[tuple[int, int], str]()
-    sized: defaultdict[int, list[_Range]] = defaultdict(list)
-    for index, address, size, name in elf.functions():
-        names[index, address] = name
-        sized[index].append((address, size))
-    frames = [] if elf.kind == _RELOCATABLE else sorted(function_ranges(elf))
-    sections = {index: each for index, each in enumerate(elf.sections) if each.is_code}
-    usage.outside = sum(section.size for section in sections.values())
-    batches = (
-        (index, batch)
-        for index, section in sections.items()
-        for batch in _batches(elf, section, _functions(section, frames, sized[index]))
-    )
-    with _mapper(usage.outside) as mapped:
-        for index, size, found in mapped(_decode, batches):
+    usage.outside = sum(section.size for section in elf.sections if section.is_code)
+    with _mapper(min(workers, usage.outside // 2**20)) as mapped:
+        for section, size, found in mapped(_decode_batch, _batches(elf, symbols)):
             progress(size)
             usage.outside -= size
-            for address, marks in found:
-                usage.undecoded += _DATA in marks
-                usage.asks_cpu |= _CPUID in marks
-                for feature in marks - {_DATA, _CPUID}:
-                    name = names.get((index, address), hex(address))
+            for address, decoded in found:
+                name = names.get((section, address), hex(address))
+                if decoded.holds_data:
+                    usage.undecoded += 1
+                if decoded.runs_cpuid:
+                    usage.cpuid.append(name)
+                for feature in decoded.features:
                     usage.functions.setdefault(feature, []).append(name)
     return usage
 
 
+_plain_codes: set[int] = set()  # the instructions seen so far that tell us nothing
+
+
+def decode(body: bytes) -> Decoded | None:
+    """What one function needs, or None if it is all baseline code."""
+    from iced_x86 import Code, Decoder
+
+    codes = set(map(_code_of, Decoder(64, body))) - _plain_codes
+    if not codes:
+        return None
+    holds_data = Code.INVALID in codes
+    if holds_data:  # what follows data would be phantoms
+        in_order = list(map(_code_of, Decoder(64, body)))
+        codes = set(in_order[: in_order.index(Code.INVALID)])
+    features: set[str] = set()
+    for code in codes:
+        features.update(features_of(code))
+        if not features_of(code) and code != Code.CPUID:
+            _plain_codes.add(code)
+    return Decoded(frozenset(features), Code.CPUID in codes, holds_data)
+
+
+def _decode_batch(batch: _Batch) -> tuple[int, int, list[tuple[int, Decoded]]]:
+    """The section's index, the bytes decoded, and each function that needs something."""
+    found = []
+    for address, size in batch.functions:
+        start = address - batch.address
+        if decoded := decode(batch.data[start : start + size]):
+            found.append((address, decoded))
+    return batch.section, sum(size for _, size in batch.functions), found
+
+
 @contextlib.contextmanager
-def _mapper(size: int) -> Iterator[Callable[..., Iterator[Any]]]:
-    """`map`, over all cores where there is enough to decode. The decoder holds the GIL."""
-    workers = min(cores(), size // 2**20, 16)
+def _mapper(workers: int) -> Iterator[Callable[..., Iterator[Any]]]:
+    """`map`, over processes since the decoder holds the GIL."""
     if workers < 2 or sys.platform != "linux":
         yield map
         return
     import multiprocessing
 
-    _features_by_decoder()  # loaded once, here, for all of them
-    with multiprocessing.get_context("fork").Pool(workers) as pool:
+    all_features()  # loads the decoder once, here, for all of them
+    with multiprocessing.get_context("fork").Pool(min(workers, 16)) as pool:
         yield pool.imap
 
 
-def _batches(elf: Elf, section: Section, functions: Iterator[_Range]) -> Iterator[_Batch]:
-    """Neighbouring functions, read in one piece."""
-    for _, group in itertools.groupby(functions, key=lambda function: function[0] // _BATCH):
-        ranges = list(group)
-        start, stop = ranges[0][0], sum(ranges[-1])
-        yield start, elf.read(section.offset + start - section.address, stop - start), ranges
-
-
-_harmless: set[int] = set()  # the instructions seen so far that need nothing
-
-
-def _decode(job: tuple[int, _Batch]) -> tuple[int, int, list[tuple[int, frozenset[str]]]]:
-    """The section's index, the bytes decoded, and each function that is marked by something."""
-    from iced_x86 import Code, Decoder
-
-    index, (start, data, ranges) = job
-    found, code_of = [], attrgetter("code")
-    for address, size in ranges:
-        body = data[address - start : address - start + size]
-        codes = set(map(code_of, Decoder(64, body))) - _harmless
-        if Code.INVALID in codes:  # data among the code: what follows it would be phantoms
-            ordered = list(map(code_of, Decoder(64, body)))
-            codes = set(ordered[: ordered.index(Code.INVALID) + 1])
-        if codes:
-            _harmless.update(code for code in codes if not _marks(code))
-            found.append((address, frozenset().union(*map(_marks, codes))))
-    return index, sum(size for _, size in ranges), found
+def _batches(elf: Elf, symbols: defaultdict[int, list[_Range]]) -> Iterator[_Batch]:
+    frames = []
+    if elf.kind != RELOCATABLE:
+        frames = sorted(function_ranges(elf))
+    for index, section in enumerate(elf.sections):
+        if not section.is_code:
+            continue
+        functions = _functions(section, frames, symbols[index])
+        for _, group in itertools.groupby(functions, key=lambda each: each[0] // _BATCH_SIZE):
+            ranges = list(group)
+            start, stop = ranges[0][0], sum(ranges[-1])
+            data = elf.read(section.offset + start - section.address, stop - start)
+            yield _Batch(index, start, data, ranges)
 
 
 def _functions(section: Section, frames: list[_Range], symbols: list[_Range]) -> Iterator[_Range]:
     """Ranges that do not overlap. With nothing to go by, the whole section is one."""
     end = section.address + section.size
-    own = frames[bisect_left(frames, (section.address, 0)) : bisect_left(frames, (end, 0))]
-    known = (each for each in [*own, *symbols] if each[1] > 0)
-    inside = sorted(each for each in known if section.address <= each[0] < end)
+    own_frames = frames[bisect_left(frames, (section.address, 0)) : bisect_left(frames, (end, 0))]
+    ranges = []
+    for start, size in [*own_frames, *symbols]:
+        if size > 0 and section.address <= start < end:
+            ranges.append((start, size))
+    if not ranges:
+        ranges.append((section.address, section.size))
+
     done = section.address
-    for start, size in inside or [(section.address, section.size)]:
+    for start, size in sorted(ranges):
+        done = max(done, start)
         stop = min(start + size, end)
-        while (done := max(start, done)) < stop:
-            yield done, (piece := min(_PIECE, stop - done))
+        while done < stop:
+            piece = min(_LARGEST_FUNCTION, stop - done)
+            yield done, piece
             done += piece

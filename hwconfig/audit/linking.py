@@ -1,0 +1,112 @@
+"""What a binary asks of the dynamic linker, and what it offers: libraries and symbols."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .elf import DYNAMIC, DYNAMIC_SYMBOLS, RELOCATIONS, SYMBOLS, Elf, Section, string_at
+
+_NEEDED, _SONAME, _RPATH, _RUNPATH = 1, 14, 15, 29
+_FUNCTION, _IFUNC = 2, 10
+_LOCAL, _WEAK = 0, 2
+_IRELATIVE = {"x86_64": 37, "aarch64": 1032}  # the relocation that calls an ifunc's resolver
+
+
+@dataclass(frozen=True)
+class Links:
+    needed: tuple[str, ...] = ()
+    soname: str | None = None
+    rpath: tuple[str, ...] = ()  # as written, with $ORIGIN in it
+    runpath: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Symbols:
+    """The dynamic symbols, by their names without a version."""
+
+    defined: frozenset[str]
+    undefined: frozenset[str]  # loading fails without these
+    weak: frozenset[str]  # undefined too, but it loads without them
+
+
+class Symbol(NamedTuple):
+    name: str
+    section: int  # its index; 0 if it is undefined
+    address: int
+    size: int
+    kind: int
+    binding: int
+
+    @property
+    def is_function(self) -> bool:
+        return self.kind in (_FUNCTION, _IFUNC) and self.section != 0
+
+
+def read_links(elf: Elf) -> Links:
+    values: dict[int, list[str]] = {_NEEDED: [], _SONAME: [], _RPATH: [], _RUNPATH: []}
+    for section in elf.of_kind(DYNAMIC):
+        strings = elf.strings_of(section)
+        for tag, offset in elf.rows(section, elf.word * 2):
+            if tag == 0:
+                break
+            if tag in values:
+                text = elf.read(strings.offset + offset, min(strings.size - offset, 2**14))
+                values[tag].append(string_at(text, 0))
+    return Links(
+        needed=tuple(values[_NEEDED]),
+        soname=next(iter(values[_SONAME]), None),
+        rpath=_folders(values[_RPATH]),
+        runpath=_folders(values[_RUNPATH]),
+    )
+
+
+def _folders(paths: list[str]) -> tuple[str, ...]:
+    return tuple(folder for folder in ":".join(paths).split(":") if folder)
+
+
+def read_symbols(elf: Elf) -> Symbols:
+    defined, undefined, weak = set[str](), set[str](), set[str]()
+    for table in elf.of_kind(DYNAMIC_SYMBOLS):
+        for symbol in _symbols_in(elf, table):
+            if symbol.binding == _LOCAL:
+                continue
+            if symbol.section:
+                defined.add(symbol.name)
+            elif symbol.binding == _WEAK:
+                weak.add(symbol.name)
+            else:
+                undefined.add(symbol.name)
+    return Symbols(frozenset(defined), frozenset(undefined), frozenset(weak))
+
+
+def all_symbols(elf: Elf) -> Iterator[Symbol]:
+    """The dynamic symbols, and the private ones if the file is not stripped. Some come twice."""
+    for table in elf.of_kind(SYMBOLS, DYNAMIC_SYMBOLS):
+        yield from _symbols_in(elf, table)
+
+
+def _symbols_in(elf: Elf, table: Section) -> Iterator[Symbol]:
+    names = elf.contents(elf.strings_of(table))
+    for row in elf.rows(table, "IBBHQQ" if elf.wide else "IIIBBH"):
+        if elf.wide:
+            name, info, _, section, address, size = row
+        else:
+            name, address, size, info, _, section = row
+        yield Symbol(string_at(names, name), section, address, size, info & 0xF, info >> 4)
+
+
+def read_ifuncs(elf: Elf) -> tuple[str, ...]:
+    """The functions that are chosen at load time: by name, else by their resolver's address."""
+    names = {}
+    for symbol in all_symbols(elf):
+        if symbol.kind == _IFUNC and symbol.section:
+            names[symbol.address] = symbol.name
+    irelative = _IRELATIVE.get(elf.arch)
+    if irelative and elf.wide:
+        for section in elf.of_kind(RELOCATIONS):
+            for _, info, resolver in elf.rows(section, "QQQ"):
+                if info == irelative:
+                    names.setdefault(resolver, hex(resolver))
+    return tuple(sorted(names.values()))
