@@ -31,7 +31,9 @@ class Usage:
     """A function with no symbol is named by its address."""
 
     functions: dict[str, list[str]] = field(default_factory=dict)  # by the feature that they use
+    addresses: dict[str, list[int]] = field(default_factory=dict)  # where those functions start
     cpuid: list[str] = field(default_factory=list)  # the functions that run CPUID
+    cpuid_functions: list[int] = field(default_factory=list)  # where those start
     # It is linked with __builtin_cpu_supports. Once stripped, it shows only by that code's CPUID.
     cpu_model: bool = False
     undecoded: int = 0  # functions that hold bytes which are no instruction
@@ -90,8 +92,10 @@ def read_usage(
                     usage.undecoded += 1
                 if decoded.runs_cpuid:
                     usage.cpuid.append(name)
+                    usage.cpuid_functions.append(address)
                 for feature in decoded.features:
                     usage.functions.setdefault(feature, []).append(name)
+                    usage.addresses.setdefault(feature, []).append(address)
     return usage
 
 
