@@ -10,7 +10,9 @@ from support import DATA, need, need_x86, project, run, script, shared, write
 import hwconfig
 from hwconfig.data.cpu import CPU_ARCHS, cpu_arch
 from hwconfig.probe import cpu as probe
+from hwconfig.probe.hardware import archspec_cpuid
 from hwconfig.target.cflags import gnu_flags
+from hwconfig.target.saved_cpuinfo import parse_saved_cpuinfo
 from hwconfig.target.variants import ladder
 
 X86 = cpu_arch("x86_64")
@@ -97,7 +99,7 @@ def test_a_row_implies_only_earlier_rows():
 
 @pytest.mark.field_case(2)
 def test_nothing_of_the_builder_reaches_a_stated_target(tmp_path, monkeypatch):
-    rich = probe.parse_cpuinfo(XEON.read_text(), "probed")
+    rich = parse_saved_cpuinfo(XEON.read_text(), "probed")
     monkeypatch.setattr("hwconfig.probe.machine.probe_cpu", lambda *_: rich)
     assert hwconfig.configure().constants["CPU_VARIANT"] == "amx"
     for path in hwconfig.configure(cpu="avx2").write(tmp_path):
@@ -148,7 +150,7 @@ def test_an_assembler_older_than_its_compiler(tmp_path, monkeypatch, facts, erro
     folder = project(
         tmp_path / "p", 'variants.vnni = { extends = "avx2", features = ["avx_vnni"] }'
     )
-    alder = probe.parse_cpuinfo(f"flags : {HASWELL} avx_vnni", "probed")
+    alder = parse_saved_cpuinfo(f"flags : {HASWELL} avx_vnni", "probed")
     monkeypatch.setattr("hwconfig.probe.machine.probe_cpu", lambda *_: alder)
     found = facts(folder)
     assert (found["CPU_VARIANT"], found["CPU_VARIANTS"]) == ("vnni", ("avx2", "baseline"))
@@ -185,7 +187,7 @@ ALL = ("amx", "avx512_bf16", "avx512_vbmi", "avx512_vnni", "avx512_base", "avx2"
 )
 def test_the_variants_to_build(monkeypatch, facts, overrides, variants):
     need_x86()
-    rich = probe.parse_cpuinfo(XEON.read_text(), "probed")
+    rich = parse_saved_cpuinfo(XEON.read_text(), "probed")
     monkeypatch.setattr("hwconfig.probe.machine.probe_cpu", lambda *_: rich)
     assert facts(**overrides)["CPU_VARIANTS"] == variants
 
@@ -209,10 +211,10 @@ def test_every_name_is_a_cpu_that_the_compiler_accepts(cli):
 def test_cpuid_agrees_with_the_kernel():
     need_x86()
     kernel = probe.probe_cpu("Linux", "x86_64", os.environ).features
-    asked = probe.from_cpuid(probe.archspec_cpuid(), lambda state: True).features
+    asked = probe.from_cpuid(archspec_cpuid(), lambda state: True).features
     unlisted = {"avx_vnni_int8", "avx_ne_convert", "avx_ifma", "amx_fp16"}  # Linux hides these
     assert asked - unlisted == (X86.usable(kernel) | set(X86.baseline)) - unlisted
-    assert "avx" not in probe.from_cpuid(probe.archspec_cpuid(), lambda state: False).features
+    assert "avx" not in probe.from_cpuid(archspec_cpuid(), lambda state: False).features
 
 
 def test_macos_is_read_from_sysctl():
@@ -232,7 +234,7 @@ def test_macos_is_read_from_sysctl():
     ("system", "arch"), [("Darwin", "aarch64"), ("Windows", "x86_64"), ("Windows", "aarch64")]
 )
 def test_a_probe_that_cannot_run_gives_unknown(system, arch):
-    assert probe.probe_cpu(system, arch, {}).features is None
+    assert probe.probe_cpu(system, arch, {}, load_cpuid=archspec_cpuid).features is None
 
 
 @pytest.mark.parametrize(

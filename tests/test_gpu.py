@@ -11,8 +11,9 @@ from support import A100, B300, DATA, H200, RTX5090, fake_nvcc, project, script,
 
 from hwconfig import HwconfigError
 from hwconfig.probe.nvidia import probe_nvidia
-from hwconfig.probe.rocm import hip_version, probe_rocm
+from hwconfig.probe.rocm import probe_rocm
 from hwconfig.probe.vendors import probe_vendors
+from hwconfig.runtime.kfd import hip_version
 from hwconfig.target import archs
 from hwconfig.target.gpu import parse_gpu
 from hwconfig.target.settings import Setting
@@ -32,6 +33,8 @@ def test_one_gpu(gpus, facts):
             "shared_memory_per_block_optin": real["attributes"]["97"],
             "oversized_shared_memory_per_block": 0,
             "l2_cache_bytes": real["attributes"]["38"],
+            "memory": real["total_memory_bytes"],
+            "warp_size": real["attributes"]["10"],
         },
     )
     assert (found["HAS_GPU"], found["GPU_VENDOR"], found["TORCH_DEVICE"]) == (

@@ -194,7 +194,7 @@ def test_a_bad_profile_is_one_message_and_writes_nothing(cli, tmp_path, edit, wo
         ("HWCONFIG_PYTHON", "/no/python", "does not exist"),
         ("HWCONFIG_TARGET", "gone.json", "does not exist"),
         ("HWCONFIG_VARIANTS", "avx", "Did you mean avx2?"),
-        ("HWCONFIG_ALLOW", "everything", "Choose from cuda-mismatch"),
+        ("HWCONFIG_ALLOW", "everything", "cuda-mismatch, "),
         ("TORCH_CUDA_ARCH_LIST", "8.x", "not a GPU arch"),
     ],
 )

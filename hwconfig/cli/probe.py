@@ -6,7 +6,7 @@ from argparse import Namespace
 
 from ..errors import HwconfigError
 from ..probe.build_environment import BuildEnvironment
-from ..probe.machine import Host
+from ..probe.hardware import local_host
 from ..probe.packages import probe_packages
 from ..project.spec import ALWAYS_DETECTED
 from ..render.files import write_all
@@ -28,7 +28,7 @@ def run(options: Namespace) -> int:
             "--with-packages would put this machine's packages into another's profile.",
             "Name the recorded machine's environment with --python.",
         )
-    host, packages = Host(build_env.environ, root), None
+    host, packages = local_host(build_env.environ, root), None
     if options.with_packages and (environment := build_env.python_environment(ALWAYS_DETECTED)):
         packages = probe_packages(environment, build_env.environ, "probed", everything=True)
     profile = Profile(host.cpu(), *host.gpu(), packages)

@@ -33,9 +33,10 @@ class CpuArch:
     march: str = ""  # the baseline's -march
     baseline: Sequence[str] = ()  # what every CPU of the arch has
     others: Sequence[str] = ()  # features with no flag of ours, which a rule may still name
+    needs: Mapping[str, str] = field(default_factory=dict)  # what one of `others` cannot do without
     features: Mapping[str, Feature] = field(default_factory=dict)
-    # iced-x86's names for those of `others` that an audit reports.
-    decoded: Mapping[str, str] = field(default_factory=dict)
+    # Those of `others` that an audit reports, and that a loader can check for.
+    other_checks: Mapping[str, Feature] = field(default_factory=dict)
     # The variants. Each adds its features to the one before it.
     ladder: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # MSVC has only these switches, best first. Each stands for all the features that it may emit.
@@ -47,12 +48,29 @@ class CpuArch:
     def known(self) -> frozenset[str]:
         return frozenset([*self.baseline, *self.others, *self.features])
 
+    @property
+    def decoded(self) -> dict[str, str]:
+        """iced-x86's name for each of `other_checks`."""
+        return {name: row.decoder[0] for name, row in self.other_checks.items()}
+
     def closure(self, features: Iterable[str]) -> frozenset[str]:
         """The features, and all that their flags turn on."""
         found = set(features)
+        found.update([self.needs[name] for name in found if name in self.needs])
         for name in reversed(list(self.features)):  # a row implies only earlier rows
             if name in found:
                 found.update(self.features[name].implies)
+        return frozenset(found)
+
+    def consistent(self, features: frozenset[str]) -> frozenset[str]:
+        """The features, less each one that needs a feature which is not among them."""
+        found = set(features)
+        for name, row in self.features.items():
+            if not found.issuperset(row.implies):
+                found.discard(name)
+        for name, needed in self.needs.items():
+            if needed not in found:
+                found.discard(name)
         return frozenset(found)
 
     def usable(self, features: frozenset[str]) -> frozenset[str]:
@@ -67,4 +85,7 @@ class CpuArch:
         """Linux's name for a feature given by that name or by the compiler's."""
         if name in self.known:
             return name
-        return next((key for key, row in self.features.items() if name and row.flag == name), None)
+        for key, row in self.features.items():
+            if name and row.flag == name:
+                return key
+        return None

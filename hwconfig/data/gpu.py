@@ -1,4 +1,4 @@
-"""NVIDIA archs and their features, as ptxas 13.5 assembles them."""
+"""GPU archs and their features, as ptxas 13.5 and LLVM assemble them."""
 
 from __future__ import annotations
 
@@ -16,6 +16,16 @@ class NvidiaArch(NamedTuple):
     tegra: bool = False  # its machine code is not shared with any other arch
 
 
+class AmdArch(NamedTuple):
+    features: tuple[str, ...] = ()  # of AMD_FEATURES
+    dtypes: tuple[str, ...] = ()  # of DTYPES
+    warp_size: int = 64
+    smem: int = 65536  # shared memory (LDS) per block, in bytes
+    # The graphics of a desktop or laptop CPU, which a machine has whether or not anyone means to
+    # compute on it. APUs that are bought for their GPU, MI300A and Strix Halo, are not marked.
+    integrated: bool = False
+
+
 class Suffix(NamedTuple):
     since: int  # the first arch with it
     toolkit: str  # the first CUDA with it
@@ -31,6 +41,14 @@ GPU_FEATURES = {
     "wgmma": GpuFeature(archs=(90,)),
     "tcgen05": GpuFeature(archs=(100, 101, 103, 107, 110)),
     "fp4": GpuFeature(archs=(100, 101, 103, 107, 110, 120, 121)),
+}
+
+#: The data types that a rule can ask for, each with the NVIDIA archs that have it in hardware.
+DTYPES = {
+    "bf16": GPU_FEATURES["bf16"],
+    "tf32": GpuFeature(since=80),
+    "fp8": GPU_FEATURES["fp8"],
+    "fp4": GPU_FEATURES["fp4"],
 }
 
 NVIDIA_ARCHS = {
@@ -58,6 +76,50 @@ NVIDIA_ARCHS = {
     121: NvidiaArch(smem=101376, toolkit="12.9"),
 }
 
+#: AMD's families, and their matrix units.
+AMD_FEATURES = ("cdna", "rdna", "mfma", "wmma")
+
+_GCN = AmdArch()
+_CDNA = AmdArch(features=("cdna", "mfma"), dtypes=("bf16",))
+_RDNA = AmdArch(features=("rdna",), warp_size=32)
+_RDNA3 = AmdArch(features=("rdna", "wmma"), dtypes=("bf16",), warp_size=32)
+_RDNA4 = _RDNA3._replace(dtypes=("bf16", "fp8"))
+
+AMD_ARCHS = {
+    "gfx803": _GCN,
+    "gfx900": _GCN,
+    "gfx902": _GCN._replace(integrated=True),
+    "gfx904": _GCN,
+    "gfx906": _GCN,
+    "gfx908": _CDNA,
+    "gfx909": _GCN._replace(integrated=True),
+    "gfx90a": _CDNA,
+    "gfx90c": _GCN._replace(integrated=True),
+    "gfx942": _CDNA._replace(dtypes=("bf16", "tf32", "fp8")),
+    "gfx950": _CDNA._replace(dtypes=("bf16", "fp8", "fp4"), smem=163840),
+    "gfx1010": _RDNA,
+    "gfx1011": _RDNA,
+    "gfx1012": _RDNA,
+    "gfx1013": _RDNA,
+    "gfx1030": _RDNA,
+    "gfx1031": _RDNA,
+    "gfx1032": _RDNA,
+    "gfx1033": _RDNA._replace(integrated=True),
+    "gfx1034": _RDNA,
+    "gfx1035": _RDNA._replace(integrated=True),
+    "gfx1036": _RDNA._replace(integrated=True),
+    "gfx1100": _RDNA3,
+    "gfx1101": _RDNA3,
+    "gfx1102": _RDNA3,
+    "gfx1103": _RDNA3._replace(integrated=True),
+    "gfx1150": _RDNA3._replace(integrated=True),
+    "gfx1151": _RDNA3,
+    "gfx1152": _RDNA3._replace(integrated=True),
+    "gfx1153": _RDNA3._replace(integrated=True),
+    "gfx1200": _RDNA4,
+    "gfx1201": _RDNA4,
+}
+
 SUFFIXES = {
     "a": Suffix(since=90, toolkit="12.0"),
     "f": Suffix(since=100, toolkit="12.9"),
@@ -65,14 +127,20 @@ SUFFIXES = {
 
 #: Names for lists. Generations are as torch expands them.
 ARCH_LISTS = {
+    "kepler": "3.5+PTX",
+    "kepler+tesla": "3.7",
     "maxwell": "5.0 5.2+PTX",
+    "maxwell+tegra": "5.3",
     "pascal": "6.0 6.1+PTX",
     "volta": "7.0+PTX",
+    "volta+tegra": "7.2",
     "turing": "7.5+PTX",
     "ampere": "8.0 8.6+PTX",
+    "ampere+tegra": "8.7",
     "ada": "8.9+PTX",
     "hopper": "9.0+PTX",
     "blackwell": "10.0 10.3 12.0 12.1+PTX",
+    "blackwell+tegra": "11.0",
     "all": "7.0 7.5 8.0 8.6 8.9 9.0+PTX 10.0 10.3 12.0+PTX 12.1",
     "all-major": "7.0 7.5 8.0 9.0+PTX 10.0 12.0+PTX",
 }

@@ -5,11 +5,11 @@ from __future__ import annotations
 import platform
 import struct
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from ..data.cpu import cpu_arch
-from ..target.cpu_names import nearest_name
-from ..target.cpuinfo import parse_cpuinfo
+from ..target.cpuinfo import NameCpu, parse_cpuinfo
 from ..target.model import Cpu
 from .process import run
 
@@ -18,7 +18,7 @@ Cpuid = Callable[[int, int], tuple[int, ...]]
 
 _SOURCE = "probed"
 _DARWIN_NAMES = {"sse3": "pni", "avx1_0": "avx", "lzcnt": "abm", "sha": "sha_ni"}
-# IsProcessorFeaturePresent's numbers for the register state that cpu.toml calls xcr0.
+# IsProcessorFeaturePresent's numbers for the register state that a Feature calls xcr0.
 _WINDOWS_STATE = {0x6: 39, 0xE6: 41}
 
 
@@ -29,44 +29,58 @@ def process_arch() -> str:
     return arch
 
 
-def probe_cpu(system: str, arch: str, environ: Mapping[str, str]) -> Cpu:
+def probe_cpu(
+    system: str,
+    arch: str,
+    environ: Mapping[str, str],
+    name_cpu: NameCpu | None = None,
+    load_cpuid: Callable[[], Cpuid] | None = None,
+) -> Cpu:
     if system == "Darwin":
-        return from_sysctl(run(["/usr/sbin/sysctl", "-a"], environ).out, arch)
+        return from_sysctl(run(["/usr/sbin/sysctl", "-a"], environ).out, arch, name_cpu)
     if system == "Windows":
-        return _on_windows(arch)
-    return from_cpuinfo(Path("/"), arch)
+        return _on_windows(arch, load_cpuid)
+    return from_cpuinfo(Path("/"), arch, name_cpu)
 
 
-def from_cpuinfo(root: Path, arch: str, trust_file: bool = False) -> Cpu:
+def from_cpuinfo(
+    root: Path, arch: str, name_cpu: NameCpu | None = None, trust_file: bool = False
+) -> Cpu:
     """Unless `trust_file`, a file that describes another arch than `arch` is discarded."""
     try:
         text = (root / "proc/cpuinfo").read_text(encoding="utf-8", errors="replace")
     except OSError:
-        return Cpu(arch, source="unknown, since /proc/cpuinfo cannot be read")
-    cpu = parse_cpuinfo(text, _SOURCE)
+        return _unknown(arch, "/proc/cpuinfo cannot be read")
+    cpu = parse_cpuinfo(text, _SOURCE, name_cpu)
     if cpu is None:
-        return Cpu(arch, source="unknown, since /proc/cpuinfo lists no features")
+        return _unknown(arch, "/proc/cpuinfo lists no features")
     if trust_file or cpu.arch == arch:
         return cpu
     if cpu_arch(cpu.arch).elf == cpu_arch(arch).elf:  # another byte order or Arm generation
         return Cpu(arch, cpu.features, source=_SOURCE)
     # An emulator such as qemu-user shows the host's file.
-    return Cpu(arch, source=f"unknown, since /proc/cpuinfo describes {cpu.arch}, not {arch}")
+    return _unknown(arch, f"/proc/cpuinfo describes {cpu.arch}, not {arch}")
 
 
-def from_sysctl(text: str, arch: str) -> Cpu:
-    values = {key: value.strip() for key, _, value in (x.partition(":") for x in text.splitlines())}
+def from_sysctl(text: str, arch: str, name_cpu: NameCpu | None = None) -> Cpu:
+    values = {}
+    for line in text.splitlines():
+        key, _, value = line.partition(":")
+        values[key] = value.strip()
     table = cpu_arch(arch)
     features = {name for name, row in table.features.items() if values.get(row.sysctl) == "1"}
     for key in ("features", "leaf7_features", "extfeatures"):
         for word in values.get(f"machdep.cpu.{key}", "").lower().replace(".", "_").split():
-            features.add(table.spelling(_DARWIN_NAMES.get(word, word)) or "")
-    features.discard("")
+            name = table.spelling(_DARWIN_NAMES.get(word, word))
+            if name:
+                features.add(name)
     if not features:
-        return Cpu(arch, source="unknown, since sysctl lists no features")
-    found = frozenset(features).union(table.baseline)
-    name = nearest_name(arch, found, values.get("machdep.cpu.vendor", ""), "")
-    return Cpu(arch, found, name, _SOURCE)
+        return _unknown(arch, "sysctl lists no features")
+    found = table.consistent(frozenset(features).union(table.baseline))
+    cpu = Cpu(arch, found, source=_SOURCE)
+    if name_cpu is None:
+        return cpu
+    return replace(cpu, name=name_cpu(arch, found, values.get("machdep.cpu.vendor", ""), ""))
 
 
 def from_cpuid(cpuid: Cpuid, state_enabled: Callable[[int], bool]) -> Cpu:
@@ -74,30 +88,32 @@ def from_cpuid(cpuid: Cpuid, state_enabled: Callable[[int], bool]) -> Cpu:
     found = set(table.baseline)
     for name, row in table.features.items():
         leaf, subleaf, register, bit = row.cpuid
-        exists = leaf <= cpuid(leaf & 0x80000000, 0)[0] and (not subleaf or cpuid(leaf, 0)[0])
-        listed = exists and cpuid(leaf, subleaf)[register] >> bit & 1
-        if listed and (not row.xcr0 or state_enabled(row.xcr0)):
+        last_leaf = cpuid(leaf & 0x80000000, 0)[0]
+        if leaf > last_leaf or (subleaf and subleaf > cpuid(leaf, 0)[0]):
+            continue
+        if row.xcr0 and not state_enabled(row.xcr0):
+            continue
+        if cpuid(leaf, subleaf)[register] >> bit & 1:
             found.add(name)
-    return Cpu("x86_64", table.usable(frozenset(found)).union(table.baseline), source=_SOURCE)
+    return Cpu("x86_64", frozenset(found), source=_SOURCE)
 
 
-def _on_windows(arch: str) -> Cpu:
+def _on_windows(arch: str, load_cpuid: Callable[[], Cpuid] | None) -> Cpu:
     if arch != "x86_64":
-        return Cpu(arch, source=f"unknown, since Windows on {arch} is not probed")
+        return _unknown(arch, f"Windows on {arch} is not probed")
+    if load_cpuid is None:
+        return _unknown(arch, "on Windows only hwconfig itself can probe it")
     try:
         import ctypes
 
         present = vars(ctypes)["windll"].kernel32.IsProcessorFeaturePresent
         return from_cpuid(
-            archspec_cpuid(),
+            load_cpuid(),
             lambda state: state in _WINDOWS_STATE and present(_WINDOWS_STATE[state]),
         )
     except (ImportError, KeyError, OSError, SystemError) as error:
-        return Cpu(arch, source=f"unknown, since CPUID failed ({error})")
+        return _unknown(arch, f"CPUID failed ({error})")
 
 
-def archspec_cpuid() -> Cpuid:
-    from archspec.vendor.cpuid.cpuid import CPUID
-
-    instruction = CPUID()
-    return lambda leaf, subleaf: tuple(instruction(leaf, subleaf))
+def _unknown(arch: str, why: str) -> Cpu:
+    return Cpu(arch, source=f"unknown, since {why}")

@@ -1,12 +1,39 @@
-"""The hardware that a command with no project is about."""
+"""This machine as hwconfig itself probes it, and the hardware of a command with no project."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from ..target.cpu_names import nearest_name
 from ..target.model import Overrides, Target
 from ..target.overrides import read_overrides
 from ..target.resolve import resolve
 from ..target.settings import Settings
+from .cpu import Cpuid
 from .machine import Host
+
+
+def local_host(
+    environ: Mapping[str, str],
+    root: Path | None = None,
+    has_rocm_torch: Callable[[], bool] | None = None,
+) -> Host:
+    """A Host with the parts that need archspec, which a user's package does without."""
+    return Host(
+        environ,
+        root,
+        name_cpu=nearest_name,
+        load_cpuid=archspec_cpuid,
+        has_rocm_torch=has_rocm_torch,
+    )
+
+
+def archspec_cpuid() -> Cpuid:
+    from archspec.vendor.cpuid.cpuid import CPUID
+
+    instruction = CPUID()
+    return lambda leaf, subleaf: tuple(instruction(leaf, subleaf))
 
 
 def hardware_target(settings: Settings, host: Host, look_for_gpu: bool = True) -> Target:

@@ -6,8 +6,7 @@ import shutil
 from collections.abc import Mapping
 
 from ..data.vendors import VENDORS
-from ..target.gpu import vendor_gpu
-from ..target.model import Gpu
+from ..target.model import Gpu, vendor_gpu
 from .process import run
 
 TIMEOUT = 10.0
@@ -18,7 +17,9 @@ def probe_vendors(environ: Mapping[str, str], timeout: float = TIMEOUT) -> Gpu |
     undecided = None
     for vendor, row in VENDORS.items():
         command = row.command
-        path = shutil.which(command[0], path=environ.get("PATH", "")) if command else None
+        if not command:
+            continue
+        path = shutil.which(command[0], path=environ.get("PATH", ""))
         if path is None:
             continue
         result = run([path, *command[1:]], environ, timeout)

@@ -1,6 +1,17 @@
-"""The CUDA driver API, through ctypes. Run as a script, it prints what the driver reports."""
+"""The CUDA driver API, through ctypes. Run as a script, it prints what the driver reports.
+
+The probe runs it as a script by itself, so it imports no sibling.
+"""
 
 from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import ctypes
+    from typing import Any
 
 
 class CudaError(RuntimeError):
@@ -11,27 +22,39 @@ class CudaError(RuntimeError):
         self.code = code
 
 
+def _load_libcuda(names: tuple[str, ...]) -> ctypes.CDLL:
+    """Raises FileNotFoundError if there is none, and OSError if the one found is broken."""
+    import ctypes
+
+    if not names and os.name == "nt":
+        names = ("nvcuda.dll",)
+    elif not names:
+        names = ("libcuda.so.1", "/usr/lib/wsl/lib/libcuda.so.1")
+    errors = []
+    for name in names:
+        try:
+            return ctypes.CDLL(name)
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            # dlopen gives no error number, only these words of glibc, macOS and musl.
+            absent = (
+                f"{name}: cannot open shared object file: No such file",
+                "no such file",
+                f"Error loading shared library {name}: No such file",
+            )
+            if not any(words in str(error) for words in absent):
+                errors.append(error)
+    if errors:
+        raise errors[0]
+    raise FileNotFoundError("no CUDA driver is installed")
+
+
 class _Driver:
     """libcuda, loaded but not yet initialised. Raises OSError if there is none."""
 
     def __init__(self, *names: str) -> None:
-        import ctypes
-        import os
-
-        usual = ("nvcuda.dll",) if os.name == "nt" else ("libcuda.so.1",)
-        errors = []
-        for name in names or (*usual, "/usr/lib/wsl/lib/libcuda.so.1"):
-            try:
-                self.library = ctypes.CDLL(name)
-                return
-            except OSError as error:
-                text = str(error)
-                not_found = f"{name}: cannot open shared object file: No such file"
-                if isinstance(error, FileNotFoundError) or not_found in text:
-                    continue
-                if "no such file" not in text and not text.startswith("Error loading shared"):
-                    errors.append(text)
-        raise OSError(errors[0]) if errors else FileNotFoundError("no CUDA driver is installed")
+        self.library = _load_libcuda(names)
 
     def call(self, name: str, *arguments: object) -> None:
         code = getattr(self.library, name)(*arguments)
@@ -63,27 +86,53 @@ class _Driver:
 
     def sizes(self, ordinal: int) -> dict[str, object]:
         device = self.number("cuDeviceGet", ordinal)
-        has_oversized = self.number("cuDriverGetVersion") >= 13040
-        oversized = self.attribute(150, device) if has_oversized else 0
+        oversized = 0
+        if self.number("cuDriverGetVersion") >= 13040:
+            oversized = self.attribute(150, device)
         return {
             "shared_memory_per_block_optin": self.attribute(97, device),
             "oversized_shared_memory_per_block": oversized,
             "l2_cache_bytes": self.attribute(38, device),
+            "memory": self._memory(device),
+            "warp_size": self._warp_size(device),
         }
+
+    def _memory(self, device: int) -> int | None:
+        import ctypes
+
+        size = ctypes.c_size_t()
+        try:
+            self.call("cuDeviceTotalMem_v2", ctypes.byref(size), device)
+        except (AttributeError, CudaError):
+            return None
+        return size.value or None
+
+    def _warp_size(self, device: int) -> int:
+        try:
+            return self.attribute(10, device)
+        except CudaError:
+            return 32  # on every NVIDIA GPU so far
+
+
+def cuda_report(libraries: list[str]) -> dict[str, Any]:
+    """What the driver says, or how it failed. This starts it."""
+    report: dict[str, Any] = {}
+    try:
+        driver = _Driver(*libraries)
+        report["version"] = driver.number("cuDriverGetVersion")
+        driver.call("cuInit", 0)
+        devices = []
+        for ordinal in range(driver.number("cuDeviceGetCount")):
+            devices.append({**driver.identify(ordinal), **driver.sizes(ordinal)})
+        report["devices"] = devices
+    except FileNotFoundError:
+        report["missing"] = True
+    except CudaError as error:
+        report.update(error=str(error), code=error.code)
+    except (OSError, AttributeError) as error:
+        report["error"] = str(error)
+    return report
 
 
 if __name__ == "__main__":
-    import sys
-
-    report: dict[str, object] = {}
-    try:
-        driver = _Driver(*sys.argv[1:])
-        report["version"] = driver.number("cuDriverGetVersion")
-        driver.call("cuInit", 0)
-        ordinals = range(driver.number("cuDeviceGetCount"))
-        report["devices"] = [{**driver.identify(n), **driver.sizes(n)} for n in ordinals]
-    except FileNotFoundError:
-        report["missing"] = True
-    except (OSError, AttributeError, CudaError) as failure:
-        report.update(error=str(failure), code=getattr(failure, "code", None))
-    print(f"\n{report!a}", flush=True)
+    print(f"\n{cuda_report(sys.argv[1:])!a}", flush=True)

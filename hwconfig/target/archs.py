@@ -1,23 +1,35 @@
 """GPU archs and code: one parser for every dialect, and what the tables know of each arch.
 
 An arch is hardware (`sm_90`, `gfx942`). Code is what gets compiled: machine code (`sm_90a`), PTX
-(`compute_90`) or an AMD code object (`gfx942`).
+(`compute_90`) or an AMD code object (`gfx942`, `gfx11-generic`).
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from ..data.gpu import ARCH_LISTS, GPU_FEATURES, NVIDIA_ARCHS, SUFFIXES, NvidiaArch
-from ..runtime.coverage import code_runs
+from ..data.gpu import (
+    AMD_ARCHS,
+    ARCH_LISTS,
+    DTYPES,
+    GPU_FEATURES,
+    NVIDIA_ARCHS,
+    SUFFIXES,
+    GpuFeature,
+    NvidiaArch,
+)
+from ..runtime.coverage import AMD_GENERIC_TARGETS, code_runs
 from .model import Device
 
 _NVIDIA = re.compile(
     r"(?P<kind>sm_?|compute_?)?(?P<number>[0-9]{1,3}(?:\.[0-9])?)(?P<suffix>[af]?)"
     r"(?P<form>\+ptx|-real|-virtual)?"
 )
-_AMD = re.compile(r"(gfx[0-9]{1,2}[0-9a-f]{2})(?::(?:sramecc|xnack)[+-])*")
+_AMD = re.compile(
+    rf"(gfx[0-9]{{1,2}}[0-9a-f]{{2}}|{'|'.join(AMD_GENERIC_TARGETS)})(?::(?:sramecc|xnack)[+-])*"
+)
 
 
 def parse_sm(text: str) -> int | None:
@@ -26,8 +38,12 @@ def parse_sm(text: str) -> int | None:
     if not match or match["suffix"] or match["form"]:
         return None
     major, dot, minor = match["number"].partition(".")
-    number = int(major) * 10 + int(minor or 0) if dot or int(major) < 20 else int(major)
-    return number if 20 <= number <= 999 else None
+    number = int(major)
+    if dot or number < 20:
+        number = number * 10 + int(minor or 0)
+    if 20 <= number <= 999:
+        return number
+    return None
 
 
 def parse_code(word: str, bare_has_ptx: bool = False) -> list[str] | None:
@@ -38,36 +54,56 @@ def parse_code(word: str, bare_has_ptx: bool = False) -> list[str] | None:
     word = word.lower()
     if amd := _AMD.fullmatch(word):
         return [amd[1]]
-    if (named := ARCH_LISTS.get(word.removesuffix("+ptx"))) is not None:
-        return [code for entry in named.split() for code in parse_code(entry) or ()]
+    if named := ARCH_LISTS.get(word.removesuffix("+ptx")):
+        codes: list[str] = []
+        for entry in named.split():
+            codes += parse_code(entry) or ()
+        return codes
     match = _NVIDIA.fullmatch(word)
-    number = parse_sm(match["number"]) if match else None
-    if not match or number is None:
+    if not match:
+        return None
+    number = parse_sm(match["number"])
+    if number is None:
         return None
     suffix, form = match["suffix"], match["form"]
-    if suffix and number < (since := SUFFIXES[suffix].since):
-        raise ValueError(f"the suffix {suffix} exists only from {dotted(since)} on")
+    if suffix and number < SUFFIXES[suffix].since:
+        first = dotted(SUFFIXES[suffix].since)
+        raise ValueError(f"the suffix {suffix} exists only from {first} on")
     real, virtual = f"sm_{number}{suffix}", f"compute_{number}{suffix}"
-    if form == "-virtual" or (match["kind"] or "").startswith("compute"):
+    if form == "-virtual" or word.startswith("compute"):
         return [virtual]
-    return [real, virtual] if form == "+ptx" or (bare_has_ptx and not form) else [real]
+    if form == "+ptx" or (bare_has_ptx and not form):
+        return [real, virtual]
+    return [real]
 
 
 def sm_number(code: str) -> int | None:
     """90 for `sm_90`, `sm_90a` and `compute_90`; None for AMD's."""
-    return None if code.startswith("gfx") else int(code.partition("_")[2].rstrip("af"))
+    if code.startswith("gfx"):
+        return None
+    return int(code.partition("_")[2].rstrip("af"))
 
 
 def suffix_of(code: str) -> str:
-    return code[-1] if code[-1] in "af" and not code.startswith("gfx") else ""
+    if code.endswith(("a", "f")) and not code.startswith("gfx"):
+        return code[-1]
+    return ""
 
 
 def is_ptx(code: str) -> bool:
     return code.startswith("compute_")
 
 
+def archs_of(code: str) -> tuple[str, ...]:
+    """The archs that code names: one, or all of an AMD generic target's."""
+    if code.startswith("gfx"):
+        return tuple(AMD_GENERIC_TARGETS.get(code, code).split())
+    return (f"sm_{sm_number(code)}",)
+
+
 def arch_of(code: str) -> str:
-    return code if code.startswith("gfx") else f"sm_{sm_number(code)}"
+    """The oldest arch that code names."""
+    return archs_of(code)[0]
 
 
 def dotted(number: int) -> str:
@@ -76,29 +112,49 @@ def dotted(number: int) -> str:
 
 def in_order(codes: Iterable[str]) -> tuple[str, ...]:
     """Archs or code without repeats: by number, machine code before PTX."""
-    return tuple(
-        sorted(set(codes), key=lambda code: (sm_number(code) or 0, is_ptx(code), len(code), code))
-    )
+    return tuple(sorted(set(codes), key=_position))
+
+
+def _position(code: str) -> tuple[int, bool, int, str]:
+    return sm_number(code) or 0, is_ptx(code), len(code), code
 
 
 def devices_in_order(devices: Iterable[Device]) -> tuple[Device, ...]:
-    unique = set(devices)
-    archs = in_order(device.arch for device in unique)
-    return tuple(sorted(unique, key=lambda d: (archs.index(d.arch), d.name or "", repr(d))))
+    """One device for each model. Its cards may differ in memory, as under ECC: the least counts."""
+    models: dict[Device, Device] = {}
+    for device in devices:
+        model = replace(device, memory=None)
+        if model not in models or (device.memory or 0) < (models[model].memory or 0):
+            models[model] = device
+    return tuple(sorted(models.values(), key=lambda d: (_position(d.arch), d.name or "", repr(d))))
 
 
 def native_code(arch: str) -> str:
     """The best machine code for one arch: the `a` target where there is one."""
-    has_a = (sm_number(arch) or 0) >= SUFFIXES["a"].since
-    return f"{arch}a" if has_a else arch
+    if (sm_number(arch) or 0) >= SUFFIXES["a"].since:
+        return f"{arch}a"
+    return arch
 
 
-def known_archs() -> tuple[str, ...]:
-    return tuple(f"sm_{number}" for number in NVIDIA_ARCHS)
+def known_archs(vendor: str = "nvidia") -> tuple[str, ...]:
+    """The archs in our tables; none for a vendor that has no table."""
+    if vendor == "nvidia":
+        return tuple(f"sm_{number}" for number in NVIDIA_ARCHS)
+    if vendor == "amd":
+        return tuple(AMD_ARCHS)
+    return ()
 
 
 def tegra() -> tuple[int, ...]:
     return tuple(number for number, row in NVIDIA_ARCHS.items() if row.tegra)
+
+
+def only_integrated(archs: Sequence[str]) -> bool:
+    """Whether there are GPUs, and all of them are just the graphics that come with a Ryzen."""
+    for arch in archs:
+        if arch not in AMD_ARCHS or not AMD_ARCHS[arch].integrated:
+            return False
+    return bool(archs)
 
 
 def covers(
@@ -109,18 +165,46 @@ def covers(
 
 def device_for(arch: str) -> Device:
     """A device of which only the arch is known."""
-    row = NVIDIA_ARCHS.get(sm_number(arch) or 0, NvidiaArch())
-    return Device(arch, shared_memory_per_block_optin=row.smem)
+    number = sm_number(arch)
+    if number is not None:
+        smem = NVIDIA_ARCHS.get(number, NvidiaArch()).smem
+        return Device(arch, shared_memory_per_block_optin=smem, warp_size=32)
+    if arch in AMD_ARCHS:
+        return Device(arch, warp_size=AMD_ARCHS[arch].warp_size)
+    return Device(arch)
 
 
 def has_feature(arch: str, feature: str) -> bool | None:
     """None where the feature belongs to certain archs and this one is newer than our tables."""
-    number, row = sm_number(arch), GPU_FEATURES[feature]
+    number = sm_number(arch)
     if number is None:
         return False
+    return _nvidia_has(number, GPU_FEATURES[feature])
+
+
+def has_dtype(arch: str, dtype: str) -> bool | None:
+    """Whether the arch computes on one of DTYPES in hardware; None where no table says."""
+    number = sm_number(arch)
+    if number is not None:
+        return _nvidia_has(number, DTYPES[dtype])
+    if arch not in AMD_ARCHS:
+        return None
+    return dtype in AMD_ARCHS[arch].dtypes
+
+
+def has_amd_feature(arch: str, feature: str) -> bool | None:
+    """Whether the arch has one of AMD_FEATURES; None for an AMD arch that is not in our table."""
+    if sm_number(arch):
+        return False
+    if arch not in AMD_ARCHS:
+        return None
+    return feature in AMD_ARCHS[arch].features
+
+
+def _nvidia_has(number: int, row: GpuFeature) -> bool | None:
     if row.since is not None:
         return number >= row.since
-    if arch not in known_archs() and number > min(row.archs):
+    if number not in NVIDIA_ARCHS and number > min(row.archs):
         return None
     return number in row.archs
 
@@ -136,28 +220,43 @@ def specific_features() -> frozenset[str]:
 
 def gencode(codes: Iterable[str]) -> tuple[str, ...]:
     """nvcc's flags. `-arch` is never used, since it embeds PTX that nobody asked for."""
-    nvidia = (code for code in codes if sm_number(code))
-    return tuple(f"-gencode=arch=compute_{code.partition('_')[2]},code={code}" for code in nvidia)
+    flags = []
+    for code in codes:
+        if sm_number(code):
+            flags.append(f"-gencode=arch=compute_{code.partition('_')[2]},code={code}")
+    return tuple(flags)
 
 
 def offload_archs(codes: Iterable[str]) -> tuple[str, ...]:
-    return tuple(f"--offload-arch={code}" for code in codes if not sm_number(code))
+    """hipcc's flags. A generic target exists only in version 6 of the code object format."""
+    amd = [code for code in codes if not sm_number(code)]
+    flags = [f"--offload-arch={code}" for code in amd]
+    if AMD_GENERIC_TARGETS.keys() & amd:
+        flags.append("-mcode-object-version=6")
+    return tuple(flags)
 
 
 def torch_list(codes: Iterable[str]) -> str:
     """TORCH_CUDA_ARCH_LIST. It cannot ask for PTX alone, so such an entry gets machine code too."""
     entries: dict[str, str] = {}
     for code in codes:
-        if number := sm_number(code):
-            name = dotted(number) + suffix_of(code)
-            entries[name] = "+PTX" if is_ptx(code) else entries.get(name, "")
-    return ";".join(name + ptx for name, ptx in entries.items())
+        number = sm_number(code)
+        if number is None:
+            continue
+        name = dotted(number) + suffix_of(code)
+        if is_ptx(code):
+            entries[name] = f"{name}+PTX"
+        else:
+            entries.setdefault(name, name)
+    return ";".join(entries.values())
 
 
 def cmake_list(codes: Iterable[str]) -> str:
     """CMAKE_CUDA_ARCHITECTURES, also known as CUDAARCHS."""
-    return ";".join(
-        code.partition("_")[2] + ("-virtual" if is_ptx(code) else "-real")
-        for code in codes
-        if sm_number(code)
-    )
+    entries = []
+    for code in codes:
+        if is_ptx(code):
+            entries.append(f"{code.removeprefix('compute_')}-virtual")
+        elif sm_number(code):
+            entries.append(f"{code.removeprefix('sm_')}-real")
+    return ";".join(entries)

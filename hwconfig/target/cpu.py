@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 
 from ..data.cpu import CPU_ARCHS, cpu_arch
 from ..errors import quoted, suggest
 from .cpu_names import cpu_names, named_cpu
-from .cpuinfo import parse_cpuinfo
 from .model import Cpu
+from .saved_cpuinfo import parse_saved_cpuinfo
 from .settings import Setting, Settings
 from .text import plain, read_text, squeeze, unquote, words
 from .variants import Variant, all_variants, ladder
@@ -51,32 +50,10 @@ def parse_cpu(
             "`hwconfig targets` lists the names.",
         )
     text = read_text(path, f"the cpuinfo {setting}", errors="replace")
-    cpu = None if text.lstrip().startswith("{") else parse_cpuinfo(text, _SOURCE)
+    cpu = None if text.lstrip().startswith("{") else parse_saved_cpuinfo(text, _SOURCE)
     if cpu is None:
         raise setting.error(
             "the file lists no CPU features",
             "Save one with `cat /proc/cpuinfo > FILE`; a profile goes in HWCONFIG_TARGET.",
         )
     return cpu, None
-
-
-def edited(cpu: Cpu, edits: Sequence[str], setting: Setting) -> Cpu:
-    """Adding a feature adds what it needs; removing one removes what needs it."""
-    if not edits:
-        return cpu
-    table = cpu_arch(cpu.arch)
-    features = frozenset(table.baseline) if cpu.features is None else cpu.features
-    for edit in edits:
-        if edit[0] not in "+-":
-            raise setting.error(f"{quoted(edit)} must start with + or -")
-        name = edit[1:] if edit[1:] in features else table.spelling(edit[1:])
-        if name is None:
-            hint = suggest(edit[1:], table.known)
-            raise setting.error(f"{quoted(edit[1:])} is not a feature of {cpu.arch}", hint)
-        if edit[0] == "+":
-            features |= table.closure([name])
-        elif name in table.baseline:
-            raise setting.error(f"every {cpu.arch} CPU has {name}")
-        else:
-            features = frozenset(f for f in features if name not in table.closure([f]))
-    return replace(cpu, features=features, source=f"{cpu.source} ({','.join(edits)})")

@@ -11,7 +11,7 @@ from ..data.products import PRODUCTS
 from ..data.vendors import VENDORS
 from ..errors import point_at, quoted, suggest
 from . import archs
-from .model import Device, Gpu, vendor_of
+from .model import Device, Gpu, vendor_gpu, vendor_of
 from .settings import INHERITED, Setting
 from .text import plain, squeeze
 
@@ -43,12 +43,6 @@ def products() -> dict[str, Device]:
     return devices
 
 
-def vendor_gpu(vendor: str, source: str) -> Gpu:
-    if VENDORS[vendor].device == "cpu":
-        return Gpu(False, vendor, source=source, why=f"{vendor}'s back end runs on the CPU")
-    return Gpu(True, vendor, source=source)
-
-
 def parse_gpu(setting: Setting) -> Gpu:
     text = plain(setting.value)
     inherited = setting.name in INHERITED
@@ -59,7 +53,9 @@ def parse_gpu(setting: Setting) -> Gpu:
         return vendor_gpu(text.lower(), source)
 
     code, devices = _entries(setting, text)
-    listed = {archs.arch_of(each) for each in code} - {device.arch for device in devices}
+    listed = {arch for each in code for arch in archs.archs_of(each)} - {
+        device.arch for device in devices
+    }
     code += [archs.native_code(device.arch) for device in devices if code]
     devices += map(archs.device_for, listed)
     vendors = {vendor_of(device.arch) for device in devices}

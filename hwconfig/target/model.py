@@ -5,12 +5,16 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
+from ..data.cpu import cpu_arch
 from ..data.vendors import VENDORS
 from ..errors import quoted
+from .codec import ADDED, LOCAL
 from .frameworks import Torch, Triton
 
 _ARCH = re.compile(r"sm_[1-9][0-9]{1,2}|gfx[0-9]{1,2}[0-9a-f]{2}")
-_CODE = re.compile(r"(sm|compute)_[1-9][0-9]{1,2}[af]?|gfx[0-9]{1,2}[0-9a-f]{2}")
+_CODE = re.compile(
+    r"(sm|compute)_[1-9][0-9]{1,2}[af]?|gfx[0-9]{1,2}([0-9a-f]{2}|(-[0-9])?-generic)"
+)
 _WORD = re.compile(r"[a-z0-9_.+-]+")
 
 
@@ -32,6 +36,12 @@ class Cpu:
         _require(_WORD, self.arch, "a CPU arch such as x86_64")
         for feature in sorted(self.features or ()):
             _require(_WORD, feature, "a CPU feature in lower case, such as avx2")
+        # A virtual machine may list sve2 and hide sve. Wherever the list came from, no code can
+        # use such a feature, so no rule may see it.
+        table = cpu_arch(self.arch)
+        if self.features is not None:
+            object.__setattr__(self, "features", table.consistent(self.features))
+        object.__setattr__(self, "members", tuple(map(table.consistent, self.members)))
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,8 @@ class Device:
     shared_memory_per_block_optin: int | None = None
     oversized_shared_memory_per_block: int | None = None
     l2_cache_bytes: int | None = None
+    memory: int | None = field(default=None, metadata=ADDED)  # in bytes
+    warp_size: int | None = field(default=None, metadata=ADDED)
 
     def __post_init__(self) -> None:
         _require(_ARCH, self.arch, "a GPU arch such as sm_90 or gfx942")
@@ -60,6 +72,9 @@ class Gpu:
     code_source: str = ""
     loose: bool = False  # code that nvcc cannot build may be dropped
     notes: tuple[str, ...] = ()
+    # Those of the notes that mean "this will not run here as built".
+    warnings: tuple[str, ...] = field(default=(), metadata=ADDED)
+    masked: bool = field(default=False, metadata=LOCAL)  # unknown since a mask hides every device
 
     def __post_init__(self) -> None:
         for code in self.code:
@@ -78,7 +93,16 @@ class Gpu:
 
 
 def vendor_of(arch: str) -> str:
-    return "amd" if arch.startswith("gfx") else "nvidia"
+    if arch.startswith("gfx"):
+        return "amd"
+    return "nvidia"
+
+
+def vendor_gpu(vendor: str, source: str) -> Gpu:
+    """A GPU of which only the vendor is known."""
+    if VENDORS[vendor].device == "cpu":
+        return Gpu(False, vendor, source=source, why=f"{vendor}'s back end runs on the CPU")
+    return Gpu(True, vendor, source=source)
 
 
 @dataclass(frozen=True)
@@ -132,6 +156,9 @@ class Overrides:
     variants: tuple[str, ...] = ()
     named_variant: str | None = None  # the CPU was given as this variant
     allow: frozenset[str] = frozenset()
+    fleet: bool = field(default=False, metadata=ADDED)  # the profile was merged from several
+    # A note for each inherited list of which nothing was understood.
+    ignored_lists: tuple[str, ...] = field(default=(), metadata=ADDED)
 
 
 @dataclass(frozen=True)
@@ -142,3 +169,8 @@ class Target:
     packages: Packages = field(default_factory=Packages)
     stated: Overrides = field(default_factory=Overrides)
     probed: frozenset[str] = frozenset()  # "cpu", "gpu": taken from the machine, unasked
+
+    @property
+    def gpu_is_listed(self) -> bool:
+        """Whether an arch list is all that is known of the GPU."""
+        return bool(self.gpu.code) and "gpu" not in self.probed

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ..errors import quoted, suggest
-from .cpu import edited, parse_cpu, split_edits
+from .cpu import parse_cpu, split_edits
+from .cpu_edits import edited
 from .driver import parse_cuda
 from .gpu import parse_gpu
 from .model import Gpu, Overrides, Package
@@ -30,7 +31,7 @@ def read_overrides(
             stated = replace(stated, cpu=None, native_cpu=edits, named_variant=None)
         else:
             cpu, variant = parse_cpu(base, setting, settings, custom, host)
-            cpu, variant = edited(cpu, edits, setting), None if edits else variant
+            cpu, variant = edited(cpu, edits, str(setting)), None if edits else variant
             stated = replace(stated, cpu=cpu, native_cpu=None, named_variant=variant)
     if setting := settings.get("gpu"):
         native = plain(setting.value).lower() == "native"
@@ -65,7 +66,7 @@ def _target(setting: Setting, settings: Settings, earlier: Overrides) -> Overrid
     if not paths:
         raise setting.error("it names no profile")
     fleet = {str(path): read_profile(path, setting.source) for path in paths}
-    return replace(stated, profile=merge(fleet, setting.source))
+    return replace(stated, profile=merge(fleet, setting.source), fleet=len(fleet) > 1)
 
 
 def _inherited(settings: Settings) -> tuple[Gpu, ...]:
