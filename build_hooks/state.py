@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from hwconfig.plan.model import Plan
 from hwconfig.project.spec import Spec
 from hwconfig.target.frameworks import Torch
+from hwconfig.wheel.finished import BuiltVariant, Finished
 
 
 @dataclass
@@ -30,3 +32,23 @@ class BuildState:
     def decided(self) -> Plan:
         assert self.plan is not None
         return self.plan
+
+    def finished(self) -> Finished:
+        notes = list(self.notes)
+        if self.dropped:
+            flags = ", ".join(sorted(self.dropped))
+            notes.append(f"left out {flags}, since the target decides the CPU and the GPU")
+        return Finished(
+            extensions={
+                name: {variant: BuiltVariant(path) for variant, path in built.items()}
+                for name, built in self.binaries.items()
+            },
+            cpu_check=self.cpu_check,
+            torch=self.torch.version if self.torch else None,
+            torch_users=self.torch_users,
+            notes=tuple(notes),
+        )
+
+    def report(self, final: Plan) -> None:
+        for note in final.notes:
+            print(f"warning: build_hwconfig: {note}", file=sys.stderr)
