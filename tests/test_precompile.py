@@ -164,6 +164,11 @@ def test_tune_keeps_what_it_measured(tmp_path, cli, newest, driver, monkeypatch)
     assert variables["TRITON_CACHE_AUTOTUNING"] == "1"
     assert replay(newest, driver, 90, variables) == [True] * 2
 
+    # A function that only works on the GPU is still served.
+    write(tmp_path, {"faulty.py": FAULTY})
+    arguments[1] = "faulty:counts_registers"
+    assert "kernels were compiled one at a time" in cli(*arguments).err
+
 
 def test_amd_and_an_autotuner_with_a_store_of_its_own(tmp_path, cli, newest):
     own = """
@@ -219,6 +224,7 @@ WITH_TORCH = """
 
     def warm(device):
         assert torch.cuda.is_available() and torch.cuda.get_device_capability() == (9, 0)
+        assert torch.cuda.get_device_name() == "NVIDIA H200"
         x = torch.randn(2**40, device=device, generator=torch.Generator(device).manual_seed(0))
         with torch.device(device):
             made = [x, torch.ones(1)]

@@ -35,7 +35,6 @@ class Kernel:
 @dataclass
 class Report:
     error: list[str] = field(default_factory=list)  # what went wrong, then what to do
-    needs_gpu: bool = False  # the error would not have come on a real GPU
     triton_version: str = ""
     python: PythonDescription | None = None
     kernels: dict[str, Kernel] = field(default_factory=dict)

@@ -57,8 +57,11 @@ def precompile(function: str, cache: Path, tune: bool, build_env: BuildEnvironme
     notes = []
     with ThreadPoolExecutor(side_by_side) as pool:
         for device, report in zip(devices, pool.map(run_for, devices), strict=True):
-            if report.needs_gpu and real_device and device.arch == real_device.arch:
-                notes.append(f"{report.error[0]} So its kernels were compiled one at a time.")
+            if report.error and real_device and device.arch == real_device.arch:
+                reason = report.error[0].rstrip(".:")
+                notes.append(
+                    f"kernels were compiled one at a time, as the run with no GPU stopped: {reason}."
+                )
             elif report.error:
                 pool.shutdown(cancel_futures=True)
                 raise HwconfigError(*report.error)

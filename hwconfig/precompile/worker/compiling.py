@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-not-found"
 """Compiles the collected kernels and their C helpers, on all cores."""
 
 from __future__ import annotations

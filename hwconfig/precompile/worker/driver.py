@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-not-found"
 """A Triton driver that describes the target's GPU and launches nothing."""
 
 from __future__ import annotations

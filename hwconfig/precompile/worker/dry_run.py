@@ -32,7 +32,8 @@ def dry_run(request: Request, report: Report) -> None:
     for fact, value in gpu.assumed.items():
         report.notes.append(
             f"the function read the GPU's {fact}, which the target does not give for {gpu.arch}; "
-            f"{value!r} was assumed. If kernels depend on it, state a product or a profile."
+            f"{value!r} was assumed. If kernels depend on it, give a profile, or name one exact "
+            "product from `hwconfig targets`."
         )
     recorder = HelperRecorder(is_amd=gpu.is_amd, load=False)
     if recorder.can_build():

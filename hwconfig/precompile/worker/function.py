@@ -27,17 +27,18 @@ def call_function(request: Request, device: Any) -> None:
     except WorkerError:
         raise
     except NeedsGpu as error:
-        raise NeedsGpu(
+        raise WorkerError(
             f"{name} needs a real GPU: {error}.",
             *_traceback_lines(error),
             "Without one, tensors have shapes and dtypes but no values, and no kernel runs.",
             "Leave that step out of the function, or precompile on the GPU with --tune.",
         ) from None
     except (Exception, SystemExit) as error:
-        summary = "".join(traceback.format_exception_only(error)).splitlines()
-        raise WorkerError(
-            f"{name} failed for {request.arch}:", *_traceback_lines(error), *summary
-        ) from None
+        lines = _traceback_lines(error)
+        lines += "".join(traceback.format_exception_only(error)).splitlines()
+        if not request.tune and not isinstance(error, ImportError):
+            lines.append("It ran with no GPU. If it works on one, precompile there with --tune.")
+        raise WorkerError(f"{name} failed for {request.arch}:", *lines) from None
 
 
 def _find_function(request: Request) -> Callable[[Any], object]:

@@ -20,7 +20,12 @@ class StandInGpu:
         self.arch = arch
         self.is_amd = arch.startswith("gfx")
         self.assumed: dict[str, str | int] = {}
-        self._facts = facts
+        self._facts = dict(facts)
+        # The driver's name for a GPU starts with its maker, and libraries look for that.
+        maker = "AMD" if self.is_amd else "NVIDIA"
+        name = str(facts.get("name") or "")
+        if name and not name.startswith((maker, "Tesla", "Quadro")):
+            self._facts["name"] = f"{maker} {name}"
 
     @property
     def capability(self) -> tuple[int, int]:

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-not-found"
 """Triton's own C modules: its driver utilities and, in 3.6, a launcher for each signature.
 
 Triton builds each when it first needs it, and keys it by facts of the machine that it runs on. So

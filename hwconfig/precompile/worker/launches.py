@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-not-found"
 """Collects the kernels that a function would launch, with every config of each autotuner."""
 
 from __future__ import annotations

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-not-found"
 """The worker's entry: reads a request, and writes a report."""
 
 from __future__ import annotations
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from ...runtime.triton_cache import c_compiler_faults, describe_python
 from ..messages import Report, Request
-from .errors import NeedsGpu, WorkerError
+from .errors import WorkerError
 
 # The worker relies on Triton's internals, so it refuses a version that it was not tried with.
 _OLDEST_TRITON = (3, 6)
@@ -34,9 +33,6 @@ def main(request_json: str, report_path: str) -> None:
             dry_run(request, report)
     except WorkerError as error:
         report.error = list(error.args)
-    except NeedsGpu as error:
-        report.error = list(error.args)
-        report.needs_gpu = True
     except KeyboardInterrupt:
         sys.exit(130)
     Path(report_path).write_text(json.dumps(dataclasses.asdict(report)), encoding="utf-8")

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-not-found"
 """Tensors that say they are on the GPU, and hold no data.
 
 They live on torch's meta device. Libraries assert `is_cuda` and choose kernels by `device.type`, so

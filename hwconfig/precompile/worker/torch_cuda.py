@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-not-found"
 """Makes torch.cuda answer for the target's GPU, in a torch that sees none."""
 
 from __future__ import annotations

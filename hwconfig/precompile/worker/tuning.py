@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-not-found"
 """Calls the function on the real GPU, so that autotuners measure and store their results."""
 
 from __future__ import annotations
