@@ -59,9 +59,7 @@ def precompile(function: str, cache: Path, tune: bool, build_env: BuildEnvironme
         for device, report in zip(devices, pool.map(run_for, devices), strict=True):
             if report.error and real_device and device.arch == real_device.arch:
                 reason = report.error[0].rstrip(".:")
-                notes.append(
-                    f"kernels were compiled one at a time, as the run with no GPU stopped: {reason}."
-                )
+                notes.append(f"kernels were compiled one at a time: with no GPU, {reason}.")
             elif report.error:
                 pool.shutdown(cancel_futures=True)
                 raise HwconfigError(*report.error)

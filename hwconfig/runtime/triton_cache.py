@@ -69,17 +69,7 @@ def triton_faults(
     """
     python = python or describe_python()
     folder = _triton_cache_folder(environ)
-    existing = folder
-    while not os.path.exists(existing):
-        existing = os.path.dirname(existing)
-
-    faults = []
-    move = "set TRITON_CACHE_DIR to a folder that can be written and run from"
-    # Triton writes shared objects into its cache, and then loads them from there.
-    if hasattr(os, "ST_NOEXEC") and os.statvfs(existing).f_flag & os.ST_NOEXEC:
-        faults.append((f"{folder} is on a noexec mount", move))
-    writable = os.path.isdir(existing) and os.access(existing, os.W_OK)
-
+    faults = triton_folder_faults(environ)
     try:
         manifest = read_precompiled_manifest(folder)
     except ValueError as error:
@@ -87,23 +77,38 @@ def triton_faults(
         manifest = None
 
     if manifest is not None:
-        stale = _precompiled_mismatches(manifest, folder, triton_version, archs, python)
-        faults += stale
-        if not stale:
-            gaps = _precompiled_helper_gaps(manifest, folder, environ, archs, python)
-            if not gaps:
-                if not writable and _any_arch_in(archs, manifest["archs_storing_timings"]):
-                    found = f"{folder} cannot be written, and an autotuner stores its results there"
-                    faults.append((found, "make it writable, or precompile with --tune"))
-                return faults
-            if not writable or c_compiler_faults(environ, python):
-                faults += gaps
+        writable = os.access(folder, os.W_OK)
+        mismatches = _precompiled_mismatches(manifest, folder, triton_version, archs, python)
+        gaps = _precompiled_helper_gaps(manifest, folder, environ, archs, python)
+        if not writable and _any_arch_in(archs, manifest["archs_storing_timings"]):
+            found = f"{folder} cannot be written, and an autotuner stores its results there"
+            faults.append((found, "make it writable, or precompile with --tune"))
+        if mismatches:
+            faults += mismatches
+        elif not gaps:
+            return faults
+        elif not writable or c_compiler_faults(environ, python):
+            faults += gaps
 
-    if not writable:
-        faults.append((f"{folder} cannot be written", move))
     for found, remedy in c_compiler_faults(environ, python):
         faults.append((found, f"{remedy}, or fill Triton's cache with `hwconfig precompile`"))
     return faults
+
+
+def triton_folder_faults(environ: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Those faults that concern only where the cache is. A precompiled one may be read-only."""
+    folder = existing = _triton_cache_folder(environ)
+    while not os.path.exists(existing):
+        existing = os.path.dirname(existing)
+    remedy = "set TRITON_CACHE_DIR to a folder that can be written and run from"
+    # Triton writes shared objects into its cache, and then loads them from there.
+    if hasattr(os, "ST_NOEXEC") and os.statvfs(existing).f_flag & os.ST_NOEXEC:
+        return [(f"{folder} is on a noexec mount", remedy)]
+    if os.path.exists(os.path.join(folder, PRECOMPILED_MANIFEST)):
+        return []
+    if not (os.path.isdir(existing) and os.access(existing, os.W_OK)):
+        return [(f"{folder} cannot be written", remedy)]
+    return []
 
 
 def read_precompiled_manifest(folder: str) -> PrecompiledManifest | None:
