@@ -1,21 +1,100 @@
-"""The constants that describe torch."""
+"""The constants that describe torch, and whether it can use the target's GPU."""
 
 from __future__ import annotations
 
+import re
+from typing import Any
+
 from ..data.vendors import VENDORS
+from ..rules.truth import Outcome, all_of, known
+from ..runtime.torch_chain import broken_link
+from ..target import archs
 from ..target.model import Target
-from .facts import Fact, fact, gpu_facts, unread
+from .facts import Fact, fact, presence, unread, without_archs
 
 
 def torch_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
-    gpu, packages = target.gpu, target.packages
-    device = VENDORS[gpu.vendor].device if gpu.vendor else "cpu"
-    present = gpu_facts(target, scope)["HAS_GPU"].outcome
-    torch, package = packages.torch, packages.by_name["torch"]
-    facts = {"TORCH_DEVICE": Fact(None if gpu.present is None else device, present)}
-    for name in ("version", "cuda", "hip", "cxx11_abi"):
-        value = getattr(torch, name) if torch else package.version if name == "version" else None
-        reason = f"torch is {package.version}"
-        found = fact(value, reason) if torch or value else Fact(None, unread("torch", package))
-        facts[f"TORCH_{name.upper()}"] = found
+    """`scope` holds the archs to describe: all of the target's, or one."""
+    gpu = target.gpu
+    if gpu.present:
+        has_gpu = known(True, f"the GPU is {', '.join(scope) or gpu.vendor}")
+    else:
+        has_gpu = without_archs(gpu)
+    has_torch = presence("torch", target.packages.by_name["torch"])
+    if has_torch.value is False:
+        has_torch = unread("torch", target.packages.by_name["torch"])
+
+    broken = broken_torch(target, scope)
+    usable = broken or all_of([has_gpu, has_torch])
+    if broken:
+        device = Fact("cpu", broken)
+    elif gpu.present is None:
+        device = Fact(None, has_gpu)
+    elif gpu.vendor:
+        device = Fact(VENDORS[gpu.vendor].device, has_gpu)
+    else:
+        device = Fact("cpu", has_gpu)
+    return {
+        "TORCH_DEVICE": device,
+        "TORCH_GPU_USABLE": Fact(usable.value, usable),
+        **_build_facts(target),
+    }
+
+
+def broken_torch(target: Target, scope: tuple[str, ...]) -> Outcome | None:
+    """False, with the link and its cure, if torch is known not to reach one of these archs."""
+    for arch in scope or [None]:
+        link = torch_link(target, arch)
+        if link:
+            return link_outcome(link)
+    return None
+
+
+def torch_link(target: Target, arch: str | None) -> tuple[str, str] | None:
+    """What is known to keep the target's torch from a GPU of this arch, and the cure."""
+    torch = _torch_build(target)
+    if torch is None or not target.gpu.present:
+        return None
+    return broken_link(torch, target.gpu.vendor, arch, target.driver.cuda, archs.tegra())
+
+
+def link_outcome(link: tuple[str, str]) -> Outcome:
+    broken, cure = link
+    return known(False, f"{broken}. {cure.removesuffix('.')}")
+
+
+def _torch_build(target: Target) -> dict[str, Any] | None:
+    """What torch was built for: from its files, else from a stated tag such as +cu128."""
+    if target.packages.torch:
+        return vars(target.packages.torch)
+    package = target.packages.by_name["torch"]
+    if not package.present or not package.version:
+        return None
+    tag = package.version.partition("+")[2]
+    build: dict[str, Any] = {"version": package.version}
+    if cuda := re.fullmatch(r"cu([0-9]{2})([0-9])", tag):
+        build["cuda"] = f"{cuda[1]}.{cuda[2]}"
+    elif rocm := re.fullmatch(r"rocm([0-9.]+)", tag):
+        build["hip"] = rocm[1]
+    elif tag == "xpu":
+        build["xpu"] = True
+    elif tag != "cpu":
+        return None
+    return build
+
+
+def _build_facts(target: Target) -> dict[str, Fact]:
+    torch, package = target.packages.torch, target.packages.by_name["torch"]
+    reason = f"torch is {package.version}"
+    if torch:
+        return {
+            "TORCH_VERSION": fact(torch.version, reason),
+            "TORCH_CUDA": fact(torch.cuda, reason),
+            "TORCH_HIP": fact(torch.hip, reason),
+            "TORCH_CXX11_ABI": fact(torch.cxx11_abi, reason),
+        }
+    names = ("TORCH_VERSION", "TORCH_CUDA", "TORCH_HIP", "TORCH_CXX11_ABI")
+    facts = dict.fromkeys(names, Fact(None, unread("torch", package)))
+    if package.version:
+        facts["TORCH_VERSION"] = fact(package.version, reason)
     return facts

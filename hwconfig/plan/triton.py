@@ -1,4 +1,4 @@
-"""What Triton can do on the target, and where each math function comes from."""
+"""What Triton can do on the target."""
 
 from __future__ import annotations
 
@@ -10,23 +10,17 @@ from ..data.vendors import VENDORS
 from ..rules.truth import Outcome, all_of, any_of, known
 from ..rules.versions import release
 from ..target.archs import sm_number
+from ..target.driver import cuda_name
+from ..target.frameworks import Triton
 from ..target.model import Target
 from .facts import Fact, fact, unread, without_archs
+from .torch import link_outcome, torch_link
 
 
 def triton_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
-    package, triton = target.packages.by_name["triton"], target.packages.triton
-    missing = Fact(None, unread("triton", package))
-    facts = dict.fromkeys(["TRITON_VERSION", "TRITON_VERSION_INFO", "TRITON_CACHE_KEY"], missing)
-    reason = f"Triton is {package.version}"
-    if package.version:
-        facts["TRITON_VERSION"] = fact(package.version, reason)
-        facts["TRITON_VERSION_INFO"] = fact((*(release(package.version) or (0,)), 0)[:2], reason)
-    if triton:
-        identity = " ".join([triton.digest, target.gpu.vendor or "", *scope])
-        facts["TRITON_CACHE_KEY"] = fact(hashlib.sha256(identity.encode()).hexdigest(), reason)
-        if target.gpu.present is None:
-            facts["TRITON_CACHE_KEY"] = Fact(None, without_archs(target.gpu))
+    """`scope` holds the archs to describe: all of the target's, or one."""
+    facts = _version_facts(target)
+    facts["TRITON_CACHE_KEY"] = _cache_key(target, scope)
     per_arch = [_capabilities(target, arch) for arch in scope or [None]]
     for name in per_arch[0]:
         outcome = all_of(each[name] for each in per_arch)
@@ -34,57 +28,145 @@ def triton_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
     return facts
 
 
-def _capabilities(target: Target, arch: str | None) -> dict[str, Outcome]:
-    triton, number = target.packages.triton, sm_number(arch) if arch else None
+def ptxas_link(triton: Triton, arch: str, cuda_driver: int | None) -> tuple[str, str] | None:
+    """What is known to keep this Triton's kernels from a GPU of `arch`, and the cure."""
+    if sm_number(arch) is None or triton.archs is None:
+        return None
+    if arch not in triton.archs:
+        return (
+            f"the ptxas of Triton {triton.version} does not know {arch}",
+            f"Install a Triton that supports {arch}.",
+        )
+    cuda = triton.ptxas_cuda.get(arch)
+    # Machine code needs only a driver of its assembler's major version.
+    if not cuda or not cuda_driver or cuda_driver // 1000 >= cuda // 1000:
+        return None
+    return (
+        f"Triton {triton.version} assembles {arch} with the ptxas of CUDA {cuda_name(cuda)}, "
+        f"and the driver supports only CUDA {cuda_name(cuda_driver)}",
+        f"Install a Triton whose ptxas is of CUDA {cuda_driver // 1000}, "
+        f"or a driver for CUDA {cuda // 1000}.0 or newer.",
+    )
 
-    def api(name: str) -> Outcome:
-        if triton is None:
-            return unread("triton", target.packages.by_name["triton"])
-        has, first = name in triton.apis, TRITON_APIS[name].names[0]
-        return known(has, f"Triton {triton.version} {'has' if has else 'lacks'} {first}")
 
-    def gpu_in(lowest: int, highest: int = 999) -> Outcome:
-        if number is None:
-            return without_archs(target.gpu, "nvidia")
-        return known(lowest <= number <= highest, f"the GPU is {arch}")
+def chain_notes(target: Target) -> list[str]:
+    """A warning for each link that keeps the installed torch or Triton from the target's GPU."""
+    notes = []
+    for arch in target.gpu.archs or [None]:
+        links = [torch_link(target, arch)]
+        if arch and target.packages.triton:
+            links.append(ptxas_link(target.packages.triton, arch, target.driver.cuda))
+        notes += [link_outcome(link).reason for link in links if link]
+    return list(dict.fromkeys(notes))
 
-    hopper = gpu_in(90)
-    capable = known(True, "the GPU is intel's") if target.gpu.vendor == "intel" else hopper
-    experimental = all_of([hopper, api("experimental_descriptor")])
-    descriptor = all_of([hopper, api("tensor_descriptor")])
-    stable = all_of([capable, api("make_tensor_descriptor")])
-    device = any_of([stable, all_of([capable, api("experimental_tensormap")])])
-    hardware = gpu_in(70) if target.gpu.vendor == "nvidia" else None
+
+def _version_facts(target: Target) -> dict[str, Fact]:
+    package = target.packages.by_name["triton"]
+    if not package.version:
+        missing = Fact(None, unread("triton", package))
+        return {"TRITON_VERSION": missing, "TRITON_VERSION_INFO": missing}
+    reason = f"Triton is {package.version}"
+    major_and_minor = (*(release(package.version) or ()), 0, 0)[:2]
     return {
-        "TRITON_USABLE": _usable(target, arch, hardware),
+        "TRITON_VERSION": fact(package.version, reason),
+        "TRITON_VERSION_INFO": fact(major_and_minor, reason),
+    }
+
+
+def _cache_key(target: Target, scope: tuple[str, ...]) -> Fact:
+    package, triton = target.packages.by_name["triton"], target.packages.triton
+    if triton is None:
+        return Fact(None, unread("triton", package))
+    if target.gpu.present is None:
+        return Fact(None, without_archs(target.gpu))
+    identity = " ".join([triton.digest, target.gpu.vendor or "", *scope])
+    return fact(hashlib.sha256(identity.encode()).hexdigest(), f"Triton is {package.version}")
+
+
+def _capabilities(target: Target, arch: str | None) -> dict[str, Outcome]:
+    hopper = _gpu_between(target, arch, 90)
+    can_describe = hopper
+    if target.gpu.vendor == "intel":
+        can_describe = known(True, "the GPU is intel's")
+    experimental = all_of([hopper, _has_api(target, "experimental_descriptor")])
+    descriptor = all_of([hopper, _has_api(target, "tensor_descriptor")])
+    stable = all_of([can_describe, _has_api(target, "make_tensor_descriptor")])
+    tensormap = all_of([can_describe, _has_api(target, "experimental_tensormap")])
+    device = any_of([stable, tensormap])
+    blackwell = _gpu_between(target, arch, 100, 109)
+    capabilities = {
+        "TRITON_USABLE": _usable(target, arch),
         "TRITON_EXPERIMENTAL_HOST_TMA": experimental,
         "TRITON_TENSOR_DESCRIPTOR_HOST_TMA": descriptor,
         "TRITON_TMA": any_of([descriptor, experimental]),
         "TRITON_STABLE_TMA_API": stable,
         "TRITON_TMA_DEVICE": device,
-        "TRITON_DATACENTER_BLACKWELL_TMA": all_of([gpu_in(100, 109), device, descriptor]),
+        "TRITON_DATACENTER_BLACKWELL_TMA": all_of([blackwell, device, descriptor]),
     }
+    broken = _broken_chain(target, arch)
+    if broken:
+        for name, outcome in capabilities.items():
+            if outcome.value is not False:
+                capabilities[name] = broken
+    return capabilities
 
 
-def _usable(target: Target, arch: str | None, hardware: Outcome | None) -> Outcome:
+def _broken_chain(target: Target, arch: str | None) -> Outcome | None:
+    """Triton launches through torch. Where there is no torch, something else launches for it."""
+    link = torch_link(target, arch)
+    if link is None and arch and target.packages.triton:
+        link = ptxas_link(target.packages.triton, arch, target.driver.cuda)
+    if link is None:
+        return None
+    return link_outcome(link)
+
+
+def _has_api(target: Target, name: str) -> Outcome:
+    triton = target.packages.triton
+    if triton is None:
+        return unread("triton", target.packages.by_name["triton"])
+    first = TRITON_APIS[name].names[0]
+    if name in triton.apis:
+        return known(True, f"Triton {triton.version} has {first}")
+    return known(False, f"Triton {triton.version} lacks {first}")
+
+
+def _gpu_between(target: Target, arch: str | None, lowest: int, highest: int = 999) -> Outcome:
+    number = sm_number(arch) if arch else None
+    if number is None:
+        return without_archs(target.gpu, "nvidia")
+    return known(lowest <= number <= highest, f"the GPU is {arch}")
+
+
+def _usable(target: Target, arch: str | None) -> Outcome:
     gpu, triton = target.gpu, target.packages.triton
-    if gpu.vendor is None:
-        on_cpu = triton is not None and "cpu" in triton.backends
-        hardware = known(True, "Triton has a CPU back end") if on_cpu else without_archs(gpu)
-    parts = [hardware] if hardware else []
+    parts = []
     if triton is None:
         files = unread("triton", target.packages.by_name["triton"])
         if files.value is None:
             files = replace(files, if_installed=True, awaits=frozenset({"triton"}))
-        return all_of([files, *parts])
-    name = f"Triton {triton.version}"
-    if gpu.vendor:
-        row = VENDORS[gpu.vendor]
-        has = not triton.backends.isdisjoint([gpu.vendor, *row.math, *row.backends])
-        parts.append(known(has, f"{name} has {'a' if has else 'no'} back end for {gpu.vendor}"))
-    if gpu.vendor == "nvidia" and arch and triton.archs is not None:
-        has = arch in triton.archs
-        parts.append(
-            known(has, f"the ptxas of {name} {'knows' if has else 'does not know'} {arch}")
-        )
+        parts.append(files)
+
+    if gpu.vendor == "nvidia":
+        parts.append(_gpu_between(target, arch, 70))
+    elif gpu.vendor is None and triton and "cpu" in triton.backends:
+        parts.append(known(True, "Triton has a CPU back end"))
+    elif gpu.vendor is None:
+        parts.append(without_archs(gpu))
+
+    if triton and gpu.vendor:
+        parts.append(_has_back_end(triton, gpu.vendor))
+    if triton and triton.archs is not None and gpu.vendor == "nvidia" and arch:
+        ptxas = f"the ptxas of Triton {triton.version}"
+        if arch in triton.archs:
+            parts.append(known(True, f"{ptxas} knows {arch}"))
+        else:
+            parts.append(known(False, f"{ptxas} does not know {arch}"))
     return all_of(parts)
+
+
+def _has_back_end(triton: Triton, vendor: str) -> Outcome:
+    row = VENDORS[vendor]
+    if triton.backends.isdisjoint([vendor, *row.math, *row.backends]):
+        return known(False, f"Triton {triton.version} has no back end for {vendor}")
+    return known(True, f"Triton {triton.version} has a back end for {vendor}")
