@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import HwconfigError
-from . import finder
+from ..runtime import finder
 from .process import Result, run
 
 # Only the interpreter itself knows what its .pth files and editable installs add.
@@ -23,7 +23,7 @@ exec(source)
 if folders:
     import os
     sys.path[:] = folders.split(os.pathsep)
-print("\\n" + ascii(describe(names)))
+print("\\n" + ascii(describe_modules(names)))
 """
 _INTERPRETERS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
 
@@ -44,7 +44,7 @@ class Environment:
 
 def current(names: Sequence[str]) -> Environment:
     """This process's own environment. It starts no child, and imports none of `names`."""
-    return _from_report(finder.describe(names), sys.executable)
+    return _from_report(finder.describe_modules(names), sys.executable)
 
 
 def inspect(

@@ -1,20 +1,20 @@
 """Where modules lie, asked of the import system without importing any.
 
-This file's text also runs in other interpreters, so it stands alone and suits Python 3.8.
+This file's text also runs in other interpreters, so it imports no sibling.
 """
 
 from __future__ import annotations
 
 import sys
-from importlib.machinery import ModuleSpec, PathFinder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
     from typing import Any
 
 
-def describe(names: Sequence[str]) -> dict[str, Any]:
+def describe_modules(names: Sequence[str]) -> dict[str, Any]:
     """The import path, and each of `names` that is on it, with its parents.
 
     sys.modules is not consulted: it says what a program did, not what is installed.
@@ -27,7 +27,7 @@ def describe(names: Sequence[str]) -> dict[str, Any]:
         folders = path
         for length in range(1, len(parts) + 1):
             prefix = ".".join(parts[:length])
-            spec = _find(prefix, folders)
+            spec = _find_spec(prefix, folders)
             if spec is None:
                 break
             folders = list(spec.submodule_search_locations or ())
@@ -37,7 +37,9 @@ def describe(names: Sequence[str]) -> dict[str, Any]:
     return {"path": path, "found": found, "version": tuple(sys.version_info[:3])}
 
 
-def _find(name: str, folders: list[str]) -> ModuleSpec | None:
+def _find_spec(name: str, folders: list[str]) -> ModuleSpec | None:
+    from importlib.machinery import ModuleSpec, PathFinder
+
     parent, _, last = name.rpartition(".")
     for finder in list(sys.meta_path):
         try:
