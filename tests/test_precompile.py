@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import DATA, SITE, evaluate, extra, need, run, venv, write
 
-from hwconfig.runtime import triton_cache
+from hwconfig.runtime import cuda, triton_cache
 
 KERNELS = """
     import time
@@ -196,6 +196,24 @@ def test_amd_and_an_autotuner_with_a_store_of_its_own(tmp_path, cli, newest):
     assert "read the GPU's sm_count, which the target does not give for gfx942" in output.err
     assert len(list(tmp_path.glob("c/*/mark.hsaco"))) == 2
     assert not (tmp_path / "stored").exists()
+
+
+def test_code_that_asks_the_driver_itself_finds_the_target(tmp_path, cli, newest):
+    asks = f"""
+        import ast, runpy, subprocess, sys, kernels
+
+        def warm(device):
+            here = runpy.run_path({cuda.__file__!r})["cuda_report"]([])
+            child = subprocess.check_output([sys.executable, {cuda.__file__!r}], text=True)
+            assert here == ast.literal_eval(child.strip()) and here["version"] == 12080
+            [gpu] = here["devices"]
+            assert (gpu["name"], gpu["arch"], gpu["sm_count"]) == ("NVIDIA H200", "sm_90", 132)
+            kernels.mark[(1,)](kernels.Pointer(), 1)
+    """
+    write(tmp_path, {"asks.py": asks})
+    arguments = ["--python", newest, "--cache", "cache", "--gpu", "h200", "--cuda-driver", "12.8"]
+    assert "kernels.mark  1 compiled" in cli("precompile", "asks:warm", *arguments).out
+    assert "hwconfig-libcuda" not in (tmp_path / "cache/hwconfig-precompiled.json").read_text()
 
 
 WITH_TORCH = """

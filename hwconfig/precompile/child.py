@@ -48,15 +48,15 @@ def run_worker(python: str, request: Request, environ: Mapping[str, str]) -> Rep
         except OSError as error:
             raise HwconfigError(f"{python} did not start: {error.strerror}.") from None
         if not report_path.exists():
-            error = [
+            lines = [
                 f"{python} {Result(child.returncode).failure} while precompiling "
                 f"{request.module}:{request.function} for {request.arch}."
             ]
-            if not request.tune:
-                error.append(
+            if child.returncode < 0 and not request.tune:
+                lines.append(
                     "Compiled code can crash on tensors with no data: leave such calls out."
                 )
-            return Report(error=error)
+            return Report(error=lines)
         report = Report(**json.loads(report_path.read_text(encoding="utf-8")))
     stored_kernels: dict[str, dict[str, int]] = vars(report)["kernels"]
     report.kernels = {name: Kernel(**counts) for name, counts in stored_kernels.items()}

@@ -19,7 +19,7 @@ class Request:
     jobs: int
     tune: bool  # call it on the real GPU, rather than on a stand-in
     arch: str
-    #: What the target says of the GPU; None where it is not known.
+    #: What the target says of the GPU and its driver; None where it is not known.
     gpu: dict[str, str | int | None]
 
 

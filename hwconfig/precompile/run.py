@@ -13,7 +13,7 @@ from ..errors import HwconfigError, quoted
 from ..probe import resources
 from ..probe.build_environment import BuildEnvironment
 from ..probe.hardware import hardware_target
-from ..target.model import Device
+from ..target.model import Device, Gpu
 from .child import run_worker
 from .folder import prepare_folder, write_manifest
 from .messages import Report, Request
@@ -32,7 +32,8 @@ class Precompiled:
 
 def precompile(function: str, cache: Path, tune: bool, build_env: BuildEnvironment) -> Precompiled:
     module, name = _split_function(function)
-    devices = _target_devices(build_env)
+    target = hardware_target(build_env.settings, build_env.host)
+    devices = _devices_of(target.gpu)
     real_device = _device_to_tune_on(devices, build_env) if tune else None
     python = _interpreter(build_env)
     jobs = _job_count(build_env.environ)
@@ -49,7 +50,7 @@ def precompile(function: str, cache: Path, tune: bool, build_env: BuildEnvironme
             jobs=math.ceil(jobs / side_by_side),
             tune=on_gpu,
             arch=device.arch,
-            gpu=dataclasses.asdict(device),
+            gpu={**dataclasses.asdict(device), "cuda_driver": target.driver.cuda},
         )
         return run_worker(python, request, build_env.environ)
 
@@ -100,8 +101,7 @@ def _split_function(text: str) -> tuple[str, str]:
     return module, name
 
 
-def _target_devices(build_env: BuildEnvironment) -> tuple[Device, ...]:
-    gpu = hardware_target(build_env.settings, build_env.host).gpu
+def _devices_of(gpu: Gpu) -> tuple[Device, ...]:
     if gpu.devices:
         return gpu.devices
     if gpu.present and gpu.vendor not in ("nvidia", "amd"):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib.util
+import tempfile
+from pathlib import Path
 
 from ..messages import Report, Request
 from .compiling import compile_all
@@ -11,23 +13,17 @@ from .function import call_function
 from .gpu import StandInGpu
 from .helpers import HelperRecorder
 from .launches import collect_launches
+from .libcuda import install_libcuda
 
 
 def dry_run(request: Request, report: Report) -> None:
     gpu = StandInGpu(request.arch, request.gpu)
     install_driver(gpu)
     launches = collect_launches()
-    if importlib.util.find_spec("torch"):
-        from .tensors import DEVICE, tensors_without_data
-        from .torch_cuda import answer_for
-
-        answer_for(gpu)
-        with tensors_without_data(report.notes):
-            call_function(request, DEVICE)
-    else:
-        call_function(request, "cuda")
-    if not launches.variants:
-        return
+    with tempfile.TemporaryDirectory(prefix="hwconfig-libcuda-") as scratch:
+        if not gpu.is_amd:
+            install_libcuda(Path(scratch), gpu)
+        _call(request, gpu, report)
 
     for fact, value in gpu.assumed.items():
         report.notes.append(
@@ -45,3 +41,15 @@ def dry_run(request: Request, report: Report) -> None:
             "installed here. The first run will need a C compiler."
         )
     report.stores_timings = launches.stores_timings
+
+
+def _call(request: Request, gpu: StandInGpu, report: Report) -> None:
+    if not importlib.util.find_spec("torch"):
+        call_function(request, "cuda")
+        return
+    from .tensors import DEVICE, tensors_without_data
+    from .torch_cuda import answer_for
+
+    answer_for(gpu)
+    with tensors_without_data(report.notes):
+        call_function(request, DEVICE)

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-# For what the target leaves out. They are used only if the function asks, and are then reported.
+# For what the target leaves out. Those that the function reads from torch or Triton are reported.
 _ASSUMED: dict[str, str | int] = {
     "name": "GPU",
     "sm_count": 128,
     "shared_memory_per_block_optin": 65536,
     "l2_cache_bytes": 32 * 2**20,
     "memory": 64 * 2**30,
+    "oversized_shared_memory_per_block": 0,
+    "cuda_driver": 99000,  # new enough for anything
 }
 
 
@@ -40,7 +42,13 @@ class StandInGpu:
         return 32
 
     def fact(self, name: str) -> Any:
+        if self._facts.get(name) is None:
+            self.assumed[name] = _ASSUMED[name]
+        return self.peek(name)
+
+    def peek(self, name: str) -> Any:
+        """A fact that the function may never read, and which so is not noted as assumed."""
         value = self._facts.get(name)
         if value is None:
-            value = self.assumed[name] = _ASSUMED[name]
+            return _ASSUMED[name]
         return value

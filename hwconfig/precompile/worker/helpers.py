@@ -9,7 +9,6 @@ from __future__ import annotations
 import importlib
 import os
 import platform
-import re
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -22,6 +21,7 @@ from triton.runtime import build
 
 from ...runtime.triton_cache import libcuda_folders
 from .errors import WorkerError
+from .libcuda import build_libcuda
 
 # Where distributions, NVIDIA's container runtime, GKE and WSL put the driver.
 _USUAL_DRIVER_FOLDERS = (
@@ -33,6 +33,8 @@ _USUAL_DRIVER_FOLDERS = (
     "/usr/local/nvidia/lib64",
     "/usr/lib/wsl/lib",
 )
+
+_STARTING_ENVIRON = dict(os.environ)  # before the stand-in for libcuda is put on the path
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,7 @@ def store_helper(helper: Helper) -> StoredHelper:
 
 def _driver_folders() -> list[list[str]]:
     drivers = [[each.format(machine=platform.machine())] for each in _USUAL_DRIVER_FOLDERS]
-    here = libcuda_folders(os.environ)
+    here = libcuda_folders(_STARTING_ENVIRON)
     if here and here not in drivers:
         drivers.append(here)
     return drivers
@@ -153,10 +155,7 @@ def _building_once(scratch: Path) -> Callable[..., str]:
             return built[0]
         try:
             if libraries:
-                stub = _write_driver_stub(scratch, include_dirs)
-                soname = ["-Wl,-soname,libcuda.so.1"]
-                library = real_build("stub", stub, str(scratch), [], [], [], soname)
-                os.rename(library, scratch / "libcuda.so.1")
+                build_libcuda(scratch)
             folders = [str(scratch), *library_dirs]
             arguments = (name, source, str(scratch), folders, include_dirs, libraries, *rest)
             built.append(real_build(*arguments, **options))
@@ -165,14 +164,3 @@ def _building_once(scratch: Path) -> Callable[..., str]:
         return built[0]
 
     return build_once
-
-
-def _write_driver_stub(scratch: Path, include_dirs: list[str]) -> str:
-    # A linker drops a library that defines nothing it needs, so an empty stub would give a helper
-    # that never loads the real driver.
-    header = Path(include_dirs[0], "cuda.h").read_text(encoding="utf-8")
-    names = sorted(set(re.findall(r"\bcu[A-Z]\w+", header)))
-    stub = scratch / "stub.c"
-    aliases = [f'void {name}(void) __attribute__((alias("stub")));\n' for name in names]
-    stub.write_text("void stub(void) {}\n" + "".join(aliases), encoding="utf-8")
-    return str(stub)

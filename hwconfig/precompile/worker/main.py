@@ -33,6 +33,8 @@ def main(request_json: str, report_path: str) -> None:
             dry_run(request, report)
     except WorkerError as error:
         report.error = list(error.args)
+    except OSError as error:
+        report.error = [f"cannot fill {request.cache}: {error}."]
     except KeyboardInterrupt:
         sys.exit(130)
     Path(report_path).write_text(json.dumps(dataclasses.asdict(report)), encoding="utf-8")
