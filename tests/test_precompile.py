@@ -252,7 +252,9 @@ WITH_TORCH = """
             mark[(1,)](x[1:], 1)
         op(x)
         Step.apply(x.requires_grad_()).sum().backward()
+        torch.optim.AdamW([x]).step()
         torch.cuda.synchronize()
+        torch.accelerator.synchronize()
 
         x = torch.ones(3, device=device)
         for read in (x[0].item, x.tolist, x.cpu, x.numpy, x.nonzero, lambda: bool(x[0]), lambda: x[x > 0]):

@@ -33,15 +33,22 @@ def answer_for(gpu: StandInGpu) -> None:
         "empty_cache": None,
         "is_current_stream_capturing": False,
         "is_bf16_supported": True,
-        "get_device_capability": gpu.capability,
         "get_device_properties": properties,
         "current_stream": _Stream(),
         "default_stream": _Stream(),
         "set_stream": None,
         "stream": contextlib.nullcontext(),
+        # These are torch.accelerator's, which shares many of the names above.
+        "current_accelerator": torch.device("cuda"),
+        "current_device_index": 0,
+        "set_device_index": None,
+        "device_index": contextlib.nullcontext(),
     }
-    for name, answer in answers.items():
-        setattr(torch.cuda, name, _returning(answer))
+    for module in (torch.cuda, torch.accelerator):
+        for name, answer in answers.items():
+            if hasattr(module, name):
+                setattr(module, name, _returning(answer))
+    torch.cuda.get_device_capability = _returning(gpu.capability)
     torch.cuda.mem_get_info = lambda device=None: (gpu.fact("memory"), gpu.fact("memory"))
     torch.cuda.Stream = _Stream
     torch.cuda.Event = _Event
@@ -92,6 +99,9 @@ class _Stream(torch.Stream):  # type: ignore[misc]
         pass
 
     wait_event = wait_stream = synchronize
+
+    def is_capturing(self) -> bool:
+        return False
 
     def record_event(self, event: Any = None) -> Any:
         return event or _Event()
