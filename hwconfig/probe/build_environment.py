@@ -5,19 +5,21 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from ..project import requirements
-from ..project.spec import Spec
+from ..project.requirements import Request, arrivals
+from ..project.spec import ALWAYS_DETECTED, Spec
 from ..target.model import Packages, Target
 from ..target.packages import Seen, settle, with_packages
 from ..target.settings import Setting, Settings, gather
 from .environment import Environment, inspect
-from .frontend import Destination, find_destination
+from .frontend import Destination, Purpose, find_destination
+from .hardware import local_host
 from .machine import Host
 from .packages import installed_packages, probe_packages
+from .torch import read_torch
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class BuildEnvironment:
     settings: Settings
     environ: Mapping[str, str]
     after_install: bool = False  # the package and its dependencies are in place
-    _environments: dict[tuple[str, ...], Environment | None] = field(default_factory=dict)
+    _environments: dict[tuple[str, ...], Environment] = field(default_factory=dict)
 
     @classmethod
     def open(
@@ -36,65 +38,47 @@ class BuildEnvironment:
         """A front end runs hooks in the source folder; $PWD is still where the user typed."""
         environ = dict(os.environ)
         here = Path.cwd()
-        in_hook = project is not None and project.resolve() == here and environ.get("PWD")
-        folders = [Path(environ["PWD"])] if in_hook else []
-        folders += [here, *([project] if project else [])]
+        folders = [here]
+        if project is not None:
+            folders.append(project)
+            if project.resolve() == here and environ.get("PWD"):
+                folders.insert(0, Path(environ["PWD"]))
         return cls(gather(environ, explicit, folders), environ)
 
     @cached_property
     def host(self) -> Host:
-        return Host(self.environ)
+        return local_host(self.environ, has_rocm_torch=self._has_rocm_torch)
 
     @cached_property
     def destination(self) -> Destination:
         found = find_destination(self.environ)
-        if setting := self.settings.get("python"):
-            on_path = None if self.settings.find(setting.value) else shutil.which(setting.value)
-            python = Path(on_path) if on_path else self.settings.path(setting)
-            return Destination(python, "the environment in HWCONFIG_PYTHON", found.environ)
-        return found
+        setting = self.settings.get("python")
+        if setting is None:
+            return found
+        on_path = shutil.which(setting.value)
+        if on_path and not self.settings.find(setting.value):
+            python = Path(on_path)
+        else:
+            python = self.settings.path(setting)
+        # A wheel that is only built adds nothing to the environment that was stated for it.
+        request = found.request if found.purpose is Purpose.INSTALL else None
+        source = "the environment in HWCONFIG_PYTHON"
+        return replace(found, python=python, source=source, request=request)
 
     def python_environment(self, names: Sequence[str]) -> Environment | None:
-        key, place = tuple(names), self.destination
+        """The destination, asked for `names`; None if there is no destination."""
+        python = self.destination.python
+        if python is None:
+            return None
+        key = tuple(names)
         if key not in self._environments:
             setting = self.settings.get("python")
             origin = setting.source if setting else "the installer"
-            found = inspect(place.python, names, place.environ, origin) if place.python else None
-            self._environments[key] = found
+            self._environments[key] = inspect(python, names, self.destination.environ, origin)
         return self._environments[key]
 
     def with_packages(self, spec: Spec, target: Target) -> Target:
         return with_packages(target, self._packages(spec, target))
-
-    def _packages(self, spec: Spec, target: Target) -> Packages:
-        stated = target.stated.packages
-        found, seen = self._packages_elsewhere(target)
-        if found is None:
-            source = self.destination.source
-            environment = self.python_environment(spec.detect)
-            if environment is None:
-                found, seen = Packages(source=source), Seen.NOTHING
-            elif self.after_install:
-                return installed_packages(spec, environment, self.environ, stated, source)
-            else:
-                found, seen = probe_packages(environment, self.environ, source), Seen.EVERYTHING
-        if self.after_install and seen is not Seen.NOTHING:
-            return settle(spec.detect, found, seen, stated)
-        arrivals = requirements.arrivals(spec, found.installed, self.markers(spec, target))
-        return settle(spec.detect, found, seen, stated, arrivals)
-
-    def _packages_elsewhere(self, target: Target) -> tuple[Packages | None, Seen]:
-        """What is known of another machine's packages; None if the destination's count."""
-        if self.settings.get("python"):
-            return None, Seen.NOTHING
-        profile = target.stated.profile
-        if profile and profile.packages:
-            return profile.packages, Seen.TOP_LEVEL
-        if target.stated.portable and not self.after_install:
-            return Packages(source="unknown: HWCONFIG_TARGET is portable"), Seen.NOTHING
-        if target.cpu.arch != self.host.arch:
-            return Packages(source="unknown: the build is for another CPU arch"), Seen.NOTHING
-        return None, Seen.NOTHING
 
     def markers(self, spec: Spec, target: Target) -> dict[str, str]:
         """Where the target's environment markers differ from this process's."""
@@ -106,3 +90,60 @@ class BuildEnvironment:
             markers["python_version"] = ".".join(version[:2])
             markers["python_full_version"] = ".".join(version)
         return markers
+
+    def _has_rocm_torch(self) -> bool:
+        environment = self.python_environment(ALWAYS_DETECTED)
+        if environment is None or "torch" not in environment.modules:
+            return False
+        torch = read_torch(environment.modules["torch"].places[0])
+        return bool(torch and torch.hip)
+
+    def _packages(self, spec: Spec, target: Target) -> Packages:
+        if not self.settings.get("python"):
+            profile = target.stated.profile
+            if profile and profile.packages:
+                return self._settle(spec, target, profile.packages, Seen.TOP_LEVEL)
+            if target.stated.portable and not self.after_install:
+                return self._unseen(spec, target, "unknown: HWCONFIG_TARGET is portable")
+            if target.cpu.arch != self.host.arch:
+                return self._unseen(spec, target, "unknown: the build is for another CPU arch")
+
+        source, request = self.destination.source, self.destination.request
+        environment = self.python_environment(spec.detect)
+        if environment is None:
+            return self._unseen(spec, target, source)
+        if self.after_install:
+            stated = target.stated.packages
+            return installed_packages(spec, environment, self.environ, stated, source)
+        found = probe_packages(environment, self.environ, source)
+        if request and request.concurrent:
+            found = _without_half_installed(found)
+        return self._settle(spec, target, found, Seen.EVERYTHING, request)
+
+    def _unseen(self, spec: Spec, target: Target, why: str) -> Packages:
+        return self._settle(spec, target, Packages(source=why), Seen.NOTHING)
+
+    def _settle(
+        self,
+        spec: Spec,
+        target: Target,
+        found: Packages,
+        seen: Seen,
+        request: Request | None = None,
+    ) -> Packages:
+        coming = None
+        if seen is Seen.NOTHING or not self.after_install:
+            coming = arrivals(spec, found.installed, self.markers(spec, target), request)
+        return settle(spec.detect, found, seen, target.stated.packages, coming)
+
+
+def _without_half_installed(found: Packages) -> Packages:
+    """An installer writes RECORD last. Until then, a package's files cannot be relied on."""
+    by_name = dict(found.by_name)
+    if "torch" in by_name and by_name["torch"].distribution is None:
+        del by_name["torch"]
+        found = replace(found, torch=None)
+    if "triton" in by_name and by_name["triton"].distribution is None:
+        del by_name["triton"]
+        found = replace(found, triton=None)
+    return replace(found, by_name=by_name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
@@ -12,6 +13,18 @@ from ..errors import HwconfigError, quoted
 from ..target.model import Package
 from ..target.packages import Arrivals, import_names, normalize_name
 from .spec import Spec
+
+
+@dataclass(frozen=True)
+class Request:
+    """What an installer was asked for, in the command that builds this project."""
+
+    requirements: tuple[str, ...] = ()  # those that have a name
+    complete: bool = True  # it asks for nothing more than these, and the project's folder
+    names_source: bool = False  # it asks for the project's folder
+    upgrades: bool = False  # it may replace a package that already meets its requirement
+    removes_others: bool = False  # it uninstalls what it does not ask for
+    concurrent: bool = False  # it installs other packages while this one builds
 
 
 def normalize(lines: Iterable[str]) -> tuple[str, ...]:
@@ -46,12 +59,27 @@ def satisfies(requirement: Requirement, version: str | None) -> bool:
         return not requirement.specifier
 
 
-def arrivals(spec: Spec, installed: Mapping[str, str], markers: Mapping[str, str]) -> Arrivals:
-    """What the project's own requirements will add to the `installed` distributions."""
+def is_named(text: str) -> bool:
+    """Whether the text is a requirement, and not a path or a URL alone."""
+    try:
+        requirement = Requirement(text)
+        _applies(requirement, {})
+    except (InvalidRequirement, HwconfigError):
+        return False
+    return not requirement.name.endswith((".whl", ".zip", ".tar.gz"))
+
+
+def arrivals(
+    spec: Spec,
+    installed: Mapping[str, str],
+    markers: Mapping[str, str],
+    request: Request | None,
+) -> Arrivals:
+    """How the `installed` distributions will change: by the project's needs, and by `request`."""
     dependencies: dict[str, Package] = {}
     others = ""
     for requirement in applicable(spec.dependencies, markers):
-        if satisfies(requirement, installed.get(normalize_name(requirement.name))):
+        if _is_met(requirement, installed):
             continue
         others = others or f"{requirement.name} may bring it"
         for name in import_names(requirement.name, spec.distributions):
@@ -61,7 +89,51 @@ def arrivals(spec: Spec, installed: Mapping[str, str], markers: Mapping[str, str
     extras = set()
     for requirement in applicable(spec.extras, markers):
         extras.update(import_names(requirement.name, spec.distributions))
-    return Arrivals(dependencies=dependencies, extras=frozenset(extras), others=others)
+    own = Arrivals(dependencies=dependencies, extras=frozenset(extras), others=others)
+    if request is None:
+        return own
+
+    asked = applicable(request.requirements, markers)
+    if not others and not _is_alone(spec, installed, request, asked):
+        others = "the same command may install it, or a later one"
+    return replace(own, others=others, changes=_changes(spec, installed, request, asked))
+
+
+def _is_met(requirement: Requirement, installed: Mapping[str, str]) -> bool:
+    return satisfies(requirement, installed.get(normalize_name(requirement.name)))
+
+
+def _is_alone(
+    spec: Spec, installed: Mapping[str, str], request: Request, asked: list[Requirement]
+) -> bool:
+    """Whether this project is known to be all that the request adds."""
+    is_asked_for = request.names_source
+    for requirement in asked:
+        if requirement.extras:
+            return False
+        if normalize_name(requirement.name) == normalize_name(spec.name or ""):
+            is_asked_for = True
+        elif requirement.url or request.upgrades or not _is_met(requirement, installed):
+            return False
+    return request.complete and is_asked_for
+
+
+def _changes(
+    spec: Spec, installed: Mapping[str, str], request: Request, asked: list[Requirement]
+) -> dict[str, Package]:
+    """The installed distributions that the request may replace or remove."""
+    changes = {}
+    if request.removes_others:
+        kept = {normalize_name(each.name) for each in [*asked, *applicable(spec.dependencies, {})]}
+        for name in installed.keys() - kept:
+            changes[name] = Package(None, why="it is installed, but the same command may remove it")
+    for requirement in asked:
+        name = normalize_name(requirement.name)
+        replaced = requirement.url or request.upgrades or not _is_met(requirement, installed)
+        if name in installed and replaced:
+            why = "the same command may install another version of it"
+            changes[name] = Package(True, why=why, distribution=name, pending=True)
+    return changes
 
 
 def _applies(requirement: Requirement, markers: Mapping[str, str]) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..data.distributions import IMPORT_NAMES
 from ..runtime.release import same_version
+from .archs import only_integrated
 from .model import Gpu, Package, Packages, Target
 
 
@@ -28,6 +29,8 @@ class Arrivals:
     dependencies: Mapping[str, Package] = field(default_factory=dict)
     extras: frozenset[str] = frozenset()
     others: str = ""  # why any other package may come too; empty if none can
+    # By distribution: what becomes of one that is installed, and may be replaced or removed.
+    changes: Mapping[str, Package] = field(default_factory=dict)
 
 
 def normalize_name(distribution: str) -> str:
@@ -43,8 +46,8 @@ def import_names(distribution: str, extra: Mapping[str, Sequence[str]]) -> list[
 def with_packages(target: Target, packages: Packages) -> Target:
     """The target with its packages. An Intel GPU shows only through torch."""
     target = replace(target, packages=packages)
-    found_none = "gpu" in target.probed and target.gpu.present is False
-    if found_none and packages.torch and packages.torch.xpu:
+    found_none = target.gpu.present is False or only_integrated(target.gpu.archs)
+    if "gpu" in target.probed and found_none and packages.torch and packages.torch.xpu:
         gpu = Gpu(present=True, vendor="intel", source="probed (torch is built for XPU)")
         return replace(target, gpu=gpu)
     return target
@@ -89,6 +92,8 @@ class _Evidence:
             return said
         if name.lower() in self.arrivals.dependencies:
             return self.arrivals.dependencies[name.lower()]
+        if there and there.distribution and there.distribution in self.arrivals.changes:
+            return self.arrivals.changes[there.distribution]
         if "." in name:
             inherited = self._from_parent(name)
             if inherited:
