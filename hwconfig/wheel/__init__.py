@@ -1,1 +1,1 @@
-"""Verify and assemble: a plan and binaries in, a package's files out. It knows no setuptools."""
+"""From a plan and finished binaries to a package's files. Nothing here knows setuptools."""

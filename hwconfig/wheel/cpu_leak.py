@@ -1,0 +1,230 @@
+"""The `cpu-leak` check: no binary may use instructions that nothing checks the CPU for."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+from ..audit import x86
+from ..data.cpu import cpu_arch
+from ..errors import HwconfigError
+from ..plan.checks import stop_unless_waived
+from ..plan.model import Binary, Plan
+from ..probe.resources import cores
+from .binary import BinaryFile
+from .contents import Contents, Guard, ShippedVariant
+from .self_dispatch import SelfDispatch, read_self_dispatch
+
+_WHERE_FROM = (
+    "Such code usually comes from -march=native or a -m flag: in a CMakeLists.txt, a Makefile or"
+    " the project's own build steps, in CC or a compiler wrapper, or in a prebuilt library."
+)
+_REMEDY = "Remove the flag, or state a CPU that has these instructions in HWCONFIG_CPU."
+
+
+@dataclass
+class _Leak:
+    """The features that a binary uses unchecked, each with the functions that use it."""
+
+    binary: BinaryFile
+    functions: dict[str, list[str]] = field(default_factory=dict)
+
+
+class CpuLeakCheck:
+    """Its methods raise if the check fails and is not waived."""
+
+    def __init__(self, plan: Plan, contents: Contents) -> None:
+        self._plan = plan
+        self._contents = contents
+        self._table = cpu_arch(plan.target.cpu.arch)
+        self._usages: dict[BinaryFile, x86.Usage] = {}
+        self._dispatches: dict[BinaryFile, SelfDispatch] = {}
+        self._unexamined: dict[str, list[str]] = {}  # the binaries, by the reason
+        self._checked: set[str] = set()
+        self._notes: list[str] = []
+
+    def notes(self) -> list[str]:
+        notes = list(self._notes)
+        for reason, labels in self._unexamined.items():
+            names = _some(sorted(set(labels)))
+            notes.append(f"the instructions in {names} were not examined: {reason}")
+        return notes
+
+    def check_variant(self, shipped: ShippedVariant, binary: Binary) -> Binary:
+        """Returns the variant with all the features that must be checked before it is loaded."""
+        name = shipped.extension
+        paths = self._contents.linked(shipped.path, *shipped.helpers)
+        self._checked.update(paths)
+        if self._plan.spec.extensions[name].self_dispatch:
+            return binary
+        subject = name
+        if self._plan.spec.extensions[name].variants:
+            subject = f"the {shipped.variant} variant of {name}"
+        unchecked = "its loader does not check for and the target is not known to have"
+        if shipped.guard is Guard.NONE:
+            unchecked = "the target is not known to have"
+
+        available = self._on_target(binary.features)
+        added: set[str] = set()
+        for leak in self._leaks(paths, checked=frozenset(binary.features)):
+            who = subject
+            if leak.binary.label != name:
+                who = f"{leak.binary.label}, which {subject} loads,"
+            option = "If it asks the CPU before it runs that code, give it self_dispatch = true."
+            self._stop_beyond(available, leak, who, unchecked, option)
+            added.update(available.intersection(leak.functions))
+        return self._widened(binary, added, subject)
+
+    def check_the_rest(self) -> None:
+        """The binaries that no extension links to: package data, and modules with no loader."""
+        if any(each.self_dispatch for each in self._plan.spec.extensions.values()):
+            opened_by_name = {path for path in self._contents.in_place if not self._is_module(path)}
+            self._checked.update(opened_by_name)  # that extension may choose among them
+        available = self._on_target(())
+        rest = sorted(self._contents.binaries.keys() - self._checked)
+        linked = {each for path in rest for each in self._contents.linked(path)[1:]}
+        for path in sorted(rest, key=linked.__contains__):  # a library goes with what links to it
+            if path in self._checked:
+                continue
+            paths = self._contents.linked(path)
+            self._checked.update(paths)
+            for leak in self._leaks(paths, checked=frozenset()):
+                label = leak.binary.label
+                self._stop_beyond(available, leak, label, "the target is not known to have")
+                if used := available.intersection(leak.functions):
+                    self._notes.append(
+                        f"{label} uses {self._names(used)}, and no loader checks the CPU for it"
+                    )
+
+    def check_cpu_check(self, binary: BinaryFile) -> None:
+        """The module that asks the CPU runs before anything is known, so nothing excuses it."""
+        usage = self._usage(binary)
+        leak = _Leak(binary, usage.functions)
+        self._stop_beyond(frozenset(), leak, binary.label, "nothing can check for before it runs")
+
+    def _is_module(self, path: str) -> bool:
+        defined = self._contents.binaries[path].symbols.defined
+        return any(name.startswith("PyInit_") for name in defined)
+
+    def _on_target(self, features: tuple[str, ...]) -> frozenset[str]:
+        """What the target has. In a fleet, only the members that could load the binary count."""
+        cpu = self._plan.target.cpu
+        members = [each for each in cpu.members if each.issuperset(features)]
+        if members:
+            return frozenset.intersection(*members)
+        return cpu.features or frozenset()
+
+    def _leaks(self, paths: list[str], checked: frozenset[str]) -> list[_Leak]:
+        """Of binaries that are loaded together. One that asks the CPU guards those it links to."""
+        leaks = []
+        for path in paths:
+            binary = self._contents.binaries[path]
+            usage = self._usage(binary)
+            beyond = usage.functions.keys() - checked
+            if not beyond:
+                continue
+            dispatch = self._dispatch(binary)
+            if self._is_guarded_by_a_user(path, paths):
+                dispatch = replace(dispatch, asks=True)
+            leak = _Leak(binary)
+            for feature in beyond:
+                functions = zip(usage.addresses[feature], usage.functions[feature], strict=True)
+                for address, function in functions:
+                    if not dispatch.covers(address):
+                        leak.functions.setdefault(feature, []).append(function)
+            if leak.functions:
+                leaks.append(leak)
+            else:
+                self._notes.append(
+                    f"{binary.label} uses {self._names(beyond)}, and is trusted to ask the CPU"
+                    " first, since it dispatches by itself"
+                )
+        return leaks
+
+    def _is_guarded_by_a_user(self, path: str, paths: list[str]) -> bool:
+        if self._dispatch(self._contents.binaries[path]).native:
+            return False
+        for other in paths:
+            binary = self._contents.binaries[other]
+            if other == path or not binary.is_elf or path not in self._contents.linked(other):
+                continue
+            if self._dispatch(binary).asks:
+                return True
+        return False
+
+    def _stop_beyond(
+        self, available: frozenset[str], leak: _Leak, who: str, unchecked: str, option: str = ""
+    ) -> None:
+        lacking = leak.functions.keys() - available
+        if not lacking:
+            return
+        functions = {name for feature in lacking for name in leak.functions[feature]}
+        # Functions with a name come before those with only an address.
+        ordered = sorted(functions, key=lambda name: (name.startswith("0x"), len(name), name))
+        problem = f"{who} uses {self._names(lacking)} (in {_some(ordered)}), which {unchecked}"
+        note = stop_unless_waived(
+            self._plan.target, "cpu-leak", problem, _WHERE_FROM, _REMEDY, option
+        )
+        self._notes.append(note)
+
+    def _widened(self, binary: Binary, added: set[str], subject: str) -> Binary:
+        checkable = [*self._table.features, *self._table.other_checks]
+        if unknown := added.difference(checkable):
+            self._notes.append(
+                f"{subject} uses {self._names(unknown)}, which a loader cannot check for"
+            )
+        added = added - unknown
+        if not added:
+            return binary
+        self._notes.append(
+            f"{subject} uses {self._names(added)} beyond the flags that hwconfig gave it, so it"
+            " loads only on a CPU that has them"
+        )
+        # Some features rely on the check of another to learn whether the OS has enabled them.
+        features = self._table.closure(added) & self._on_target(binary.features)
+        features = features.union(binary.features)
+        return replace(binary, features=tuple(name for name in checkable if name in features))
+
+    def _usage(self, binary: BinaryFile) -> x86.Usage:
+        if binary not in self._usages:
+            self._usages[binary] = self._decode(binary)
+        return self._usages[binary]
+
+    def _decode(self, binary: BinaryFile) -> x86.Usage:
+        if not binary.is_elf:
+            reason = "only ELF files are read"
+        elif self._table.name != "x86_64":
+            reason = "only x86-64 is decoded"
+        elif not x86.available():
+            reason = "iced-x86 is not installed"
+        else:
+            workers = cores() if threading.active_count() == 1 else 1
+            try:
+                with binary.open() as elf:
+                    if elf.sections and elf.wide:
+                        return x86.read_usage(elf, workers=workers)
+                reason = "there is no table of 64-bit sections"
+            except HwconfigError:
+                reason = "the table of functions cannot be read"
+        self._unexamined.setdefault(reason, []).append(binary.label)
+        return x86.Usage()
+
+    def _dispatch(self, binary: BinaryFile) -> SelfDispatch:
+        if binary not in self._dispatches:
+            usage = self._usage(binary)
+            if any(binary.label in labels for labels in self._unexamined.values()):
+                return SelfDispatch()
+            with binary.open() as elf:
+                self._dispatches[binary] = read_self_dispatch(elf, usage)
+        return self._dispatches[binary]
+
+    def _names(self, features: Collection[str]) -> str:
+        known = self._table.ordered(features)
+        return ", ".join([*known, *sorted(set(features).difference(known))])
+
+
+def _some(names: list[str]) -> str:
+    if len(names) > 3:
+        return f"{', '.join(names[:3])} and {len(names) - 3} more"
+    return ", ".join(names)
