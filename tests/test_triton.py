@@ -1,14 +1,8 @@
-"""Triton's facts and the math module, against real Triton wheels."""
-
-import json
-import os
-import sys
+"""Triton's facts, against real Triton wheels."""
 
 import pytest
-from support import EXTRAS, ROOT, SITE, evaluate, extra, project, run, write
+from support import EXTRAS, SITE, evaluate, extra, project, write
 
-import hwconfig
-from hwconfig.data.math import MATH_FUNCTIONS
 from hwconfig.probe.source import defined_names
 
 NEWEST = "3.9.0"
@@ -35,38 +29,14 @@ IMPORTED = """
 """
 
 
-def with_math(folder, **overrides):
-    hwconfig.configure(project(folder, MATH), **overrides).write(folder / "demo")
-    return folder
-
-
-def math_check(folder, path, *arguments, env=None):
-    env = {
-        "PYTHONPATH": os.pathsep.join(map(str, [folder, *path])),
-        "TRITON_CACHE_DIR": folder / "cache",
-        **(env or {}),
-    }
-    return json.loads(
-        run(sys.executable, ROOT / "tests/math_check.py", *arguments, env=env).stdout.splitlines()[
-            -1
-        ]
-    )
-
-
 @pytest.mark.parametrize("version", VERSIONS)
-def test_the_frozen_facts_equal_what_importing_gives(tmp_path, facts, version):
+def test_the_frozen_facts_equal_what_importing_gives(facts, version):
     site = extra(f"triton-{version}")
     imported, found = (
         evaluate([site, extra("torch")], "facts", IMPORTED),
         facts(python=site, gpu="9.0"),
     )
     assert {name: found[name] for name in imported} == imported
-    for gpu, backend in (("9.0", "cuda"), ("gfx942", "hip")):
-        setup = f"from demo import _hwmath as m\nfrom triton.language.extra.{backend} import libdevice as own"
-        expression = "[getattr(m, n) is getattr(own, n) if hasattr(own, n) else getattr(m, n).__name__ == '_fallback_' + n for n in m.__all__[1:]]"
-        for known in ({"python": site}, {"packages": "triton"}):
-            folder = with_math(tmp_path / f"{backend}{len(str(known))}", gpu=gpu, **known)
-            assert evaluate([folder, site], expression, setup) == [True] * 27
 
 
 @pytest.mark.parametrize(
@@ -84,36 +54,6 @@ def test_a_functions_body_neither_hides_nor_adds_a_name(tmp_path, body):
     )
     found = defined_names(write(tmp_path, {"m.py": source}), "m")
     assert found == {"first", "last", "second", "short"}
-
-
-@pytest.mark.parametrize("target", ["sm_90", "gfx942"])
-def test_all_functions_compile_ahead_of_time(tmp_path, target):
-    site = extra(f"triton-{NEWEST}")
-    sizes = math_check(with_math(tmp_path, gpu=target, python=site), [site], "compile", target)
-    assert [name.split()[0] for name, size in sizes.items() if size] == list(MATH_FUNCTIONS)
-
-
-def test_every_fallback_matches_float64_in_tritons_interpreter(tmp_path):
-    path = [extra(f"triton-{NEWEST}"), extra("torch")]
-    errors = math_check(with_math(tmp_path, gpu="none"), path, "cpu", env={"TRITON_INTERPRET": 1})
-    wrong = {name: error for name, error in errors.items() if error[0] > 1}
-    assert (wrong, len(errors)) == ({}, 51)
-
-
-def test_prefer_native_and_no_patching(tmp_path):
-    site = extra(f"triton-{NEWEST}")
-    setup = """
-        from triton.language.extra.cuda import libdevice
-        before = dict(vars(libdevice))
-        from demo._hwmath import prefer_native
-        def cbrt(x): ...
-        def mine(x): ...
-    """
-    expression = "[prefer_native(cbrt) is libdevice.cbrt, prefer_native(mine) is mine, vars(libdevice) == before]"
-    assert (
-        evaluate([with_math(tmp_path, gpu="9.0", python=site), site], expression, setup)
-        == [True] * 3
-    )
 
 
 @pytest.mark.field_case(18)

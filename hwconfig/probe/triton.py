@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ..data.math import MATH_FUNCTIONS
+from ..data.math import MATH_FALLBACKS
 from ..data.triton import TRITON_APIS
 from ..runtime.triton_files import triton_digest
 from ..target.frameworks import Triton
@@ -61,7 +61,7 @@ def _math(folder: Path) -> dict[str, frozenset[str]]:
     modules = [f"triton.language.extra.{path.parent.name}.libdevice" for path in libraries]
     found = {}
     for module in modules or ["triton.language.math"]:  # the second is Triton 2's
-        found[module] = frozenset(defined_names(folder.parent, module) & MATH_FUNCTIONS.keys())
+        found[module] = frozenset(defined_names(folder.parent, module) & set(MATH_FALLBACKS))
     return found
 
 

@@ -26,7 +26,9 @@ class Triton:
     version: str
     backends: frozenset[str] = frozenset()
     apis: frozenset[str] = frozenset()  # keys of TRITON_APIS
-    math: dict[str, frozenset[str]] = field(default_factory=dict)  # module: our names that it has
+    # For each libdevice module, which of MATH_FALLBACKS it has. That list grows, so this is not
+    # compared; the digest covers it.
+    math: dict[str, frozenset[str]] = field(default_factory=dict, compare=False)
     archs: frozenset[str] | None = None  # what its ptxas knows; None: it could not be asked
     digest: str = ""
     # For each arch, the CUDA version (such as 13040) of the ptxas that Triton picks for it. It is

@@ -1,0 +1,47 @@
+"""Which names a project may list under triton.math."""
+
+from __future__ import annotations
+
+import builtins
+import keyword
+import re
+
+from ..data.math import MATH_FALLBACKS, OTHER_LIBDEVICE_NAMES
+
+_KNOWN = (*MATH_FALLBACKS, *OTHER_LIBDEVICE_NAMES)
+_TAKEN = frozenset({"annotations", "prefer_native", "tl", "triton", *vars(builtins)})
+
+
+def math_name_problem(name: str) -> tuple[str, str] | None:
+    """A clause to follow the name, and a hint. None for a name that some libdevice may have."""
+    if name in _KNOWN:
+        return None
+    meant = _meant(name.lower())
+    if meant:
+        return "is not a known function", f"Did you mean {meant}?"
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or keyword.iskeyword(name):
+        return "is not a function's name", "List names as libdevice spells them, such as tanh."
+    if name in _TAKEN:
+        return "is a name that _hwmath needs for itself", "Leave it out."
+    return None
+
+
+def _meant(name: str) -> str | None:
+    """The known name that is one slip away: a letter swapped, added, changed or dropped."""
+    if name in _KNOWN:
+        return name
+    for at in range(len(name) - 1):
+        swapped = name[:at] + name[at + 1] + name[at] + name[at + 2 :]
+        if swapped in _KNOWN:
+            return swapped
+    for known in _KNOWN:
+        if known in _shortened(name) or name in _shortened(known):
+            return known
+    for known in _KNOWN:
+        if len(known) == len(name) and sum(a != b for a, b in zip(known, name, strict=True)) == 1:
+            return known
+    return None
+
+
+def _shortened(word: str) -> list[str]:
+    return [word[:at] + word[at + 1 :] for at in range(len(word))]
