@@ -134,9 +134,8 @@ def probe_packages(
             if found.torch:
                 package = replace(package, version=found.torch.version)
         if name == "triton":
-            hashes = provider.hashes() if provider else {}
             entry_points = "\n".join(each.read("entry_points.txt") for each in known)
-            triton = read_triton(module.places[0], package.version, hashes, entry_points, environ)
+            triton = read_triton(module.places[0], package.version, entry_points, environ)
             found = replace(found, triton=triton)
             if triton:
                 package = replace(package, version=triton.version)

@@ -19,7 +19,6 @@ from .source import defined_names, literals
 def read_triton(
     folder: Path,
     version: str | None,
-    hashes: Mapping[str, str],
     entry_points: str,
     environ: Mapping[str, str],
 ) -> Triton | None:
