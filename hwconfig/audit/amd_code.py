@@ -6,6 +6,7 @@ import re
 import struct
 import zlib
 
+from ..runtime.coverage import AMD_GENERIC_TARGETS
 from .elf import NO_BITS, Elf
 from .gpu_module import GpuModule, Unread, skip_padding
 
@@ -16,17 +17,6 @@ _ALIGNMENT = 4096
 _MAX_INDEX = 2**14  # room for a bundle's list of targets
 _FIRST_BLOCK = 2**17 + 2**10  # enough compressed bytes to yield that list
 _TARGET = re.compile(r"-(gfx[0-9]{1,2}[0-9a-f]{2}|gfx[0-9-]+-generic)(:|$)")
-
-# The archs that each generic target runs on.
-_GENERIC = {
-    "gfx9-generic": "gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c",
-    "gfx9-4-generic": "gfx942 gfx950",
-    "gfx10-1-generic": "gfx1010 gfx1011 gfx1012 gfx1013",
-    "gfx10-3-generic": "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036",
-    "gfx11-generic": "gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153",
-    "gfx12-generic": "gfx1200 gfx1201",
-    "gfx12-5-generic": "gfx1250 gfx1251",
-}
 
 # The low byte of a code object's e_flags.
 # fmt: off
@@ -98,8 +88,8 @@ def _add(module: GpuModule, target: str) -> None:
     match = _TARGET.search(target)
     if "amdgcnspirv" in target:
         module.unread.append(Unread.SPIRV)
-    elif match and match[1] in _GENERIC:
-        module.code += _GENERIC[match[1]].split()
+    elif match and match[1] in AMD_GENERIC_TARGETS:
+        module.code += AMD_GENERIC_TARGETS[match[1]].split()
     elif match and not match[1].endswith("generic"):
         module.code.append(match[1])
     else:

@@ -12,8 +12,7 @@ from ..audit.report import Report, examine, some
 from ..audit.sources import members
 from ..data.cpu import cpu_arch
 from ..errors import HwconfigError, quoted, suggest
-from ..probe.hardware import hardware_target
-from ..probe.machine import Host
+from ..probe.hardware import hardware_target, local_host
 from ..target import archs
 from ..target.settings import gather
 from ..target.text import words
@@ -23,7 +22,7 @@ from .parser import overrides
 
 
 def run(options: Namespace) -> int:
-    host, allowed = Host(os.environ), _allowed(options.allowed)
+    host, allowed = local_host(os.environ), _allowed(options.allowed)
     parts = [options.only] if options.only else ["cpu", "gpu"]
     settings = gather(os.environ, overrides(options))
     target = hardware_target(settings, host, look_for_gpu="gpu" in parts)

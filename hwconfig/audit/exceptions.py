@@ -1,0 +1,51 @@
+"""What is known of published packages, and cannot be seen in their binaries.
+
+Each pattern is a glob for the end of a file's path.
+"""
+
+from __future__ import annotations
+
+from fnmatch import fnmatchcase
+
+# These keep their kernels in a form of their own, and compile them at run time.
+_COMPILING = (
+    "libcufft.so*",
+    "libcufftw.so*",
+    "libcufftMp.so*",
+    "libcufft*-*.so*",  # as auditwheel renames them
+    "librocfft*.so*",
+)
+
+# Their packages work where these do not load, or have no code for the GPU.
+_OPTIONAL = (
+    "cupy_backends/cuda/libs/cudnn.*",
+    "cupy_backends/cuda/libs/cusparselt.*",
+    "cupy_backends/cuda/libs/cutensor.*",
+    "cupy_backends/cuda/libs/nccl.*",
+    "cupyx/cudnn.*",
+    "cupyx/cutensor.*",
+    "flashinfer_cubin/*",  # flashinfer compiles what these two lack
+    "flashinfer_jit_cache/*",
+    "libcusparseLt*.so*",  # torch links these three, and calls them only on request
+    "libnvshmem_host.so*",
+    "libtorch_nvshmem.so",
+    "libonnxruntime_providers_tensorrt.so",
+    "numba/np/ufunc/omppool.*",
+    "numba/np/ufunc/tbbpool.*",
+    "torchaudio/lib/*sox*",
+    "torio/lib/*ffmpeg*",
+    "PyQt[56]/*",  # each of Qt's many modules links its own system libraries
+    "PySide[26]/*",
+)
+
+
+def compiles_at_run_time(path: str) -> bool:
+    return _matches(path, _COMPILING)
+
+
+def is_optional(path: str) -> bool:
+    return _matches(path, _OPTIONAL)
+
+
+def _matches(path: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(f"/{path}", f"*/{pattern}") for pattern in patterns)

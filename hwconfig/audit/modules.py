@@ -1,0 +1,236 @@
+"""What an environment's installed binaries need, and whether they can be linked. None is loaded."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from ..errors import HwconfigError
+from ..probe.environment import Environment
+from ..probe.packages import Distribution, distributions, owner
+from ..runtime.libraries import missing_libraries
+from ..runtime.torch_files import torch_version
+from ..target.module_needs import FileNeeds, ModuleNeeds, Part
+from .elf import MAGIC, Elf, open_elf
+from .linking import Symbols, read_symbols
+from .parts import Binary, arrange, linked_files, read_binary, unreadable_binary
+
+_SUFFIX = r"\.(?:so(?:\.[0-9]+)*|cubin|hsaco|co|pyd|dylib)"
+_BINARY_NAME = re.compile(_SUFFIX + "$")
+_END_IN_RECORD = re.compile(_SUFFIX + r'(?="?,[^,\n]*,[0-9]*$)', re.MULTILINE)
+_PYTHON_TAG = re.compile(r"\.cpython-3([0-9]+)")
+_TORCH_SYMBOL = re.compile(r"_Z(T[VIS])?NK?(3c10|2at|5torch|6caffe2)|aoti_torch_|torch_")
+_LINKER_SCRIPTS = (b"INPU", b"GROU", b"/* G")
+
+
+def recorded_binaries(record: str) -> list[str]:
+    """The binaries that the text of a RECORD lists. A search is much faster than parsing it."""
+    names = []
+    for match in _END_IN_RECORD.finditer(record):
+        name = record[record.rfind("\n", 0, match.start()) + 1 : match.end()]
+        if name.startswith('"'):
+            name = name[1:].replace('""', '"')
+        names.append(name)
+    return names
+
+
+def binaries_under(places: Iterable[Path], depth: int = 0) -> dict[str, Path]:
+    """The binaries of a module's folders or file, by name. `depth` counts the dots in its name."""
+    found = {}
+    for place in places:
+        paths = [place]
+        for folder, _, names in os.walk(place):
+            paths += [Path(folder, name) for name in names if _BINARY_NAME.search(name)]
+        for path in sorted(paths):
+            if _BINARY_NAME.search(path.name) and not path.is_dir():
+                found[path.relative_to(place.parents[depth]).as_posix()] = path
+    return found
+
+
+def read_file(name: str, path: Path) -> Binary | None:
+    """None for a file that is no binary after all."""
+    try:
+        if path.exists() and not path.is_file():
+            return None
+        with path.open("rb") as file:
+            start = file.read(4)
+            if start == MAGIC:
+                return read_binary(Elf(file, "it"), name)
+    except (HwconfigError, OSError) as error:
+        return unreadable_binary(name, error)
+    if start in _LINKER_SCRIPTS or name.endswith(".co"):
+        return None
+    return Binary(FileNeeds(name, unreadable="it is not an ELF file"))
+
+
+class InstalledBinaries:
+    """The binaries of one environment, by distribution."""
+
+    def __init__(self, environment: Environment, environ: Mapping[str, str]) -> None:
+        self._environment = environment
+        self._environ = environ
+        self._symbols: dict[Path, Symbols] = {}
+        self.distributions: list[Distribution] = list(distributions(environment))
+
+    @cached_property
+    def recorded(self) -> dict[Distribution, dict[str, Path]]:
+        found = {}
+        for distribution in self.distributions:
+            names = recorded_binaries(distribution.read("RECORD"))
+            found[distribution] = {name: distribution.folder.parent / name for name in names}
+        return found
+
+    @cached_property
+    def _libraries(self) -> dict[str, list[Path]]:
+        """By file name. A package may load any of these itself, before what links it."""
+        found: dict[str, list[Path]] = {}
+        for paths in self.recorded.values():
+            for path in paths.values():
+                found.setdefault(path.name, []).append(path)
+        torch = self._environment.modules.get("torch")
+        if torch and "libc10.so" not in found:  # it may have no RECORD
+            for path in sorted(torch.places[0].glob("lib/*.so*")):
+                found.setdefault(path.name, []).append(path)
+        return found
+
+    def needs_of(self, binaries: Sequence[Binary], paths: Mapping[str, Path]) -> ModuleNeeds:
+        """A package's needs, with what keeps each of its files from loading here."""
+        extensions = [each for each in binaries if each.is_extension]
+        if any(self._is_for_this_python(each) for each in extensions):
+            binaries = [each for each in binaries if self._is_for_this_python(each)]
+        linked = linked_files(binaries)
+        checked = []
+        for binary in binaries:
+            fault, cure = self._fault(linked[binary.name], paths)
+            links_driver = "libcuda.so.1" in binary.needed
+            needs = replace(binary.needs, fault=fault, cure=cure, links_driver=links_driver)
+            checked.append(replace(binary, needs=needs))
+        return arrange(checked)
+
+    def _is_for_this_python(self, binary: Binary) -> bool:
+        tag = _PYTHON_TAG.search(binary.name)
+        return not tag or int(tag[1]) == self._environment.version[1]
+
+    def _fault(self, linked: list[Binary], paths: Mapping[str, Path]) -> tuple[str, str]:
+        """Why the first of these files would not load, and the cure; else two empty strings."""
+        binary = linked[0]
+        path = paths[binary.name]
+        if not self._is_for_this_python(binary):
+            version = ".".join(map(str, self._environment.version[:2]))
+            return f"it is not built for Python {version}", "Install it again, with this Python."
+        if not binary.needed:
+            return "", ""
+
+        python = self._environment.python
+        problems = missing_libraries(path, self._environ, python=python)
+        if problems:
+            folders = [str(paths[each.name].parent) for each in linked[1:]]
+            for each in linked:
+                for name in each.needed:
+                    folders += [str(found.parent) for found in self._libraries.get(name, [])]
+            problems = missing_libraries(path, self._environ, list(dict.fromkeys(folders)), python)
+        if problems:
+            problem, cure = problems[0]
+            # A record stores this, so it holds no more of the machine's paths than it must.
+            problem = problem.replace(os.path.abspath(path), "it")
+            for folder in self._environment.path:
+                problem = problem.replace(f"{folder}{os.sep}", "")
+            if binary.links_torch and "libc10.so" not in self._libraries:
+                cure = "Install the torch that it was built for."
+            return problem, cure
+        if binary.links_torch:
+            return self._torch_fault(path, [paths[each.name] for each in linked[1:]])
+        return "", ""
+
+    def _torch_fault(self, path: Path, linked: list[Path]) -> tuple[str, str]:
+        """torch's C++ symbols change with nearly every release, and with its ABI."""
+        if "libc10.so" not in self._libraries:
+            return "", ""
+        folders = [each.parent for each in self._libraries["libc10.so"]]
+        folder = next((each for each in folders if each.parent.name == "torch"), None)
+        if folder is None or folder.parent in path.parents:
+            return "", ""
+        try:
+            wanted = set(filter(_TORCH_SYMBOL.match, self._symbols_of(path).undefined))
+            torchs = sorted(folder.glob("libc10*.so")) + sorted(folder.glob("libtorch*.so"))
+            for library in [*linked, *torchs]:
+                if wanted:
+                    wanted -= self._symbols_of(library).defined
+        except (HwconfigError, OSError):
+            return "", ""  # the damaged file is reported by itself
+        if not wanted:
+            return "", ""
+        torch = f"torch {torch_version(folder.parent) or 'here'}"
+        fault = f"it was built for another torch: {torch} lacks {min(sorted(wanted), key=len)}"
+        return fault, f"Install a build for {torch}, or build it again with no cached wheel."
+
+    def _symbols_of(self, path: Path) -> Symbols:
+        if path not in self._symbols:
+            with open_elf(path, "it") as elf:
+                self._symbols[path] = read_symbols(elf)
+        return self._symbols[path]
+
+
+def read_module_needs(
+    environment: Environment, names: Sequence[str], environ: Mapping[str, str]
+) -> dict[str, ModuleNeeds]:
+    """The needs of those modules in `names` that the environment was found to have."""
+    installed = InstalledBinaries(environment, environ)
+    found = {}
+    for name in names:
+        if name in environment.modules:
+            paths = _binaries_of(name, environment, installed)
+            binaries = [read_file(file, path) for file, path in paths.items()]
+            needs = installed.needs_of([each for each in binaries if each], paths)
+            found[name] = _without_plain_files(needs)
+    return found
+
+
+def _binaries_of(
+    name: str, environment: Environment, installed: InstalledBinaries
+) -> dict[str, Path]:
+    module = environment.modules[name]
+    paths = binaries_under(module.places, name.count("."))
+    parent = name.rpartition(".")[0]
+    if not paths and parent in environment.modules and environment.modules[parent].regular:
+        return _binaries_of(parent, environment, installed)  # importing it imports its parent
+    distribution = owner(name, module, installed.distributions)
+    if distribution is None:
+        return paths
+
+    # The extension of flash_attn lies beside its folder, and auditwheel puts libraries there too.
+    recorded = installed.recorded[distribution]
+    if not parent and (distribution.name.replace("-", "_") == name or _is_sole(name, distribution)):
+        return paths | recorded
+    by_file_name = {PurePosixPath(file).name: file for file in recorded}
+    files = list(paths)
+    for file in files:
+        binary = read_file(file, paths[file])
+        for library in binary.needed if binary else ():
+            linked = by_file_name.get(library)
+            if linked and linked not in paths:
+                paths[linked] = recorded[linked]
+                files.append(linked)
+    return paths
+
+
+def _is_sole(name: str, distribution: Distribution) -> bool:
+    """Whether this is the only package of its distribution."""
+    others = distribution.top_level() - {name}
+    return not any((distribution.folder.parent / each / "__init__.py").exists() for each in others)
+
+
+def _without_plain_files(needs: ModuleNeeds) -> ModuleNeeds:
+    """The same verdicts from less to store: most binaries need nothing of a GPU."""
+    files = [each for each in needs.files if replace(each, optional=False) != FileNeeds(each.name)]
+    names = {each.name for each in files}
+    parts = []
+    for part in needs.parts:
+        builds = [tuple(name for name in build if name in names) for build in part.builds]
+        if any(builds):
+            parts.append(Part(tuple(dict.fromkeys(builds)), part.essential))
+    return ModuleNeeds(tuple(parts), tuple(files))

@@ -1,0 +1,193 @@
+"""One binary's needs, and how a package's binaries make up the parts that it loads."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+from ..errors import HwconfigError
+from ..target.model import vendor_of
+from ..target.module_needs import FileNeeds, ModuleNeeds, Part
+from . import exceptions
+from .elf import DYNAMIC_SYMBOLS, Elf
+from .gpu_code import read_gpu_code
+from .gpu_module import Unread
+from .linking import read_links
+
+# The libraries that show whose GPU a binary is for, even if it holds no kernel.
+_RUNTIMES = {
+    "nvidia": ("libcudart", "libcuda.", "libcublas"),
+    "amd": ("libamdhip64", "libhipblas"),
+    "intel": ("libsycl", "libze_loader"),
+}
+_CUDA_RUNTIME = re.compile(r"libcudart[\w.-]*\.so\.(\d\d)\b")
+
+# Files whose paths differ only in these words are builds of one thing.
+_BACK_END = re.compile(
+    r"cpu|gpu|(cuda|cu|rocm|hip|xpu|sm)\d*[af]?|gfx\w+|(no)?avx\w*|s?sse\d*|amx|fma|vnni|vbmi2?"
+    r"|bf16|fp16|spr|neon|sve2?|base(line)?|generic|default|def|fallback|mc3?|v[1-4]|zen\d"
+    r"|(sandy|ivy)bridge|haswell|skylakex?|(ice|alder|cannon|cascade|cooper)lake|sapphirerapids"
+    r"|piledriver|x86|x64|amd64|aarch64|arm64|mpich|openmpi|\d+"
+)
+
+
+@dataclass(frozen=True)
+class Binary:
+    needs: FileNeeds
+    size: int = 0
+    machine: int = 0  # ELF's number for it
+    needed: tuple[str, ...] = ()
+    soname: str | None = None
+    is_extension: bool = False
+    is_gpu_code: bool = False  # a loose cubin or code object, which its package loads itself
+
+    @property
+    def name(self) -> str:
+        return self.needs.name
+
+    @property
+    def links_torch(self) -> bool:
+        return any(name.startswith(("libc10", "libtorch")) for name in self.needed)
+
+
+def read_binary(elf: Elf, name: str, with_gpu_code: bool = True) -> Binary:
+    needs = FileNeeds(name, optional=exceptions.is_optional(name))
+    if with_gpu_code:
+        needs = _with_gpu_code(needs, elf)
+    if elf.is_gpu_code:
+        return Binary(needs, machine=elf.machine, is_gpu_code=True)
+
+    links = read_links(elf)
+    vendors = set(needs.vendors)
+    cuda = needs.cuda
+    for library in [*links.needed, links.soname or ""]:
+        vendors.update(key for key, names in _RUNTIMES.items() if library.startswith(names))
+        if with_gpu_code and (runtime := _CUDA_RUNTIME.match(library)):
+            cuda = max(cuda or 0, int(runtime[1]) * 1000)
+    return Binary(
+        needs=replace(needs, vendors=tuple(sorted(vendors)), cuda=cuda),
+        size=elf.size,
+        machine=elf.machine,
+        needed=links.needed,
+        soname=links.soname,
+        is_extension=_is_extension(elf, name),
+    )
+
+
+def unreadable_binary(name: str, error: HwconfigError | OSError) -> Binary:
+    """`error` is from a file that was opened with the label "it"."""
+    if isinstance(error, OSError):
+        return Binary(FileNeeds(name, unreadable=f"it cannot be read: {error.strerror}"))
+    return Binary(FileNeeds(name, unreadable=str(error.args[0]).rstrip(".")))
+
+
+def _with_gpu_code(needs: FileNeeds, elf: Elf) -> FileNeeds:
+    found = read_gpu_code(elf)
+    vendors = {vendor_of(code) for code in found.entries}
+    compiles = bool(vendors) and exceptions.compiles_at_run_time(needs.name)
+    unexamined = ""
+    for kind in found.unexamined:
+        vendors.add(kind.vendor)
+        if kind in (Unread.LTO, Unread.SPIRV):
+            compiles = True
+        else:
+            unexamined = kind.value
+    return replace(
+        needs,
+        vendors=tuple(sorted(vendors)),
+        modules={" ".join(code): count for code, count in found.groups.items()},
+        ptx_toolkit=found.toolkit,
+        cuda=found.cuda,
+        compiles=compiles,
+        unexamined=unexamined,
+    )
+
+
+def _is_extension(elf: Elf, name: str) -> bool:
+    stem, _, suffix = PurePosixPath(name).name.partition(".")
+    if "cpython-" in suffix or "abi3" in suffix:
+        return True
+    if suffix != "so" or stem.startswith("lib"):
+        return False
+    entry_point = f"PyInit_{stem}\0".encode(errors="replace")
+    tables = elf.of_kind(DYNAMIC_SYMBOLS)
+    return any(entry_point in elf.contents(elf.strings_of(table)) for table in tables)
+
+
+def linked_files(binaries: Sequence[Binary]) -> dict[str, list[Binary]]:
+    """For each file: itself, and then those of the others that loading it brings in."""
+    providers: dict[str, list[Binary]] = {}
+    for binary in binaries:
+        providers.setdefault(PurePosixPath(binary.name).name, []).append(binary)
+    for binary in binaries:
+        if binary.soname:
+            providers.setdefault(binary.soname, [binary])
+
+    linked = {}
+    for binary in binaries:
+        found = [binary]
+        seen = {binary.name}
+        for user in found:
+            for name in user.needed:
+                library = _nearest(providers.get(name, []), user)
+                if library and library.name not in seen:
+                    seen.add(library.name)
+                    found.append(library)
+        linked[binary.name] = found
+    return linked
+
+
+def _nearest(libraries: list[Binary], user: Binary) -> Binary | None:
+    """Each back end's folder may have its own copy of a library."""
+    folder = user.name.rpartition("/")[0]
+    for library in libraries:
+        if library.name.rpartition("/")[0] == folder:
+            return library
+    return next(iter(libraries), None)
+
+
+def arrange(binaries: Sequence[Binary], all_essential: bool = False) -> ModuleNeeds:
+    """`all_essential` is for files that are not known to form one package."""
+    linked = linked_files(binaries)
+    libraries: set[str] = set()
+    for binary in binaries:
+        for library in linked[binary.name][1:]:
+            if not any(each is binary for each in linked[library.name]):  # unless in a cycle
+                libraries.add(library.name)
+
+    # With no extension to start from, the largest library is taken for what the package is about.
+    largest = max(binaries, key=lambda binary: binary.size, default=None)
+    if largest and not any(binary.is_extension for binary in binaries):
+        libraries.discard(largest.name)
+
+    groups: dict[str, list[Binary]] = {}
+    for binary in binaries:
+        if binary.is_extension or binary.name not in libraries:
+            groups.setdefault(_part_name(binary), []).append(binary)
+
+    parts = []
+    for group in groups.values():
+        builds = tuple(tuple(each.name for each in linked[binary.name]) for binary in group)
+        essential = all_essential or largest in group or _has_extension(group, linked)
+        parts.append(Part(builds, essential and not group[0].is_gpu_code))
+    return ModuleNeeds(tuple(parts), tuple(binary.needs for binary in binaries))
+
+
+def _part_name(binary: Binary) -> str:
+    if binary.is_gpu_code:
+        return ""  # a package picks among all of these by the GPU that it finds
+    if binary.needs.unreadable:
+        return binary.name  # it may be the build that is chosen, so no other may hide it
+    words = re.split(r"[/_.-]", binary.name)
+    return " ".join(word for word in words if not _BACK_END.fullmatch(word.lower()))
+
+
+def _has_extension(group: list[Binary], linked: Mapping[str, list[Binary]]) -> bool:
+    """An extension of Python's, or one that torch loads."""
+    for binary in group:
+        is_torchs_own = any(each.soname == "libc10.so" for each in linked[binary.name])
+        if binary.is_extension or (binary.links_torch and not is_torchs_own):
+            return True
+    return False

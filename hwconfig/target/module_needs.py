@@ -1,0 +1,61 @@
+"""What an installed module's binaries need, as a value that a record can store."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+#: The vendor of a machine that is known to have no GPU. None stands for one that is not known.
+NO_GPU = "none"
+
+
+@dataclass(frozen=True)
+class FileNeeds:
+    name: str  # its path among the installed packages
+    vendors: tuple[str, ...] = ()  # whose GPUs it is built for
+    # How many of its source files were built for each list of code, such as "sm_80 compute_80".
+    modules: dict[str, int] = field(default_factory=dict)
+    ptx_toolkit: int | None = None  # the oldest CUDA that wrote any of its PTX
+    cuda: int | None = None  # the CUDA that built it; only the major counts
+    compiles: bool = False  # it makes GPU code at run time
+    unexamined: str = ""  # GPU code that it holds, and whose archs cannot be listed
+    links_driver: bool = False  # it does not load without NVIDIA's driver
+    optional: bool = False  # its package is known to work without it
+    fault: str = ""  # why it loads on no machine with this environment
+    cure: str = ""
+    unreadable: str = ""  # why nothing is known of it
+
+    @property
+    def code(self) -> list[str]:
+        return list(dict.fromkeys(" ".join(self.modules).split()))
+
+
+@dataclass(frozen=True)
+class Part:
+    """Something that a package loads. It runs if one of its builds does."""
+
+    # For each back end, the file that is loaded, and then the package's libraries that it links.
+    builds: tuple[tuple[str, ...], ...]
+    essential: bool = False  # false for what may be a plug-in
+
+
+@dataclass(frozen=True)
+class ModuleNeeds:
+    parts: tuple[Part, ...] = ()
+    files: tuple[FileNeeds, ...] = ()  # one that needs nothing may be left out
+
+
+def verdict(
+    needs: ModuleNeeds, vendor: str | None, arch: str | None, driver: int | None
+) -> tuple[bool | None, str]:
+    """Whether the module runs, and why. `vendor` is NO_GPU where there is none."""
+    # Profiles store the classes above, so what judges them can only be imported later.
+    from .findings import Verdict, in_order
+    from .module_findings import judge_module
+
+    findings = in_order(judge_module(needs, vendor, arch, driver))
+    if not findings:
+        return True, "its files need no particular GPU"
+    worst = findings[0]
+    if worst.verdict is Verdict.UNKNOWN:
+        return None, str(worst)
+    return worst.verdict is not Verdict.FAILS, str(worst)
