@@ -15,7 +15,7 @@ from hwconfig.probe.rocm import probe_rocm
 from hwconfig.probe.vendors import probe_vendors
 from hwconfig.runtime.kfd import hip_version
 from hwconfig.target import archs
-from hwconfig.target.gpu import parse_gpu
+from hwconfig.target.gpu import parse_gpu, parse_inherited
 from hwconfig.target.settings import Setting
 
 PRESET = "5.2 6.0 7.0 7.5 8.0 9.0+PTX"
@@ -233,7 +233,7 @@ def test_our_lists_read_back_as_the_same_code(entries):
         ("TORCH_CUDA_ARCH_LIST", archs.torch_list(code)),
         ("CUDAARCHS", archs.cmake_list(code)),
     ]:
-        assert parse_gpu(Setting(name, text, name)).code == code
+        assert parse_inherited(Setting(name, text, name), "nvidia").code == code
 
 
 @pytest.mark.field_case(16)

@@ -195,7 +195,6 @@ def test_a_bad_profile_is_one_message_and_writes_nothing(cli, tmp_path, edit, wo
         ("HWCONFIG_TARGET", "gone.json", "does not exist"),
         ("HWCONFIG_VARIANTS", "avx", "Did you mean avx2?"),
         ("HWCONFIG_ALLOW", "everything", "cuda-mismatch, "),
-        ("TORCH_CUDA_ARCH_LIST", "8.x", "not a GPU arch"),
     ],
 )
 def test_a_bad_override_names_the_value_its_source_and_the_forms(

@@ -6,46 +6,74 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from ..data.cpu import CPU_ARCHS
-from ..data.gpu import ARCH_LISTS
+from ..data.cpu_models import OTHER_NAMES
+from ..data.gpu import AMD_ARCHS, ARCH_LISTS
 from ..data.vendors import VENDORS
+from ..runtime.coverage import AMD_GENERIC_TARGETS
 from ..target import archs
 from ..target.cpu_names import cpu_names
-from ..target.gpu import products
+from ..target.products import products
 from ..target.variants import ladder
 from . import output
 
 
 def run(options: Namespace) -> int:
-    names = cpu_names()
-    cpus = {arch: [name for name in names if names[name] == arch] for arch in CPU_ARCHS}
-    variants = {arch: list(ladder(arch, {})) for arch in CPU_ARCHS}
-    features = {arch: archs.features_of(arch) for arch in archs.known_archs()}
-    lists, vendors = ARCH_LISTS, VENDORS
     if options.json:
-        output.print_json(
-            {
-                "cpus": cpus,
-                "variants": variants,
-                "gpu_archs": features,
-                "gpu_lists": lists,
-                "gpu_products": {name: asdict(device) for name, device in products().items()},
-                "vendors": {name: row.device for name, row in vendors.items()},
-            }
-        )
-        return 0
-    output.heading("CPU names (--cpu)", first=True)
-    output.table((arch, " ".join(each)) for arch, each in cpus.items())
-    output.heading("CPU variants, best first (--cpu, --variants)")
-    output.table((arch, " ".join(each)) for arch, each in variants.items() if len(each) > 1)
-    output.heading("NVIDIA archs, their features and their products (--gpu)")
-    by_arch: dict[str, list[str]] = {arch: [] for arch in features}
-    for name, device in products().items():
-        by_arch.setdefault(device.arch, []).append(name)
-    output.table((a, output.describe(features[a]), " ".join(by_arch.pop(a))) for a in features)
-    output.heading("AMD products (--gpu also takes any gfx arch)")
-    output.table((arch, " ".join(each)) for arch, each in by_arch.items())
-    output.heading("Lists (--gpu)")
-    output.table(lists.items())
-    output.heading("Vendors and their torch devices (--gpu)")
-    output.table((name, row.device) for name, row in vendors.items())
+        _print_json()
+    else:
+        _print_text()
     return 0
+
+
+def _cpus_by_arch() -> dict[str, list[str]]:
+    cpus: dict[str, list[str]] = {arch: [] for arch in CPU_ARCHS}
+    for name, arch in cpu_names().items():
+        cpus[arch].append(name)
+    return cpus
+
+
+def _print_json() -> None:
+    output.print_json(
+        {
+            "cpus": _cpus_by_arch(),
+            "cpu_aliases": OTHER_NAMES,
+            "variants": {arch: list(ladder(arch, {})) for arch in CPU_ARCHS},
+            "gpu_archs": {arch: archs.features_of(arch) for arch in archs.known_archs()},
+            "amd_archs": {arch: row.features for arch, row in AMD_ARCHS.items()},
+            "amd_generic_targets": AMD_GENERIC_TARGETS,
+            "gpu_lists": ARCH_LISTS,
+            "gpu_products": {name: asdict(device) for name, device in products().items()},
+            "vendors": {name: row.device for name, row in VENDORS.items()},
+        }
+    )
+
+
+def _print_text() -> None:
+    output.heading("CPU names (--cpu)", first=True)
+    output.table((arch, " ".join(names)) for arch, names in _cpus_by_arch().items())
+    output.heading("Other names for those CPUs")
+    output.table([("", " ".join(f"{other}={name}" for other, name in OTHER_NAMES.items()))])
+
+    output.heading("CPU variants, best first (--cpu, --variants)")
+    output.table((name, " ".join(ladder(name, {}))) for name, a in CPU_ARCHS.items() if a.ladder)
+
+    output.heading("NVIDIA archs, their features, and products whose sizes are known (--gpu)")
+    rows = []
+    for arch in archs.known_archs("nvidia"):
+        rows.append((arch, output.describe(archs.features_of(arch)), _products_of(arch)))
+    output.table(rows)
+    output.heading("AMD archs, likewise (--gpu)")
+    rows = []
+    for arch, row in AMD_ARCHS.items():
+        rows.append((arch, output.describe(frozenset(row.features)), _products_of(arch)))
+    output.table(rows)
+    print("\n--gpu also takes other products by name, such as 'Tesla P100' or 'RX 9070 XT'.")
+
+    output.heading("Lists, and AMD's generic targets (--gpu)")
+    output.table([*ARCH_LISTS.items(), *AMD_GENERIC_TARGETS.items()])
+    output.heading("Vendors and their torch devices (--gpu)")
+    output.table((name, row.device) for name, row in VENDORS.items())
+
+
+def _products_of(arch: str) -> str:
+    return " ".join(name for name, device in products().items() if device.arch == arch)

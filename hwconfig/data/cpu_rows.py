@@ -17,6 +17,7 @@ class Feature(NamedTuple):
     asm: str = ""  # one instruction, to learn whether the assembler is as new as the compiler
     cpuid: Sequence[int] = ()  # leaf, subleaf, register (0 eax, 1 ebx, 2 ecx, 3 edx) and bit
     xcr0: int = 0  # the register state that the OS must have enabled
+    unlisted: bool = False  # /proc/cpuinfo never shows it, so only CPUID can say that it is absent
     permit: bool = False  # Linux hands the feature out only to a process that asks for it
     hwcap: Sequence[int] = ()  # the word (1 AT_HWCAP, 2 AT_HWCAP2) and bit
     sysctl: str = ""  # macOS's name for it
@@ -33,20 +34,23 @@ class CpuArch:
     march: str = ""  # the baseline's -march
     baseline: Sequence[str] = ()  # what every CPU of the arch has
     others: Sequence[str] = ()  # features with no flag of ours, which a rule may still name
-    needs: Mapping[str, str] = field(default_factory=dict)  # what one of `others` cannot do without
+    needs: Mapping[str, str] = field(default_factory=dict)  # what those cannot do without
     features: Mapping[str, Feature] = field(default_factory=dict)
-    # Those of `others` that an audit reports, and that a loader can check for.
+    # More such features, which an audit reports and a loader can check for.
     other_checks: Mapping[str, Feature] = field(default_factory=dict)
     # The variants. Each adds its features to the one before it.
     ladder: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # MSVC has only these switches, best first. Each stands for all the features that it may emit.
     msvc: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    # Names that archspec lacks, as a name that it has and more features.
-    names: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @property
     def known(self) -> frozenset[str]:
-        return frozenset([*self.baseline, *self.others, *self.features])
+        return frozenset([*self.baseline, *self.others, *self.other_checks, *self.features])
+
+    @property
+    def unlisted(self) -> frozenset[str]:
+        rows = {**self.features, **self.other_checks}
+        return frozenset(name for name, row in rows.items() if row.unlisted)
 
     @property
     def decoded(self) -> dict[str, str]:

@@ -116,6 +116,7 @@ AMD_ARCHS = {
     "gfx1151": _RDNA3,
     "gfx1152": _RDNA3._replace(integrated=True),
     "gfx1153": _RDNA3._replace(integrated=True),
+    "gfx1154": _RDNA3._replace(integrated=True),
     "gfx1200": _RDNA4,
     "gfx1201": _RDNA4,
 }

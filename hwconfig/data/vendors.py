@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 class Vendor(NamedTuple):
     device: str  # torch's device type
-    math: tuple[
-        str, ...
-    ]  # folders of triton.language.extra that may hold its libdevice, best first
+    math: tuple[str, ...]  # folders of triton.language.extra for its libdevice, best first
     command: tuple[str, ...] = ()  # succeeds only where the hardware is present
     backends: tuple[str, ...] = ()  # Triton's names for it, besides its own and those in `math`
 

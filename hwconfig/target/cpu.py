@@ -6,8 +6,9 @@ import re
 from collections.abc import Mapping
 
 from ..data.cpu import CPU_ARCHS, cpu_arch
+from ..data.cpu_models import OTHER_NAMES
 from ..errors import quoted, suggest
-from .cpu_names import cpu_names, named_cpu
+from .cpu_names import cpu_names, find_name, named_cpu
 from .model import Cpu
 from .saved_cpuinfo import parse_saved_cpuinfo
 from .settings import Setting, Settings
@@ -38,19 +39,25 @@ def parse_cpu(
             if squeeze(name) == wanted:
                 features = variant.features.union(cpu_arch(arch).baseline)
                 return Cpu(arch, features, None, _SOURCE), name
-    for name in cpu_names():
-        if squeeze(name) in (wanted, wanted.replace("znver", "zen")):
-            return named_cpu(name, _SOURCE), None
+    if model := find_name(wanted):
+        return named_cpu(model, _SOURCE), None
     path = settings.find(base)
     if path is None:
-        hint = suggest(plain(base), ["native", *cpu_names(), *all_variants(custom)])
+        # A near miss in the digits is another generation: zen7 is no misspelling of zen4.
+        names = ["native", *all_variants(custom)]
+        for name in (*cpu_names(), *OTHER_NAMES):
+            if re.findall("[0-9]", name) == re.findall("[0-9]", wanted):
+                names.append(name)
+        hint = suggest(plain(base), names, cutoff=0.75)
         raise setting.error(
             f"{quoted(base)} is not a CPU name, a variant or a file that exists",
             hint,
             "`hwconfig targets` lists the names.",
         )
     text = read_text(path, f"the cpuinfo {setting}", errors="replace")
-    cpu = None if text.lstrip().startswith("{") else parse_saved_cpuinfo(text, _SOURCE)
+    cpu = None
+    if not text.lstrip().startswith("{"):
+        cpu = parse_saved_cpuinfo(text, _SOURCE)
     if cpu is None:
         raise setting.error(
             "the file lists no CPU features",

@@ -7,37 +7,65 @@ from functools import cache
 from typing import Any
 
 from ..data.cpu import CPU_ARCHS, cpu_arch
+from ..data.cpu_models import MORE_MODELS, OMITTED_FEATURES, OTHER_NAMES, CpuModel
 from .model import Cpu
+from .text import squeeze
 
 
 @cache
 def _models() -> dict[str, Any]:
     import archspec.cpu
 
-    return {
-        name: model
-        for name, model in archspec.cpu.TARGETS.items()
-        if model.family.name in CPU_ARCHS
-    }
+    models = {}
+    for name, model in archspec.cpu.TARGETS.items():
+        if model.family.name in CPU_ARCHS:
+            models[name] = model
+    return models
 
 
 def cpu_names() -> dict[str, str]:
-    """Every name that HWCONFIG_CPU takes, with its arch."""
+    """The name of every model and arch, with its arch."""
     names = {name: model.family.name for name, model in _models().items()}
+    for name, row in MORE_MODELS.items():
+        names[name] = names[row.base]
     for arch in CPU_ARCHS.values():
-        names.update(dict.fromkeys([arch.name, *arch.aliases, *arch.names], arch.name))
+        names.update(dict.fromkeys([arch.name, *arch.aliases], arch.name))
     return names
+
+
+def find_name(typed: str) -> str | None:
+    """Our name for a model, however it is spelt."""
+    wanted = squeeze(typed)
+    for name in cpu_names():
+        if squeeze(name) == wanted:
+            return name
+    for other, name in OTHER_NAMES.items():
+        if squeeze(other) == wanted:
+            return name
+    return None
 
 
 def named_cpu(name: str, source: str) -> Cpu:
     arch = cpu_arch(cpu_names()[name])
-    model_name, *features = arch.names.get(name, [name])
-    model = _models().get(model_name)
-    features += [*arch.baseline, *(model.features if model else ())]
-    if arch.name == "x86_64" and "sse3" in features:
-        features[features.index("sse3")] = "pni"
-    is_bare_arch = cpu_arch(name).name == arch.name
-    return Cpu(arch.name, arch.closure(features), None if is_bare_arch else name, source)
+    row = MORE_MODELS.get(name, CpuModel(base=name))
+    features = {*arch.baseline, *row.features.split()}
+    if row.base in _models():
+        features |= _features_of(_models()[row.base])
+    if cpu_arch(name).name == arch.name:  # an arch, and no model
+        return Cpu(arch.name, arch.closure(features), source=source)
+    return Cpu(arch.name, arch.closure(features), name, source)
+
+
+def _features_of(model: Any) -> set[str]:
+    features = {*model.features, *OMITTED_FEATURES.get(model.name, "").split()}
+    for older in model.ancestors:
+        # Not from a level of the arch: Apple's M4 descends from armv9.2a, and has no SVE.
+        if older.vendor != "generic":
+            features.update(OMITTED_FEATURES.get(older.name, "").split())
+    if "sse3" in features:
+        features.remove("sse3")
+        features.add("pni")
+    return features
 
 
 def nearest_name(arch: str, features: frozenset[str], vendor: str, model: str) -> str | None:
@@ -50,31 +78,40 @@ def nearest_name(arch: str, features: frozenset[str], vendor: str, model: str) -
     else:
         words = re.sub(r"[^a-z0-9]", "", model.lower())
         fits = [m for m in family if m.name.removesuffix("le") in words]
-    best = max(fits, key=lambda m: (m.vendor != "generic", len(m.ancestors), m.name), default=None)
-    return str(best.name) if best else None
+    if not fits:
+        return None
+    best = max(fits, key=lambda m: (m.vendor != "generic", len(m.ancestors), m.name))
+    for name, row in MORE_MODELS.items():
+        if row.recognised and row.base == best.name and features.issuperset(row.features.split()):
+            return name
+    return str(best.name)
 
 
 def _x86_fits(models: list[Any], features: frozenset[str]) -> list[Any]:
-    seen = features | ({"sse3"} if "pni" in features else set())
+    seen = set(features)
+    if "pni" in seen:
+        seen.add("sse3")
     fits = [model for model in models if model.features <= seen]
-    makers = {model.name for model in fits if model.vendor != "generic"}
+    makers_models = {model.name for model in fits if model.vendor != "generic"}
     flagged = {"sse3", *cpu_arch("x86_64").features}
-
     # Virtual machines hide features that we have no flag for, such as waitpkg. A later model of
     # the same line does without those, if features that we have flags for tell it from the rest.
-    def fits_otherwise(model: Any) -> bool:
-        own, older = model.features & flagged, model.ancestors
-        distinct = own.difference(*(each.features for each in older))
-        return bool(distinct and own <= seen and makers & {each.name for each in older})
-
-    return [*fits, *filter(fits_otherwise, models)]
+    for model in models:
+        own = model.features & flagged
+        distinct = own.difference(*(older.features for older in model.ancestors))
+        same_line = any(older.name in makers_models for older in model.ancestors)
+        if distinct and same_line and own <= seen:
+            fits.append(model)
+    return fits
 
 
 def tuning(name: str | None, compiler: str, version: str) -> str | None:
     """What a compiler calls the model in -mtune, which never turns an instruction on."""
-    for arch in CPU_ARCHS.values():
-        name = arch.names.get(name or "", [name or ""])[0]
-    model = _models().get(name or "")
+    if name is None:
+        return None
+    if name in MORE_MODELS:
+        name = MORE_MODELS[name].base
+    model = _models().get(name)
     if model is None or model.vendor == "generic" or not cpu_arch(model.family.name).features:
         return None
     try:
@@ -82,4 +119,6 @@ def tuning(name: str | None, compiler: str, version: str) -> str | None:
     except ValueError:
         return None
     match = re.search(r"-mtune=([\w.-]+)", flags) or re.search(r"-mcpu=([\w.-]+)", flags)
-    return match[1] if match and match[1] != "generic" else None
+    if not match or match[1] == "generic":
+        return None
+    return match[1]

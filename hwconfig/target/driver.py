@@ -13,12 +13,18 @@ def parse_cuda(text: str) -> int | None:
     if not match:
         return None
     major, minor = int(match[1]), int(match[2] or 0)
-    if major >= 1000:
-        return major if match[2] is None and major >= 9000 and major % 10 == 0 else None
+    if major >= 1000:  # the driver's own number
+        if match[2] is None and major >= 9000 and major % 10 == 0:
+            return major
+        return None
     if major >= 100:
-        reached = [name for name, release in DRIVER_RELEASES.items() if release <= major]
-        return parse_cuda(reached[-1]) if reached else None
-    return major * 1000 + minor * 10 if major >= 9 and minor < 100 else None
+        for name, release in reversed(DRIVER_RELEASES.items()):
+            if release <= major:
+                return parse_cuda(name)
+        return None
+    if major < 9 or minor >= 100:
+        return None
+    return major * 1000 + minor * 10
 
 
 def cuda_release(version: int) -> tuple[int, int]:

@@ -3,109 +3,176 @@
 from __future__ import annotations
 
 import re
-from functools import cache
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from ..data.gpu import ARCH_LISTS
-from ..data.products import PRODUCTS
 from ..data.vendors import VENDORS
 from ..errors import point_at, quoted, suggest
 from . import archs
 from .model import Device, Gpu, vendor_gpu, vendor_of
-from .settings import INHERITED, Setting
-from .text import plain, squeeze
+from .products import find_product, same_model
+from .settings import Setting
+from .text import plain
 
-_BRANDS = frozenset({"nvidia", "geforce", "tesla", "amd", "instinct"})
-_LONGEST_NAME = 5  # in words
+_SOURCE = "HWCONFIG_GPU"
+_BRANDS = ("nvidia", "geforce", "tesla", "amd", "instinct")
+_STANDS_ALONE = ("native", "none", *VENDORS)
+_LONGEST_NAME = 12  # in words
+_FIND_THE_ARCH = (
+    "For a product that hwconfig does not know, give its arch, which"
+    " `nvidia-smi --query-gpu=compute_cap --format=csv` or `rocminfo` prints."
+)
 
 
-@cache
-def products() -> dict[str, Device]:
-    """Every name for a product, with the facts on which all parts of that name agree."""
-    parts: dict[str, list[dict[str, Any]]] = {}
-    for name, row in PRODUCTS.items():
-        facts = {
-            "name": name,
-            "arch": row.arch,
-            "sm_count": row.sm_count,
-            "shared_memory_per_block_optin": row.smem,
-            "l2_cache_bytes": row.l2,
-        }
-        for each in (name.lower().replace(" ", "-"), *row.also):
-            parts.setdefault(each, []).append(facts)
-    devices = {}
-    for name, (first, *others) in parts.items():
-        agreed = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
-        # "a100" is a family too, though the table has only one of its parts.
-        if others or squeeze(first["name"]) != squeeze(name):
-            agreed["name"] = name.upper()
-        devices[name] = Device(**agreed)
-    return devices
+@dataclass(frozen=True)
+class _BadEntry:
+    word: str
+    position: int
+    problem: str
+
+
+@dataclass
+class _Entries:
+    """What a list holds."""
+
+    code: list[str] = field(default_factory=list)
+    products: list[Device] = field(default_factory=list)
+    bad: list[_BadEntry] = field(default_factory=list)
 
 
 def parse_gpu(setting: Setting) -> Gpu:
+    """HWCONFIG_GPU, in which every entry must be understood."""
     text = plain(setting.value)
-    inherited = setting.name in INHERITED
-    source = setting.name if inherited else "HWCONFIG_GPU"
-    if not inherited and text.lower() == "none":
-        return Gpu(False, source=source, why="HWCONFIG_GPU is none")
-    if not inherited and text.lower() in VENDORS:
-        return vendor_gpu(text.lower(), source)
-
-    code, devices = _entries(setting, text)
-    listed = {arch for each in code for arch in archs.archs_of(each)} - {
-        device.arch for device in devices
-    }
-    code += [archs.native_code(device.arch) for device in devices if code]
-    devices += map(archs.device_for, listed)
-    vendors = {vendor_of(device.arch) for device in devices}
-    if len(vendors) != 1:
-        problem = "it mixes NVIDIA and AMD GPUs" if vendors else "it names no GPU"
-        raise setting.error(problem, "Build once for each vendor." if vendors else "")
-    return Gpu(
-        True,
-        vendors.pop(),
-        archs.devices_in_order(devices),
-        source,
-        code=archs.in_order(code),
-        code_source=source if code else "",
-        loose=inherited or text.lower() in ("all", "all-major"),
-    )
+    if text.lower() == "none":
+        return Gpu(False, source=_SOURCE, why="HWCONFIG_GPU is none")
+    if text.lower() in VENDORS:
+        return vendor_gpu(text.lower(), _SOURCE)
+    entries = _read_entries(text, bare_has_ptx=False)
+    if entries.bad:
+        first = entries.bad[0]
+        raise setting.error(first.problem, *point_at(text, first.position), _hint(first.word))
+    code = entries.code
+    if code:
+        code = code + [archs.native_code(device.arch) for device in entries.products]
+    vendors = {vendor_of(each) for each in code}
+    vendors.update(vendor_of(device.arch) for device in entries.products)
+    if not vendors:
+        raise setting.error("it names no GPU")
+    if len(vendors) > 1:
+        raise setting.error("it mixes NVIDIA and AMD GPUs", "Build once for each vendor.")
+    gpu = _gpu_of(code, entries.products, _SOURCE)
+    return replace(gpu, loose=text.lower() in ("all", "all-major"))
 
 
-def _entries(setting: Setting, text: str) -> tuple[list[str], list[Device]]:
-    tokens = list(re.finditer(r"[^\s,;\[\]]+", text))
-    by_name = {squeeze(name): device for name, device in products().items()}
-    code: list[str] = []
-    devices: list[Device] = []
+def parse_inherited(setting: Setting, vendor: str) -> Gpu | None:
+    """Another tool's list for `vendor`, less what we do not understand; None if that is all."""
+    entries = _read_entries(plain(setting.value), bare_has_ptx=setting.name == "CUDAARCHS")
+    code = entries.code + [archs.native_code(device.arch) for device in entries.products]
+    kept = [each for each in code if vendor_of(each) == vendor]
+    if not kept and vendor == "nvidia":
+        kept = code  # torch for ROCm calls its GPUs "cuda", so people put them in CUDA's list
+    if not kept:
+        return None
+    products = [each for each in entries.products if vendor_of(each.arch) == vendor_of(kept[0])]
+    dropped = [entry.word for entry in entries.bad]
+    dropped += sorted(set(code) - set(kept))
+    notes: tuple[str, ...] = ()
+    if dropped:
+        notes = (
+            f"{quoted(' '.join(dropped))} in {setting.name} is not understood, and is left out",
+        )
+    return replace(_gpu_of(kept, products, setting.name), loose=True, notes=notes)
+
+
+def _gpu_of(code: list[str], products: list[Device], source: str) -> Gpu:
+    listed: set[str] = set()
+    for each in set(code):
+        listed.update(archs.archs_of(each))
+    listed.difference_update(device.arch for device in products)
+    devices = archs.devices_in_order([*products, *map(archs.device_for, listed)])
+    gpu = Gpu(True, vendor_of(devices[0].arch), devices, source)
+    if code:
+        return replace(gpu, code=archs.in_order(code), code_source=source)
+    return gpu
+
+
+def _read_entries(text: str, bare_has_ptx: bool) -> _Entries:
+    # The words of a product's name are parted by spaces, as entries may be. "8.6 +PTX" is one word.
+    words = list(re.finditer(r"[^\s,;\[\]]+(?:\s{1,9}\+ptx\b)?", text, re.IGNORECASE))
+    # Most lists hold only archs, and those need not wait for the table of names.
+    has_names = any(not _code_of(word[0], bare_has_ptx) for word in words)
+    entries = _Entries()
+    numbers = []
     at = 0
-    while at < len(tokens):
-        # A product's name may have spaces in it, so the longest run of words wins.
-        for count in range(min(_LONGEST_NAME, len(tokens) - at), 0, -1):
-            name = squeeze(text[tokens[at].start() : tokens[at + count - 1].end()])
-            if name in by_name:
-                devices.append(by_name[name])
-                at += count
-                break
+    while at < len(words):
+        word = words[at]
+        product, length = None, 0
+        if has_names:
+            product, length = _product_at(text, words[at : at + _LONGEST_NAME])
+        if product:
+            entries.products.append(product)
+            at += length
+            continue
+        at += 1
+        if word[0].lower() in _BRANDS and at < len(words):  # "AMD gfx942"
+            continue
+        code = _code_of(word[0], bare_has_ptx)
+        if not code:
+            entries.bad.append(_BadEntry(word[0], word.start(), _problem(word[0])))
+        elif has_names and word[0].isdecimal():
+            numbers.append((word, code))
         else:
-            token, at = tokens[at], at + 1
-            if token[0].lower() == "+ptx" and at > 1:  # "8.6 +PTX"
-                code += _code(setting, text, tokens[at - 2][0] + token[0], token.start())
-            elif token[0].lower() not in _BRANDS or at == len(tokens):
-                code += _code(setting, text, token[0], token.start())
-    return code, devices
+            entries.code += code
+    for word, code in numbers:
+        if entries.products and _may_be_count_or_size(text, word, code[0]):
+            problem = (
+                f"beside a product, {word[0]} may be a count or a size: leave it out, or write"
+                f" the arch as {code[0]}"
+            )
+            entries.bad.append(_BadEntry(word[0], word.start(), problem))
+        else:
+            entries.code += code
+    return entries
 
 
-def _code(setting: Setting, text: str, word: str, position: int) -> list[str]:
-    spot = point_at(text, position)
+def _product_at(text: str, words: list[re.Match[str]]) -> tuple[Device | None, int]:
+    """The product with the longest name that the words start with, and how many words that is."""
+    for length in range(len(words), 0, -1):
+        product = find_product(text[words[0].start() : words[length - 1].end()])
+        if product:
+            return product, length
+    return None, 0
+
+
+def _may_be_count_or_size(text: str, number: re.Match[str], code: str) -> bool:
+    """`H100 8` is eight cards, and `A100 80` is one with 80 GB."""
+    if int(number[0]) < 20 or code not in archs.known_archs():
+        return True
+    before = text[max(0, number.start() - 9) : number.start()].rstrip()
+    return int(number[0]) in (72, 80) and not before.endswith((",", ";"))
+
+
+def _code_of(word: str, bare_has_ptx: bool) -> list[str] | None:
     try:
-        code = archs.parse_code(word, bare_has_ptx=setting.name == "CUDAARCHS")
+        return archs.parse_code("".join(word.split()), bare_has_ptx)
+    except ValueError:
+        return None
+
+
+def _problem(word: str) -> str:
+    try:
+        archs.parse_code("".join(word.split()))
     except ValueError as error:
-        raise setting.error(str(error), *spot) from None
-    if code is not None:
-        return code
-    alone = ["native", "none", *VENDORS]
-    if word.lower() in alone:
-        raise setting.error(f"{word} cannot be part of a list", *spot)
-    hint = suggest(word, [*alone, *products(), *ARCH_LISTS])
-    raise setting.error(f"{quoted(word)} is not a GPU arch or product", *spot, hint)
+        return str(error)
+    if word.lower() in _STANDS_ALONE:
+        return f"{word} cannot be part of a list"
+    return f"{quoted(word)} is not a GPU arch or product"
+
+
+def _hint(word: str) -> str:
+    """Never a near miss in the digits: A10 and A100, or H20 and B200, are of different archs."""
+    if word.isdecimal() or word.lower() in _STANDS_ALONE:
+        return ""
+    if any(character.isdigit() for character in word):
+        return suggest(word, same_model(word)) or _FIND_THE_ARCH
+    return suggest(word, [*_STANDS_ALONE, *ARCH_LISTS], cutoff=0.75) or _FIND_THE_ARCH

@@ -10,7 +10,7 @@ from ..errors import quoted, suggest
 from .cpu import parse_cpu, split_edits
 from .cpu_edits import edited
 from .driver import parse_cuda
-from .gpu import parse_gpu
+from .gpu import parse_gpu, parse_inherited
 from .model import Gpu, Overrides, Package
 from .profile import merge, read_profile
 from .settings import CHECKS, INHERITED, Setting, Settings
@@ -24,22 +24,18 @@ def read_overrides(
     """What the settings state, over what an earlier build was told. `host` is this CPU's arch."""
     stated = earlier or Overrides()
     if setting := settings.get("target"):
-        stated = _target(setting, settings, stated)
+        stated = _with_target(stated, setting, settings)
     if setting := settings.get("cpu"):
-        base, edits = split_edits(setting, settings)
-        if plain(base).lower() == "native":
-            stated = replace(stated, cpu=None, native_cpu=edits, named_variant=None)
-        else:
-            cpu, variant = parse_cpu(base, setting, settings, custom, host)
-            cpu, variant = edited(cpu, edits, str(setting)), None if edits else variant
-            stated = replace(stated, cpu=cpu, native_cpu=None, named_variant=variant)
+        stated = _with_cpu(stated, setting, settings, custom, host)
     if setting := settings.get("gpu"):
-        native = plain(setting.value).lower() == "native"
-        stated = replace(stated, gpu=None if native else parse_gpu(setting), native_gpu=native)
+        if plain(setting.value).lower() == "native":
+            stated = replace(stated, gpu=None, native_gpu=True)
+        else:
+            stated = replace(stated, gpu=parse_gpu(setting), native_gpu=False)
     if stated.gpu or stated.native_gpu or stated.profile:
-        stated = replace(stated, inherited=())
+        stated = replace(stated, inherited=(), ignored_lists=())
     elif earlier is None:
-        stated = replace(stated, inherited=_inherited(settings))
+        stated = _with_inherited_lists(stated, settings)
     if setting := settings.get("cuda_driver"):
         version = parse_cuda(plain(setting.value).lower())
         if version is None:
@@ -49,39 +45,66 @@ def read_overrides(
         stated = replace(stated, packages={**stated.packages, **_packages(setting)})
     if setting := settings.get("variants"):
         names = _choose(setting, ["all", *all_variants(custom)], "a variant")
-        stated = replace(stated, variants=("all",) if "all" in names else names)
+        if "all" in names:
+            names = ("all",)
+        stated = replace(stated, variants=names)
     if setting := settings.get("allow"):
         stated = replace(stated, allow=frozenset(_choose(setting, list(CHECKS), "a check")))
     return stated
 
 
-def _target(setting: Setting, settings: Settings, earlier: Overrides) -> Overrides:
+def _with_target(earlier: Overrides, setting: Setting, settings: Settings) -> Overrides:
     """A new target replaces all the hardware that an earlier build was told."""
     stated = Overrides(packages=earlier.packages, variants=earlier.variants, allow=earlier.allow)
     if plain(setting.value).lower() == "portable":
         return replace(stated, portable=True)
-    whole = settings.find(setting.value)
-    names = [setting.value] if whole else re.split("[,\uff0c\u3001]", unquote(setting.value))
-    paths = [settings.path(setting, name) for name in names if unquote(name)]
-    if not paths:
+    names = [setting.value]
+    if not settings.find(setting.value):  # a file's name may have a comma in it
+        names = re.split("[,\uff0c\u3001]", unquote(setting.value))
+    fleet = {}
+    for name in names:
+        if unquote(name):
+            path = settings.path(setting, name)
+            fleet[str(path)] = read_profile(path, setting.source)
+    if not fleet:
         raise setting.error("it names no profile")
-    fleet = {str(path): read_profile(path, setting.source) for path in paths}
     return replace(stated, profile=merge(fleet, setting.source), fleet=len(fleet) > 1)
 
 
-def _inherited(settings: Settings) -> tuple[Gpu, ...]:
-    """The first list that is set for NVIDIA, and the one for AMD."""
-    lists: dict[bool, Gpu] = {}
+def _with_cpu(
+    stated: Overrides,
+    setting: Setting,
+    settings: Settings,
+    custom: Mapping[str, Variant],
+    host: str,
+) -> Overrides:
+    base, edits = split_edits(setting, settings)
+    if plain(base).lower() == "native":
+        return replace(stated, cpu=None, native_cpu=edits, named_variant=None)
+    cpu, variant = parse_cpu(base, setting, settings, custom, host)
+    if edits:
+        cpu, variant = edited(cpu, edits, str(setting)), None
+    return replace(stated, cpu=cpu, native_cpu=None, named_variant=variant)
+
+
+def _with_inherited_lists(stated: Overrides, settings: Settings) -> Overrides:
+    """The first usable list for each vendor. Whoever set it did not write it for us."""
+    lists: dict[str, Gpu] = {}
+    ignored = []
     for name in INHERITED:
-        setting, is_amd = settings.get(name), "ROCM" in name
+        setting = settings.get(name)
+        vendor = "amd" if name == "PYTORCH_ROCM_ARCH" else "nvidia"
+        if setting is None or vendor in lists:
+            continue
         # These ask the other tool to look for itself, or to leave the archs alone.
-        if (
-            setting
-            and is_amd not in lists
-            and plain(setting.value).lower() not in ("native", "off")
-        ):
-            lists[is_amd] = parse_gpu(setting)
-    return tuple(lists.values())
+        if plain(setting.value).lower() in ("native", "auto", "off"):
+            continue
+        gpu = parse_inherited(setting, vendor)
+        if gpu:
+            lists[vendor] = gpu
+        else:
+            ignored.append(f"{setting} names no arch that hwconfig knows, so it is ignored")
+    return replace(stated, inherited=tuple(lists.values()), ignored_lists=tuple(ignored))
 
 
 def _packages(setting: Setting) -> dict[str, Package]:
@@ -95,13 +118,16 @@ def _packages(setting: Setting) -> dict[str, Package]:
         match = re.fullmatch(r"([+-]?)([A-Za-z_][A-Za-z0-9_.-]*)(?:==(.+))?", item)
         if not match or (match[1] == "-" and match[3]):
             raise setting.error(f"{quoted(item)} is not NAME, NAME==VERSION or -NAME")
-        try:
-            version = str(Version(match[3])) if match[3] else None
-        except InvalidVersion:
-            raise setting.error(f"{quoted(match[3])} is not a version") from None
-        absent = Package(False, why="HWCONFIG_PACKAGES lists it as absent")
+        package = Package(True)
+        if match[1] == "-":
+            package = Package(False, why="HWCONFIG_PACKAGES lists it as absent")
+        elif match[3]:
+            try:
+                package = Package(True, str(Version(match[3])))
+            except InvalidVersion:
+                raise setting.error(f"{quoted(match[3])} is not a version") from None
         for name in import_names(match[2], {}):
-            found[name] = absent if match[1] == "-" else Package(True, version)
+            found[name] = package
     return found
 
 

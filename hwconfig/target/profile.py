@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from ..errors import HwconfigError
 from . import codec
-from .archs import devices_in_order
-from .model import Cpu, Driver, Gpu, Package, Packages, Profile
+from .archs import devices_in_order, only_integrated
+from .model import Cpu, Device, Driver, Gpu, Package, Packages, Profile
 from .text import read_text
 
 T = TypeVar("T")
@@ -24,22 +24,37 @@ def read_profile(path: Path, origin: str) -> Profile:
 
 def merge(fleet: Mapping[str, Profile], origin: str) -> Profile:
     """One profile for machines that must all run the same build. The keys name them in errors."""
+    source = "a profile"
+    if len(fleet) > 1:
+        source = f"a fleet of {len(fleet)} profiles"
+    fleet = _without_idle_graphics(fleet)
     members = list(fleet.values())
-    source = "a profile" if len(members) == 1 else f"a fleet of {len(members)} profiles"
     _require_one("CPU archs", fleet, origin, lambda profile: profile.cpu.arch)
     # A member with no GPU runs the same build, and its GPU code simply goes unused there.
     _require_one("GPU vendors", fleet, origin, lambda profile: profile.gpu.vendor)
     gpus = [profile for profile in members if profile.gpu.present] or members
     return Profile(
-        _cpu([profile.cpu for profile in members], source),
-        _gpu([profile.gpu for profile in members], source),
-        Driver(
-            _oldest([profile.driver.cuda for profile in gpus]),
-            _oldest([profile.driver.hip for profile in gpus]),
-            source,
+        cpu=_cpu([profile.cpu for profile in members], source),
+        gpu=_gpu([profile.gpu for profile in members], source),
+        driver=Driver(
+            cuda=_oldest([profile.driver.cuda for profile in gpus]),
+            hip=_oldest([profile.driver.hip for profile in gpus]),
+            source=source,
         ),
-        _packages([profile.packages for profile in members], source),
+        packages=_packages([profile.packages for profile in members], source),
     )
+
+
+def _without_idle_graphics(fleet: Mapping[str, Profile]) -> Mapping[str, Profile]:
+    """Beside another vendor's GPUs, a member with only a Ryzen's graphics has no GPU."""
+    if all(profile.gpu.vendor in (None, "amd") for profile in fleet.values()):
+        return fleet
+    members = {}
+    for name, profile in fleet.items():
+        members[name] = profile
+        if only_integrated(profile.gpu.archs):
+            members[name] = replace(profile, gpu=Gpu(False, why="it has only integrated graphics"))
+    return members
 
 
 def _require_one(
@@ -58,34 +73,46 @@ def _require_one(
 
 def _oldest(versions: list[int | None]) -> int | None:
     known = [version for version in versions if version is not None]
-    return min(known) if len(known) == len(versions) else None
+    if len(known) < len(versions):
+        return None
+    return min(known)
 
 
 def _agreed(values: list[T]) -> T | None:
-    return values[0] if all(value == values[0] for value in values) else None
+    if any(value != values[0] for value in values):
+        return None
+    return values[0]
 
 
 def _cpu(cpus: list[Cpu], source: str) -> Cpu:
-    kinds = {cpu.features for cpu in cpus}
-    known = sorted((kind for kind in kinds if kind is not None), key=sorted)
-    if None in kinds:
-        return Cpu(cpus[0].arch, source=source)
+    kinds = set()
+    for cpu in cpus:
+        if cpu.features is None:
+            return Cpu(cpu.arch, source=source)
+        kinds.add(cpu.features)
     name = _agreed([cpu.name for cpu in cpus])
-    members = tuple(known) if len(known) > 1 else ()
-    return Cpu(cpus[0].arch, frozenset.intersection(*known), name, source, members)
+    shared = Cpu(cpus[0].arch, frozenset.intersection(*kinds), name, source)
+    if len(kinds) == 1:
+        return shared
+    return replace(shared, members=tuple(sorted(kinds, key=sorted)))
 
 
 def _gpu(gpus: list[Gpu], source: str) -> Gpu:
-    notes = {note for gpu in gpus for note in gpu.notes}
-    if reasons := sorted(gpu.why for gpu in gpus if gpu.present is None):
+    reasons = sorted(gpu.why for gpu in gpus if gpu.present is None)
+    if reasons:
         return Gpu(None, source=source, why=f"a profile could not tell: {reasons[0]}")
     present = [gpu for gpu in gpus if gpu.present]
     if not present:
         return replace(min(gpus, key=repr), source=source)
+    notes: set[str] = set()
+    devices: list[Device] = []
+    for gpu in gpus:
+        notes.update(gpu.notes)
+        devices += gpu.devices
     if len(present) < len(gpus):
         notes.add("some machines of the fleet have no GPU; the constants describe those with one")
-    devices = devices_in_order({device for gpu in present for device in gpu.devices})
-    return Gpu(True, present[0].vendor, devices, source, notes=tuple(sorted(notes)))
+    vendor = present[0].vendor
+    return Gpu(True, vendor, devices_in_order(devices), source, notes=tuple(sorted(notes)))
 
 
 def _packages(members: list[Packages | None], source: str) -> Packages | None:

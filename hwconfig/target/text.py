@@ -21,6 +21,7 @@ _QUOTES = "\"'`\u2018\u2019\u201c\u201d\u300c\u300d\u00ab\u00bb"
 _PUNCTUATION = {
     **dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2014\u2212\u30fc"), "-"),
     **dict.fromkeys(map(ord, "\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"), ""),
+    **dict.fromkeys(map(ord, _QUOTES), " "),
     0x3001: ",",
     0x3002: ".",
     0x2264: "<=",
@@ -72,8 +73,7 @@ def unquote(value: str) -> str:
 
 def plain(value: str) -> str:
     """A typed value without an input method's punctuation and without quotes."""
-    value = unicodedata.normalize("NFKC", value).translate(_PUNCTUATION)
-    return "".join(" " if c in _QUOTES else c for c in value).strip()
+    return unicodedata.normalize("NFKC", value).translate(_PUNCTUATION).strip()
 
 
 def words(value: str) -> list[str]:
@@ -83,4 +83,4 @@ def words(value: str) -> list[str]:
 
 def squeeze(name: str) -> str:
     """A name as it is compared: without case, spaces, dashes or underscores."""
-    return "".join(c for c in name.lower() if c not in " -_")
+    return name.lower().replace(" ", "").replace("-", "").replace("_", "")

@@ -38,9 +38,15 @@ def ladder(arch: str, custom: Mapping[str, Variant]) -> dict[str, Variant]:
 
 def best(variants: Mapping[str, Variant], features: Iterable[str]) -> str | None:
     have = frozenset(features)
-    return next((name for name, variant in variants.items() if variant.features <= have), None)
+    for name, variant in variants.items():
+        if variant.features <= have:
+            return name
+    return None
 
 
 def all_variants(custom: Mapping[str, Variant]) -> list[str]:
     """The names of the variants of every arch."""
-    return list(dict.fromkeys(name for arch in CPU_ARCHS for name in ladder(arch, custom)))
+    names: list[str] = []
+    for arch in CPU_ARCHS:
+        names += ladder(arch, custom)
+    return list(dict.fromkeys(names))
