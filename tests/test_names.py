@@ -11,9 +11,12 @@ from hwconfig import HwconfigError
 from hwconfig.data.cpu import cpu_arch
 from hwconfig.data.cpu_models import MORE_MODELS, OTHER_NAMES
 from hwconfig.data.product_families import FAMILIES
+from hwconfig.probe.build_environment import BuildEnvironment
 from hwconfig.target.cpu_names import cpu_names, find_name, named_cpu
 from hwconfig.target.gpu import parse_gpu
+from hwconfig.target.overrides import read_overrides
 from hwconfig.target.products import find_product, products
+from hwconfig.target.resolve import resolve
 from hwconfig.target.saved_cpuinfo import parse_saved_cpuinfo
 from hwconfig.target.settings import Setting
 
@@ -161,10 +164,6 @@ def test_an_inherited_list_never_stops_a_build(
 
 
 def test_a_list_that_leaves_the_visible_gpu_out_is_a_warning(gpus, monkeypatch):
-    from hwconfig.probe.build_environment import BuildEnvironment
-    from hwconfig.target.overrides import read_overrides
-    from hwconfig.target.resolve import resolve
-
     def resolved():
         found = BuildEnvironment.open()
         stated = read_overrides(found.settings, {}, "x86_64")

@@ -2,9 +2,12 @@
 
 import json
 import sys
+import textwrap
 
 import pytest
 from support import A100, DATA, H200, H200_PROFILE, ROOT, RTX5090, constants_in, project, run, write
+
+from hwconfig import HwconfigError
 
 HARDWARE = ("CPU_", "GPU", "HAS_GPU", "SM_", "CUDA_", "CFLAGS", "NVCC_", "FINGERPRINT")
 
@@ -152,6 +155,50 @@ def test_lscpu_in_place_of_cpuinfo(tmp_path, facts, width):
     text = f"Architecture: x86_64\nVendor ID: GenuineIntel\n  Flags:  {wrapped}\nCaches (sum of all):\n  L1d: 48 KiB\n"
     found = facts(cpu=write(tmp_path, {"lscpu": text}) / "lscpu")
     assert (found["CFLAGS"], found["CPU_VARIANT"]) == (clean["CFLAGS"], "amx")
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ("架构：", "厂商 ID：", "型号名称：", "标记："),  # noqa: RUF001
+        ("アーキテクチャ:", "ベンダー ID:", "モデル名:", "フラグ:"),
+        ("Architecture\u00a0:", "Identifiant constructeur\u00a0:", "Nom\u00a0:", "Drapeaux\u00a0:"),
+        ("Архитектура:", "ID производителя:", "Имя модели:", "Флаги:"),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
+def test_lscpu_in_another_language(tmp_path, facts, labels, encoding):
+    clean = facts(cpu=DATA / "h200-cpuinfo.txt")
+    flags = textwrap.fill(" ".join(sorted(clean["CPU_FEATURES"])), subsequent_indent=" " * 9)
+    values = ("x86_64", "GenuineIntel", "Intel(R) Xeon(R) Processor", flags)
+    text = "".join(f"  {label}   {value}\n" for label, value in zip(labels, values, strict=True))
+    text += "  Vulnerability Srbds: Not affected\n"
+    (tmp_path / "lscpu").write_bytes(text.encode(encoding))
+    if encoding == "utf-8" or ":" in labels[0]:
+        assert hardware(facts(cpu="lscpu")) == hardware(clean)
+    else:  # even the colons are lost
+        with pytest.raises(HwconfigError, match="LC_ALL=C lscpu"):
+            facts(cpu="lscpu")
+
+
+def test_a_huge_cpuinfo_of_wrapped_lines(tmp_path, facts):
+    write(tmp_path, {"cpuinfo": "flags : lm sse2\n" + "  pni ssse3 fpu\n" * 100_000})
+    assert facts(cpu="cpuinfo")["CPU_FEATURES"] == {"lm", "sse2", "pni", "ssse3", "fpu"}
+
+
+def test_a_feature_whose_prerequisite_is_hidden_is_gone_from_every_source(tmp_path, cli, facts):
+    listed = ["fp", "asimd", "crc32", "sve2", "svebf16", "svebitperm"]
+    profile = {
+        "format": 1,
+        "cpu": {"arch": "aarch64", "features": listed},
+        "gpu": {"present": False},
+    }
+    write(tmp_path, {"vm/proc/cpuinfo": f"Features : {' '.join(listed)}\n"})
+    write(tmp_path, {"vm.json": json.dumps(profile)})
+    folder = project(tmp_path / "p", 'constants.SVE2 = "cpu.sve2"')
+    for found in (facts(folder, cpu="vm/proc/cpuinfo"), facts(folder, target="vm.json")):
+        assert (found["SVE2"], found["CPU_FEATURES"]) == (False, {"fp", "asimd", "crc32"})
+    assert cli("probe", "--root", "vm").json["cpu"]["features"] == ["asimd", "crc32", "fp"]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,6 @@ from pathlib import Path
 from ..data.cpu import CPU_ARCHS, cpu_arch
 from ..runtime.kfd import hip_version
 from ..target.archs import only_integrated
-from ..target.cpu_names import nearest_name
 from ..target.cpuinfo import NameCpu
 from ..target.model import Cpu, Driver, Gpu
 from .cpu import Cpuid, from_cpuinfo, probe_cpu, process_arch
@@ -28,7 +27,7 @@ class Host:
 
     environ: Mapping[str, str]
     root: Path | None = None  # a recorded machine's files; nothing of this one is asked then
-    name_cpu: NameCpu | None = nearest_name  # without it, the CPU has no name
+    name_cpu: NameCpu | None = None  # without it, the CPU has no name
     load_cpuid: Callable[[], Cpuid] | None = None  # without it, the CPU is unknown on Windows
     has_rocm_torch: Callable[[], bool] | None = None  # asked only on WSL, with no GPU in sight
 

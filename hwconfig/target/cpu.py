@@ -61,6 +61,7 @@ def parse_cpu(
     if cpu is None:
         raise setting.error(
             "the file lists no CPU features",
-            "Save one with `cat /proc/cpuinfo > FILE`; a profile goes in HWCONFIG_TARGET.",
+            "Save one with `cat /proc/cpuinfo > FILE` or `LC_ALL=C lscpu > FILE`;",
+            "a profile goes in HWCONFIG_TARGET.",
         )
     return cpu, None

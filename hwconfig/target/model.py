@@ -10,6 +10,7 @@ from ..data.vendors import VENDORS
 from ..errors import quoted
 from .codec import ADDED, LOCAL
 from .frameworks import Torch, Triton
+from .module_needs import ModuleNeeds
 
 _ARCH = re.compile(r"sm_[1-9][0-9]{1,2}|gfx[0-9]{1,2}[0-9a-f]{2}")
 _CODE = re.compile(
@@ -128,6 +129,7 @@ class Packages:
     triton: Triton | None = None
     source: str = ""
     installed: dict[str, str] = field(default_factory=dict)  # in a profile: every distribution
+    modules: dict[str, ModuleNeeds] = field(default_factory=dict, metadata=ADDED)  # for `runs.*`
 
 
 @dataclass(frozen=True)

@@ -127,11 +127,19 @@ def _packages(members: list[Packages | None], source: str) -> Packages | None:
             by_name[name] = Package(False, why="only some machines of the fleet have it")
         else:
             by_name[name] = _agreed(found) or Package(True)
-    first, *others = (packages.installed for packages in listed)
     return Packages(
-        by_name,
-        _agreed([packages.torch for packages in listed]),
-        _agreed([packages.triton for packages in listed]),
-        source,
-        {name: v for name, v in first.items() if all(other.get(name) == v for other in others)},
+        by_name=by_name,
+        torch=_agreed([packages.torch for packages in listed]),
+        triton=_agreed([packages.triton for packages in listed]),
+        source=source,
+        installed=_shared_items([packages.installed for packages in listed]),
+        modules=_shared_items([packages.modules for packages in listed]),
     )
+
+
+def _shared_items(mappings: list[dict[str, T]]) -> dict[str, T]:
+    shared = {}
+    for name, value in mappings[0].items():
+        if all(other.get(name) == value for other in mappings):
+            shared[name] = value
+    return shared
