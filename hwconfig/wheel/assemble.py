@@ -48,7 +48,7 @@ def assemble(
 
     files = {}
     for path, binary in binaries.items():
-        if path not in contents.in_place:
+        if path == cpu_check or path not in contents.in_place:
             files[path] = binary.contents()
     written_binaries = frozenset(files)
     names = _names_by_variant(contents)

@@ -20,7 +20,9 @@ _WHERE_FROM = (
     "Such code usually comes from -march=native or a -m flag: in a CMakeLists.txt, a Makefile or"
     " the project's own build steps, in CC or a compiler wrapper, or in a prebuilt library."
 )
+_NOT_ON_TARGET = "the target is not known to have"
 _REMEDY = "Remove the flag, or state a CPU that has these instructions in HWCONFIG_CPU."
+_OPTION = "If it asks the CPU before it runs that code, give it self_dispatch = true."
 
 
 @dataclass
@@ -40,14 +42,15 @@ class CpuLeakCheck:
         self._table = cpu_arch(plan.target.cpu.arch)
         self._usages: dict[BinaryFile, x86.Usage] = {}
         self._dispatches: dict[BinaryFile, SelfDispatch] = {}
-        self._unexamined: dict[str, list[str]] = {}  # the binaries, by the reason
+        self._unexamined: dict[BinaryFile, str] = {}  # with the reason
         self._checked: set[str] = set()
         self._notes: list[str] = []
 
     def notes(self) -> list[str]:
         notes = list(self._notes)
-        for reason, labels in self._unexamined.items():
-            names = _some(sorted(set(labels)))
+        for reason in set(self._unexamined.values()):
+            labels = {each.label for each, why in self._unexamined.items() if why == reason}
+            names = _some(sorted(labels))
             notes.append(f"the instructions in {names} were not examined: {reason}")
         return notes
 
@@ -61,9 +64,9 @@ class CpuLeakCheck:
         subject = name
         if self._plan.spec.extensions[name].variants:
             subject = f"the {shipped.variant} variant of {name}"
-        unchecked = "its loader does not check for and the target is not known to have"
+        unchecked = f"its loader does not check for and {_NOT_ON_TARGET}"
         if shipped.guard is Guard.NONE:
-            unchecked = "the target is not known to have"
+            unchecked = _NOT_ON_TARGET
 
         available = self._on_target(binary.features)
         added: set[str] = set()
@@ -71,8 +74,7 @@ class CpuLeakCheck:
             who = subject
             if leak.binary.label != name:
                 who = f"{leak.binary.label}, which {subject} loads,"
-            option = "If it asks the CPU before it runs that code, give it self_dispatch = true."
-            self._stop_beyond(available, leak, who, unchecked, option)
+            self._stop_beyond(available, leak, who, unchecked, _OPTION)
             added.update(available.intersection(leak.functions))
         return self._widened(binary, added, subject)
 
@@ -91,7 +93,7 @@ class CpuLeakCheck:
             self._checked.update(paths)
             for leak in self._leaks(paths, checked=frozenset()):
                 label = leak.binary.label
-                self._stop_beyond(available, leak, label, "the target is not known to have")
+                self._stop_beyond(available, leak, label, _NOT_ON_TARGET)
                 if used := available.intersection(leak.functions):
                     self._notes.append(
                         f"{label} uses {self._names(used)}, and no loader checks the CPU for it"
@@ -146,10 +148,8 @@ class CpuLeakCheck:
         if self._dispatch(self._contents.binaries[path]).native:
             return False
         for other in paths:
-            binary = self._contents.binaries[other]
-            if other == path or not binary.is_elf or path not in self._contents.linked(other):
-                continue
-            if self._dispatch(binary).asks:
+            is_user = path in self._contents.linked(other)[1:]
+            if is_user and self._dispatch(self._contents.binaries[other]).asks:
                 return True
         return False
 
@@ -178,8 +178,8 @@ class CpuLeakCheck:
         if not added:
             return binary
         self._notes.append(
-            f"{subject} uses {self._names(added)} beyond the flags that hwconfig gave it, so it"
-            " loads only on a CPU that has them"
+            f"{subject} uses {self._names(added)} beyond the flags that hwconfig gave it, so the"
+            " CPU is checked for that too"
         )
         # Some features rely on the check of another to learn whether the OS has enabled them.
         features = self._table.closure(added) & self._on_target(binary.features)
@@ -207,13 +207,13 @@ class CpuLeakCheck:
                 reason = "there is no table of 64-bit sections"
             except HwconfigError:
                 reason = "the table of functions cannot be read"
-        self._unexamined.setdefault(reason, []).append(binary.label)
+        self._unexamined[binary] = reason
         return x86.Usage()
 
     def _dispatch(self, binary: BinaryFile) -> SelfDispatch:
         if binary not in self._dispatches:
             usage = self._usage(binary)
-            if any(binary.label in labels for labels in self._unexamined.values()):
+            if binary in self._unexamined:
                 return SelfDispatch()
             with binary.open() as elf:
                 self._dispatches[binary] = read_self_dispatch(elf, usage)
