@@ -155,6 +155,7 @@ def test_lscpu_in_place_of_cpuinfo(tmp_path, facts, width):
     text = f"Architecture: x86_64\nVendor ID: GenuineIntel\n  Flags:  {wrapped}\nCaches (sum of all):\n  L1d: 48 KiB\n"
     found = facts(cpu=write(tmp_path, {"lscpu": text}) / "lscpu")
     assert (found["CFLAGS"], found["CPU_VARIANT"]) == (clean["CFLAGS"], "amx")
+    assert found["CPU_FEATURES"] == clean["CPU_FEATURES"]
 
 
 @pytest.mark.parametrize(
@@ -179,6 +180,11 @@ def test_lscpu_in_another_language(tmp_path, facts, labels, encoding):
     else:  # even the colons are lost
         with pytest.raises(HwconfigError, match="LC_ALL=C lscpu"):
             facts(cpu="lscpu")
+
+
+def test_flags_as_grep_colours_them(tmp_path, facts):
+    write(tmp_path, {"cpuinfo": "flags : lm \x1b[01;31m\x1b[Ksse\x1b[m\x1b[K2 pni\n"})
+    assert facts(cpu="cpuinfo")["CPU_FEATURES"] == {"lm", "sse2", "pni"}
 
 
 def test_a_huge_cpuinfo_of_wrapped_lines(tmp_path, facts):
