@@ -136,6 +136,7 @@ def test_a_suggestion_never_names_another_model(text):
 
 
 def test_a_suggestion_within_a_model():
+    assert "'RTX 6000' is not a GPU arch" in refusal("t4, NVIDIA RTX 6000, foo")
     assert "Did you mean h100-sxm?" in refusal("h100-smx")
 
 

@@ -17,6 +17,7 @@ DETAILS = (
     r"[0-9]{1,3} g(?:i?b)?|hbm[234]?e?|gddr[67]x?|sxm[2-7]?|pcie?|nvl(?:ink|[0-9]{1,3})?|mega|ac"
     r"|active|ti|super|d|v2|3e|xtx?|gre|lp|vf|hf|dual slot|laptop|mobile|notebook|embedded"
     r"|with|max q|design|sff|generation|workstation|server|edition|superchip|developer kit"
+    r"|dgxs|fhhl|pg5[0-9]{2} [0-9]{3}|lhr|lite hash rate|dc"
     r"|mig [0-9]g\.[0-9]{1,3}gb|[0-9]{1,3}[abcq]"  # slices: of MIG, and of a virtual GPU
 )
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from ..data.gpu import ARCH_LISTS
 from ..data.vendors import VENDORS
-from ..errors import point_at, quoted, suggest
+from ..errors import HwconfigError, point_at, quoted, suggest
 from . import archs
 from .model import Device, Gpu, vendor_gpu, vendor_of
 from .products import find_product, same_model
@@ -28,7 +28,7 @@ _FIND_THE_ARCH = (
 class _BadEntry:
     word: str
     position: int
-    problem: str
+    problem: str = ""  # empty for a word that we simply do not know
 
 
 @dataclass
@@ -49,8 +49,7 @@ def parse_gpu(setting: Setting) -> Gpu:
         return vendor_gpu(text.lower(), _SOURCE)
     entries = _read_entries(text, bare_has_ptx=False)
     if entries.bad:
-        first = entries.bad[0]
-        raise setting.error(first.problem, *point_at(text, first.position), _hint(first.word))
+        raise _error(setting, text, entries.bad)
     code = entries.code
     if code:
         code = code + [archs.native_code(device.arch) for device in entries.products]
@@ -166,13 +165,25 @@ def _problem(word: str) -> str:
         return str(error)
     if word.lower() in _STANDS_ALONE:
         return f"{word} cannot be part of a list"
-    return f"{quoted(word)} is not a GPU arch or product"
+    return ""
+
+
+def _error(setting: Setting, text: str, bad: list[_BadEntry]) -> HwconfigError:
+    first = bad[0]
+    spot = point_at(text, first.position)
+    if first.problem:
+        return setting.error(first.problem, *spot)
+    name = first.word
+    for entry in bad[1:_LONGEST_NAME]:
+        if entry.position == first.position + len(name) + 1 and text[entry.position - 1] == " ":
+            name += f" {entry.word}"
+    return setting.error(f"{quoted(name)} is not a GPU arch or product", *spot, _hint(name))
 
 
 def _hint(word: str) -> str:
     """Never a near miss in the digits: A10 and A100, or H20 and B200, are of different archs."""
-    if word.isdecimal() or word.lower() in _STANDS_ALONE:
-        return ""
+    if re.fullmatch("rtx.?[3-6]000", word.lower()):
+        return f"Several cards have that name: write Quadro {word} or {word} Ada, or give its arch."
     if any(character.isdigit() for character in word):
         return suggest(word, same_model(word)) or _FIND_THE_ARCH
     return suggest(word, [*_STANDS_ALONE, *ARCH_LISTS], cutoff=0.75) or _FIND_THE_ARCH

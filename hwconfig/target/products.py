@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import asdict, replace
-from functools import cache
+from functools import cache, lru_cache
 
 from ..data.gpu import AMD_ARCHS
 from ..data.product_families import BRANDS, DETAILS, FAMILIES, FILLER
@@ -68,6 +68,7 @@ def _name_pattern() -> re.Pattern[str]:
     )
 
 
+@lru_cache(maxsize=256)
 def find_product(typed: str) -> Device | None:
     """The device that a name stands for. Unless it is a part in our table, it has no sizes."""
     if len(typed) > _LONGEST_NAME:
