@@ -19,7 +19,7 @@ import pytest
 from support import DATA, H200_PROFILE, ROOT, extra, need, need_x86, run, write
 
 from hwconfig import HwconfigError
-from hwconfig.audit.report import examine
+from hwconfig.audit.report import Request, audit
 from hwconfig.audit.sources import Member, members
 from hwconfig.target.model import Cpu, Gpu, Target
 
@@ -69,10 +69,11 @@ def test_names_and_data_are_not_taken_for_instructions(tmp_path, cli):
 def test_a_large_library_gives_the_same_report_on_any_number_of_cores(cli, monkeypatch):
     numpy, reports = next(extra("torch").glob("numpy/_core/_multiarray_umath*.so")), []
     for cores in (1, 3):
-        monkeypatch.setattr("hwconfig.audit.report.cores", lambda cores=cores: cores)
-        reports.append(cli("audit", numpy, "--json", "--cpu", "haswell", status=1).json)
+        monkeypatch.setattr("hwconfig.cli.audit.cores", lambda cores=cores: cores)
+        reports.append(cli("audit", numpy, "--json", "--cpu", "haswell").json)
     assert reports[0] == reports[1]
-    assert "It runs CPUID" in reports[0]["files"][0]["notes"][0]
+    (file,) = reports[0]["files"]
+    assert (file["verdict"], file["notes"]) == ("probably", ["it picks its CPU code at run time"])
 
 
 def test_each_variant_of_our_wheels_is_held_to_its_own_promise(tmp_path, cli, portable_fastops):
@@ -164,6 +165,10 @@ def test_a_long_audit_shows_progress_only_on_a_terminal(tmp_path):
     assert run(*command, env={"PYTHONPATH": ROOT}).stderr == ""
 
 
+def examine(data):
+    return audit([Member("x", io.BytesIO(data), is_alone=True)], Request(TARGET))[0]
+
+
 def damaged(data, generator, regions):
     """A copy that is cut short, or has a few bytes or words changed where the headers are."""
     if generator.random() < 0.15:
@@ -199,11 +204,11 @@ def test_fuzzed_binaries_give_a_report_or_a_message_in_bounded_memory(tmp_path, 
             (table, len(data) - table),
             *((s.offset, min(s.size, 160)) for s in sections),
         ]
-        assert examine(Member("x", io.BytesIO(data)), TARGET, ()).gpu
+        assert examine(data).gpu
         tracemalloc.start()
         for _ in range(1500):
             try:
-                examine(Member("x", io.BytesIO(damaged(data, generator, regions))), TARGET, ())
+                examine(damaged(data, generator, regions))
                 outcomes["read"] += 1
             except HwconfigError as error:
                 assert "truncated or corrupt" in str(error)
@@ -237,8 +242,7 @@ def test_fuzzed_wheels_give_a_report_or_a_message(tmp_path):
         )
         refused += 1
         with contextlib.suppress(HwconfigError):
-            for member in members(tmp_path / "b.whl"):
-                examine(member, TARGET, ())
+            audit(members(tmp_path / "b.whl"), Request(TARGET))
             refused -= 1
     assert 500 < refused < 1000
 

@@ -69,7 +69,7 @@ def _folders(paths: list[str]) -> tuple[str, ...]:
 def read_symbols(elf: Elf) -> Symbols:
     defined, undefined, weak = set[str](), set[str](), set[str]()
     for table in elf.of_kind(DYNAMIC_SYMBOLS):
-        for symbol in _symbols_in(elf, table):
+        for symbol in symbols_in(elf, table):
             if symbol.binding == _LOCAL:
                 continue
             if symbol.section:
@@ -84,12 +84,17 @@ def read_symbols(elf: Elf) -> Symbols:
 def all_symbols(elf: Elf) -> Iterator[Symbol]:
     """The dynamic symbols, and the private ones if the file is not stripped. Some come twice."""
     for table in elf.of_kind(SYMBOLS, DYNAMIC_SYMBOLS):
-        yield from _symbols_in(elf, table)
+        yield from symbols_in(elf, table)
 
 
-def _symbols_in(elf: Elf, table: Section) -> Iterator[Symbol]:
+def symbols_in(elf: Elf, table: Section, starting: str = "") -> Iterator[Symbol]:
     names = elf.contents(elf.strings_of(table))
+    prefix = starting.encode()
+    if prefix not in names:
+        return
     for row in elf.rows(table, "IBBHQQ" if elf.wide else "IIIBBH"):
+        if not names.startswith(prefix, row[0]):
+            continue
         if elf.wide:
             name, info, _, section, address, size = row
         else:

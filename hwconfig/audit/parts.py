@@ -37,7 +37,8 @@ _BACK_END = re.compile(
 class Binary:
     needs: FileNeeds
     size: int = 0
-    machine: int = 0  # ELF's number for it
+    arch: str | None = None
+    machine: int = 0  # ELF's number for the arch
     needed: tuple[str, ...] = ()
     soname: str | None = None
     is_extension: bool = False
@@ -57,7 +58,7 @@ def read_binary(elf: Elf, name: str, with_gpu_code: bool = True) -> Binary:
     if with_gpu_code:
         needs = _with_gpu_code(needs, elf)
     if elf.is_gpu_code:
-        return Binary(needs, machine=elf.machine, is_gpu_code=True)
+        return Binary(needs, arch=elf.arch, machine=elf.machine, is_gpu_code=True)
 
     links = read_links(elf)
     vendors = set(needs.vendors)
@@ -69,6 +70,7 @@ def read_binary(elf: Elf, name: str, with_gpu_code: bool = True) -> Binary:
     return Binary(
         needs=replace(needs, vendors=tuple(sorted(vendors)), cuda=cuda),
         size=elf.size,
+        arch=elf.arch,
         machine=elf.machine,
         needed=links.needed,
         soname=links.soname,

@@ -1,23 +1,29 @@
-"""What one binary needs, held against a target."""
+"""What each binary of a wheel, a folder or a single file needs, judged against a target."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
 
 from ..data.cpu import cpu_arch
-from ..probe.resources import cores
-from ..target import archs
-from ..target.driver import cuda_name
-from ..target.model import Target, vendor_of
+from ..errors import HwconfigError
+from ..target.findings import Finding, Topic, Verdict, in_order, worst_verdict
+from ..target.model import Gpu, Target
+from ..target.module_findings import judge_target
+from ..target.module_needs import FileNeeds
 from . import x86
+from .cpu_findings import DISPATCHES, features_of, judge_cpu, lacking_reasons
 from .elf import Elf
-from .gpu_code import GpuCode, read_gpu_code
+from .gpu_code import read_gpu_code
+from .parts import Binary, arrange, read_binary, unreadable_binary
 from .sources import Member
+from .x86_survey import Survey, survey
 
 
 @dataclass
 class Report:
+    """Its fields are the keys of `audit --json`."""
+
     file: str
     machine: str | None = None
     variant: str | None = None
@@ -26,125 +32,181 @@ class Report:
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     unexamined: list[str] = field(default_factory=list)
+    verdict: str | None = None  # None for a build that its package passes over on the target
 
 
-def examine(
-    member: Member,
-    target: Target,
-    allowed: Collection[str],
-    parts: Collection[str] = ("cpu", "gpu"),
-    progress: Callable[[int], None] = lambda _: None,
-) -> Report:
-    report = Report(member.name, variant=member.promise.variant if member.promise else None)
+@dataclass(frozen=True)
+class Request:
+    target: Target
+    allowed: Collection[str] = ()  # CPU features and GPU archs whose lack is no failure
+    cpu: bool = True
+    gpu: bool = True
+    workers: int = 1
+    progress: Callable[[str, int], None] = lambda name, decoded_bytes: None
+
+
+@dataclass
+class _File:
+    member: Member
+    report: Report
+    binary: Binary
+    survey: Survey | None = None
+
+
+def audit(members: Iterable[Member], request: Request) -> list[Report]:
+    files = [_read(member, request) for member in members]
+    packages: dict[str | None, list[_File]] = {}
+    for file in files:
+        packages.setdefault(file.member.package, []).append(file)
+    for package, its_files in packages.items():
+        _judge(its_files, request, is_package=package is not None)
+    return [file.report for file in files]
+
+
+def _read(member: Member, request: Request) -> _File:
+    report = Report(member.name)
+    if member.promise:
+        report.variant = member.promise.binary.variant
+    request.progress(member.name, 0)
     if member.file is None:
-        report.unexamined.append("it is not an ELF file")
-        return report
-    elf = Elf(member.file, member.name)
+        return _File(member, report, Binary(FileNeeds(member.name, unreadable=member.unreadable)))
+    try:
+        elf = Elf(member.file, member.name if member.is_alone else "it")
+        return _read_elf(elf, member, report, request)
+    except (HwconfigError, OSError) as error:
+        if member.is_alone:
+            raise
+        return _File(member, report, unreadable_binary(member.name, error))
+
+
+def _read_elf(elf: Elf, member: Member, report: Report, request: Request) -> _File:
     report.machine = elf.arch
-    if elf.is_gpu_code:
-        report.unexamined.append(
-            "it is GPU code outside a host library, which its owner loads itself"
-        )
-        return report
-    if cpu_arch(target.cpu.arch).elf != elf.machine:
-        report.problems.append(f"it is for {elf.arch}, and the target is {target.cpu.arch}")
     if not elf.sections:
-        report.unexamined.append("it has no table of sections, so its code cannot be found")
-        return report
-    if "cpu" in parts:
-        _cpu(elf, member, target, allowed, report, progress)
-    if "gpu" in parts:
-        _gpu(read_gpu_code(elf), target, allowed, report)
-    return report
+        why = "it has no table of sections, so its code cannot be found"
+        needs = FileNeeds(member.name, unreadable=why)
+        return _File(member, report, Binary(needs, arch=elf.arch, machine=elf.machine))
+
+    file = _File(member, report, read_binary(elf, member.name, with_gpu_code=request.gpu))
+    if request.gpu and file.binary.needs.vendors:
+        found = read_gpu_code(elf)
+        report.gpu = {code: found.entries[code] for code in found.code}
+        report.unexamined += [each.value for each in found.unexamined]
+        gpu = request.target.gpu
+        if found.code and gpu.present is False:
+            report.unexamined.append(f"whether its GPU code fits: {gpu.why}")
+    if request.cpu and not elf.is_gpu_code:
+        file.survey = _read_instructions(elf, report, request)
+    return file
 
 
-def _cpu(
-    elf: Elf,
-    member: Member,
-    target: Target,
-    allowed: Collection[str],
-    report: Report,
-    progress: Callable[[int], None],
-) -> None:
-    table = cpu_arch(target.cpu.arch)
-    have = frozenset(table.baseline) if target.cpu.features is None else target.cpu.features
-    same_arch = table.elf == elf.machine
-    if target.cpu.features is None and same_arch and not member.promise:
-        report.notes.append(
-            f"the target's CPU is {target.cpu.source}, so it is held to the baseline"
-        )
-    if member.promise and same_arch and (lacking := set(member.promise.features) - have):
-        names = ", ".join(table.ordered(lacking))
-        if any(have.issuperset(each.features) for each in member.siblings):
-            report.notes.append(f"its loader passes over it on the target, which lacks {names}")
-        elif member.promise == member.siblings[-1]:
-            report.problems.append(f"no variant runs on the target: even this one needs {names}")
+def _read_instructions(elf: Elf, report: Report, request: Request) -> Survey | None:
     if elf.arch != "x86_64":
         report.unexamined.append(f"its {elf.arch} instructions: only x86-64 is decoded")
-        return
+        return None
     if not x86.available():
         report.unexamined.append("its instructions: install hwconfig's `audit` extra (iced-x86)")
-        return
-    usage = x86.read_usage(elf, progress, cores())
+        return None
+    usage = x86.read_usage(elf, lambda size: request.progress(report.file, size), request.workers)
     report.cpu = dict(sorted(usage.functions.items()))
     if usage.undecoded:
-        report.unexamined.append(
-            f"the rest of {usage.undecoded} functions, from where they hold data"
-        )
-    if usage.outside > max(4096, sum(s.size for s in elf.sections if s.is_code) // 8):
+        report.unexamined.append(f"the rest of {usage.undecoded} functions, which hold data")
+    code_size = sum(section.size for section in elf.sections if section.is_code)
+    if usage.outside > max(4096, code_size // 8):
         report.unexamined.append(f"{usage.outside} bytes of code that belong to no known function")
-    if member.promise:
-        have, who = frozenset(member.promise.features), "its loader does not check for"
-    elif same_arch:
-        who = "the target lacks"
-    else:
-        return
-    lacked = [name for name in report.cpu if name not in have and name not in allowed]
-    for name in lacked:
-        report.problems.append(f"it uses {name}, which {who}, in {some(report.cpu[name])}")
-    if lacked:
-        asks = (
-            "It runs CPUID, so it may well"
-            if usage.asks_cpu
-            else "It runs no CPUID itself, but may"
-        )
+    return survey(elf, usage)
+
+
+def _judge(files: list[_File], request: Request, is_package: bool) -> None:
+    cpu = request.target.cpu
+    binaries = [file.binary for file in files]
+    surveys = {}
+    for file in files:
+        if file.survey and not file.member.promise:
+            surveys[file.binary.name] = file.survey
+    cpu_findings = judge_cpu(
+        binaries,
+        surveys,
+        have=features_of(cpu).union(request.allowed),
+        arch=cpu.arch,
+        functions={file.report.file: file.report.cpu for file in files},
+    )
+    needs = arrange(binaries, all_essential=not is_package)
+    by_file: dict[str, list[Finding]] = {}
+    for finding in judge_target(needs, _without_allowed_archs(request), cpu_findings):
+        by_file.setdefault(finding.file, []).append(finding)
+
+    alternatives: set[str] = set()
+    for part in needs.parts:
+        if len(part.builds) > 1:
+            alternatives.update(build[0] for build in part.builds)
+    for file in files:
+        findings = by_file.get(file.binary.name, [])
+        if file.member.promise and request.cpu:
+            findings = findings + _variant_findings(file, request)
+        has_needs = bool(file.report.gpu or file.report.cpu) and not file.member.promise
+        passed_over = has_needs and not findings and file.binary.name in alternatives
+        if not passed_over:
+            _record(file, in_order(findings), request)
+
+
+def _without_allowed_archs(request: Request) -> Target:
+    gpu = request.target.gpu
+    devices = tuple(each for each in gpu.devices if each.arch not in request.allowed)
+    if gpu.devices and not devices:
+        return replace(request.target, gpu=Gpu(False))
+    return replace(request.target, gpu=replace(gpu, devices=devices))
+
+
+def _variant_findings(file: _File, request: Request) -> list[Finding]:
+    """A variant that hwconfig built is held to what its loader checks."""
+    promise = file.member.promise
+    assert promise
+    table = cpu_arch(request.target.cpu.arch)
+    have = features_of(request.target.cpu)
+    findings = []
+    lacking = ", ".join(table.ordered(set(promise.binary.features) - have))
+    if lacking and table.elf == file.binary.machine:
+        if any(have.issuperset(each.features) for each in promise.variants):
+            file.report.notes.append(
+                f"its loader passes over it on the target, which lacks {lacking}"
+            )
+        elif promise.binary == promise.variants[-1]:
+            reason = f"no variant runs on the target: even this one needs {lacking}"
+            findings.append(Finding(Verdict.FAILS, Topic.CPU, reason))
+
+    if file.survey:
+        unchecked = file.survey.features.difference(promise.binary.features, request.allowed)
+        fatal = unchecked
+        if promise.self_dispatch:
+            fatal = frozenset()
+        elif file.survey.dispatches:
+            fatal = unchecked & file.survey.required
+        if fatal:
+            for reason in lacking_reasons(fatal, "its loader does not check for", file.report.cpu):
+                findings.append(Finding(Verdict.FAILS, Topic.CPU, reason))
+        elif unchecked:
+            findings.append(Finding(Verdict.PROBABLY, Topic.CPU, DISPATCHES))
+    return findings
+
+
+def _record(file: _File, findings: list[Finding], request: Request) -> None:
+    report = file.report
+    report.verdict = worst_verdict(findings).value
+    for finding in findings:
+        if finding.verdict is Verdict.FAILS:
+            report.problems.append(finding.reason)
+        elif finding.verdict is Verdict.UNKNOWN:
+            report.unexamined.append(finding.reason)
+        elif finding.verdict is Verdict.PROBABLY or finding.topic is Topic.LOADING:
+            report.notes.append(finding.reason)
+
+    cpu = request.target.cpu
+    cpu_fails = any(f.topic is Topic.CPU and f.verdict is Verdict.FAILS for f in findings)
+    if cpu_fails and not file.member.promise:
+        if cpu.features is None:
+            report.notes.append(f"the target's CPU is {cpu.source}, so it is held to the baseline")
+        lacking = sorted(report.cpu.keys() - features_of(cpu) - set(request.allowed))
         report.notes.append(
-            f"code behind a library's own run-time dispatch may be safe. {asks} have some; if so,"
-            f" pass --allow {','.join(lacked)}"
+            "code behind a library's own run-time dispatch may be safe. None is seen to guard"
+            f" this code; if it is guarded, pass --allow {','.join(lacking)}"
         )
-
-
-def some(names: list[str]) -> str:
-    """A few functions, those with a short name first."""
-    shown = sorted(names, key=lambda name: (name.startswith("0x"), len(name)))[:3]
-    return ", ".join(shown) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-
-
-def _gpu(found: GpuCode, target: Target, allowed: Collection[str], report: Report) -> None:
-    report.gpu = {code: found.entries[code] for code in found.code}
-    report.unexamined += [each.value for each in found.unexamined]
-    gpu, driver = target.gpu, target.driver.cuda
-    if found.code and not gpu.archs:
-        report.unexamined.append(f"whether its GPU code fits: {gpu.why or 'no GPU arch is stated'}")
-    for arch in gpu.archs if found.code else ():
-        if arch in allowed:
-            continue
-
-        def runs(codes: Collection[str], arch: str = arch) -> bool:
-            # Only PTX says which toolkit wrote it, and that binds no machine code.
-            real = [code for code in codes if not archs.is_ptx(code)]
-            return archs.covers(real, arch) or archs.covers(codes, arch, found.toolkit, driver)
-
-        if runs(found.code):
-            if left := sum(count for group, count in found.groups.items() if not runs(group)):
-                total = found.groups.total()
-                report.notes.append(f"{left} of its {total} GPU modules have no code for {arch}")
-        elif archs.covers(found.code, arch):
-            report.problems.append(
-                f"it serves {arch} only by PTX from CUDA {cuda_name(found.toolkit or 0)}, which the"
-                f" target's driver for CUDA {cuda_name(driver or 0)} cannot compile"
-            )
-        elif not (found.unexamined and all(vendor_of(code) != gpu.vendor for code in found.code)):
-            report.problems.append(
-                f"it holds {', '.join(found.code)}, and none of that runs on {arch}"
-            )

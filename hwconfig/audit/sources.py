@@ -5,10 +5,11 @@ from __future__ import annotations
 import lzma
 import os
 import re
+import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO, cast
@@ -26,18 +27,37 @@ MAX_RATIO = 500  # real libraries deflate by less than 50 to 1
 
 # What zipfile raises for a damaged archive.
 ZIP_ERRORS = (
-    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError),
-    *(OSError, OverflowError, RuntimeError, ValueError),
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    NotImplementedError,
+    OSError,
+    OverflowError,
+    RuntimeError,
+    ValueError,
 )
-_BINARY = re.compile(r"\.(so(\.\d+)*|dll|pyd|dylib|a|fatbin|ptx)$")
+_BINARY = re.compile(r"\.(so(\.\d+)*|dll|pyd|dylib|a|fatbin|ptx|cubin|hsaco)$")
+_NOT_ELF = "it is not an ELF file"
+
+
+@dataclass(frozen=True)
+class Promise:
+    """What the loader of an extension that hwconfig built checks."""
+
+    binary: Binary
+    variants: tuple[Binary, ...]  # all of that extension's, best first
+    self_dispatch: bool
 
 
 @dataclass(frozen=True)
 class Member:
     name: str
-    file: BinaryIO | None  # None for a binary of a kind that cannot be examined
-    promise: Binary | None = None  # for a variant of one of our builds: what its loader checks
-    siblings: tuple[Binary, ...] = ()  # all the variants of that extension
+    file: BinaryIO | None  # open until the next member is asked for
+    unreadable: str = ""  # why there is no file
+    package: str | None = None  # the wheel or installed distribution that it belongs to
+    promise: Promise | None = None
+    is_alone: bool = False  # the user named it, so damage to it is bad input
 
 
 def members(path: Path) -> Iterator[Member]:
@@ -48,7 +68,7 @@ def members(path: Path) -> Iterator[Member]:
         with path.open("rb") as file:
             start = file.read(4)
             if start == MAGIC:
-                yield Member(path.name, file)
+                yield Member(path.name, file, is_alone=True)
             elif start.startswith(b"PK"):
                 yield from _in_archive(file, path)
             else:
@@ -60,66 +80,93 @@ def members(path: Path) -> Iterator[Member]:
         raise HwconfigError(f"cannot read {error.filename or path}: {error.strerror}.") from None
 
 
-def _variants(texts: Mapping[str, str], within: Path) -> dict[str, Member]:
-    """Each variant's file by its path, given the text of each record by its own."""
-    found = {}
-    for where, text in texts.items():
-        from ..plan.record import (
-            parse_record,  # slow to import, and most binaries come with no record
-        )
+def _promises(record_name: str, text: str, within: Path) -> dict[str, Promise]:
+    """By the path of each variant's file."""
+    # This is slow to import, and most binaries come with no record.
+    from ..plan.record import parse_record
 
-        record = parse_record(text, f"{where} in {within}")
-        root = layout.root_of(PurePosixPath(where).parent, record.spec.package)
-        for name, build in record.compiled.extensions.items() if record.compiled else ():
-            for binary in build.binaries:
-                file = record.binaries.get(name, {}).get(binary.variant, "")
-                path = root.joinpath(*name.split(".")[:-1], file).as_posix()
-                found[path] = Member(path, None, binary, build.binaries)
-    return found
-
-
-def _member(name: str, file: BinaryIO, variants: Mapping[str, Member]) -> Member:
-    return replace(variants[name], file=file) if name in variants else Member(name, file)
+    record = parse_record(text, f"{record_name} in {within}")
+    if record.compiled is None:
+        return {}
+    root = layout.root_of(PurePosixPath(record_name).parent, record.spec.package)
+    promises = {}
+    for name, build in record.compiled.extensions.items():
+        options = record.spec.extensions.get(name)
+        self_dispatch = options is not None and options.self_dispatch
+        for binary in build.binaries:
+            file = record.binaries.get(name, {}).get(binary.variant, "")
+            path = root.joinpath(*name.split(".")[:-1], file).as_posix()
+            promises[path] = Promise(binary, build.binaries, self_dispatch)
+    return promises
 
 
 def _in_folder(folder: Path) -> Iterator[Member]:
-    paths = sorted(Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
     base = folder.absolute().parent
-    named = {p.absolute().relative_to(base).as_posix(): p for p in paths if p.is_file()}
-    records = {name: read_text(p, str(p)) for name, p in named.items() if p.name == layout.RECORD}
-    variants, seen = _variants(records, base), set()
-    for name, path in named.items():
-        if path.resolve() not in seen:
-            seen.add(path.resolve())
-            with path.open("rb") as file:
-                if file.read(4) == MAGIC:
-                    yield _member(name, file, variants)
-                elif _BINARY.search(name):
-                    yield Member(name, None)
+    paths = {}
+    for parent, _, names in os.walk(folder.absolute()):
+        for path in (Path(parent, name) for name in names):
+            if os.path.isfile(path):
+                paths[path.relative_to(base).as_posix()] = path
+
+    promises: dict[str, Promise] = {}
+    packages: dict[str, str] = {}
+    for name, path in paths.items():
+        try:
+            if path.name == layout.RECORD:
+                promises |= _promises(name, read_text(path, str(path)), base)
+            elif name.endswith(".dist-info/RECORD"):
+                packages |= dict.fromkeys(_installed_with(name, path), name)
+        except HwconfigError as error:
+            yield Member(name, None, unreadable=str(error.args[0]).rstrip("."))
+
+    seen = set()
+    for name, path in sorted(paths.items()):
+        real_path = path.resolve()
+        if real_path not in seen:
+            seen.add(real_path)
+            member = Member(name, None, package=packages.get(name), promise=promises.get(name))
+            yield from _opened(member, path)
+
+
+def _installed_with(record_name: str, path: Path) -> list[str]:
+    from .modules import recorded_binaries
+
+    site = PurePosixPath(record_name).parent.parent
+    names = recorded_binaries(read_text(path, str(path), errors="replace"))
+    return [(site / name).as_posix() for name in names]
+
+
+def _opened(member: Member, path: Path) -> Iterator[Member]:
+    """The member with its file, if it is a binary."""
+    try:
+        with path.open("rb") as file:
+            if file.read(4) == MAGIC:
+                yield replace(member, file=file)
+                return
+        unreadable = _NOT_ELF
+    except OSError as error:
+        unreadable = f"it cannot be read: {error.strerror}"
+    if _BINARY.search(member.name):
+        yield replace(member, unreadable=unreadable)
 
 
 def _in_archive(file: BinaryIO, path: Path) -> Iterator[Member]:
-    """A member is copied to a nameless temporary file, and never to the path that it gives."""
     try:
         with zipfile.ZipFile(file) as archive:
             entries = [each for each in archive.infolist() if each.file_size]
             _check_sizes(entries, path)
-            records = {
-                each.filename: archive.read(each).decode()
-                for each in entries
-                if each.filename.endswith(f"/{layout.RECORD}") and each.file_size <= MAX_FILE_BYTES
-            }
-            variants = _variants(records, path)
+            promises: dict[str, Promise] = {}
+            package = None
             for entry in entries:
-                with archive.open(entry) as member:
-                    if member.read(4) == MAGIC:
-                        with tempfile.TemporaryFile() as copy:
-                            copy.write(MAGIC)
-                            while piece := member.read(2**20):
-                                copy.write(piece)
-                            yield _member(entry.filename, cast(BinaryIO, copy), variants)
-                    elif _BINARY.search(entry.filename):
-                        yield Member(entry.filename, None)
+                name = entry.filename
+                if name.endswith(f"/{layout.RECORD}") and entry.file_size <= MAX_FILE_BYTES:
+                    promises |= _promises(name, archive.read(entry).decode(), path)
+                elif name.endswith(".dist-info/RECORD"):
+                    package = path.name
+            for entry in entries:
+                name = entry.filename
+                member = Member(name, None, package=package, promise=promises.get(name))
+                yield from _extracted(member, archive, entry)
     except ZIP_ERRORS as error:
         raise HwconfigError(
             f"cannot read {path} as a zip archive: {error or type(error).__name__}.",
@@ -127,18 +174,31 @@ def _in_archive(file: BinaryIO, path: Path) -> Iterator[Member]:
         ) from None
 
 
+def _extracted(
+    member: Member, archive: zipfile.ZipFile, entry: zipfile.ZipInfo
+) -> Iterator[Member]:
+    """A binary is copied to a nameless temporary file, and never to the path that it gives."""
+    with archive.open(entry) as packed:
+        if packed.read(4) == MAGIC:
+            with tempfile.TemporaryFile() as copy:
+                copy.write(MAGIC)
+                shutil.copyfileobj(packed, copy, 2**20)
+                copy.flush()
+                yield replace(member, file=cast(BinaryIO, copy))
+        elif _BINARY.search(member.name):
+            yield replace(member, unreadable=_NOT_ELF)
+
+
 def _check_sizes(entries: list[zipfile.ZipInfo], path: Path) -> None:
     for entry in entries:
         # zipfile bounds its memory only for deflate.
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise ValueError("a member is neither stored nor deflated, as those of a wheel are")
-    total, largest = (
-        sum(e.file_size for e in entries),
-        max((e.file_size for e in entries), default=0),
-    )
-    if largest > MAX_MEMBER_BYTES or total > max(MAX_RATIO * path.stat().st_size, 2**26):
+    sizes = [entry.file_size for entry in entries]
+    most = max(MAX_RATIO * path.stat().st_size, 2**26)
+    if max(sizes, default=0) > MAX_MEMBER_BYTES or sum(sizes) > most:
         raise HwconfigError(
-            f"{path} would unpack to {total} bytes, which is past the limits: {MAX_RATIO} times its"
-            f" size, and {MAX_MEMBER_BYTES // 2**30} GiB for one file.",
+            f"{path} would unpack to {sum(sizes)} bytes, which is past the limits: {MAX_RATIO}"
+            f" times its size, and {MAX_MEMBER_BYTES // 2**30} GiB for one file.",
             "If you trust it, unpack it and audit the folder.",
         )

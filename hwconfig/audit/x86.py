@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib.util
 import itertools
-import sys
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .eh_frame import function_ranges
 from .elf import RELOCATABLE, Elf, Section
 from .linking import all_symbols
+from .workers import parallel_map
 from .x86_features import all_features, features_of
 
 _Range = tuple[int, int]  # an address and a size
 
 _LARGEST_FUNCTION = 2**24
 _BATCH_SIZE = 2**18
+_MOST_WORKERS = 16
 _CPU_MODEL = ("__cpu_model", "__cpu_features2")  # what __builtin_cpu_supports reads
 _code_of = attrgetter("code")
 
@@ -82,7 +82,8 @@ def read_usage(
             usage.cpu_model = True
 
     usage.outside = sum(section.size for section in elf.sections if section.is_code)
-    with _mapper(min(workers, usage.outside // 2**20)) as mapped:
+    all_features()  # loads the decoder once, for all workers
+    with parallel_map(min(workers, usage.outside // 2**20, _MOST_WORKERS)) as mapped:
         for section, size, found in mapped(_decode_batch, _batches(elf, symbols)):
             progress(size)
             usage.outside -= size
@@ -129,19 +130,6 @@ def _decode_batch(batch: _Batch) -> tuple[int, int, list[tuple[int, Decoded]]]:
         if decoded := decode(batch.data[start : start + size]):
             found.append((address, decoded))
     return batch.section, sum(size for _, size in batch.functions), found
-
-
-@contextlib.contextmanager
-def _mapper(workers: int) -> Iterator[Callable[..., Iterator[Any]]]:
-    """`map`, over processes since the decoder holds the GIL."""
-    if workers < 2 or sys.platform != "linux":
-        yield map
-        return
-    import multiprocessing
-
-    all_features()  # loads the decoder once, here, for all of them
-    with multiprocessing.get_context("fork").Pool(min(workers, 16)) as pool:
-        yield pool.imap
 
 
 def _batches(elf: Elf, symbols: defaultdict[int, list[_Range]]) -> Iterator[_Batch]:

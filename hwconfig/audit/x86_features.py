@@ -68,3 +68,11 @@ def features_of(code: int) -> frozenset[str]:
         return frozenset()
     names = _names()
     return frozenset(names[each] for each in instruction.cpuid_features() if each in names)
+
+
+def uses_legacy_sse(body: bytes) -> bool:
+    """A compiler that may use AVX never emits SSE in its old encoding."""
+    from iced_x86 import CpuidFeature, Decoder
+
+    sse = {CpuidFeature.SSE, CpuidFeature.SSE2}
+    return any(sse.intersection(each.cpuid_features()) for each in Decoder(64, body))

@@ -3,68 +3,76 @@
 from __future__ import annotations
 
 import os
-import sys
-import time
 from argparse import Namespace
+from collections import Counter
 from dataclasses import asdict
 
-from ..audit.report import Report, examine, some
+from ..audit import x86
+from ..audit.cpu_findings import some
+from ..audit.report import Report, Request, audit
 from ..audit.sources import members
+from ..audit.x86_features import all_features
 from ..data.cpu import cpu_arch
 from ..errors import HwconfigError, quoted, suggest
 from ..probe.hardware import hardware_target, local_host
+from ..probe.resources import cores
 from ..target import archs
 from ..target.settings import gather
 from ..target.text import words
 from ..target.variants import ladder
 from . import output
 from .parser import overrides
+from .progress import Progress
+
+_FEATURES_WITH_A_LINE = 12  # where there are more files than this, a file's features share a line
 
 
 def run(options: Namespace) -> int:
-    host, allowed = local_host(os.environ), _allowed(options.allowed)
-    parts = [options.only] if options.only else ["cpu", "gpu"]
+    allowed = _allowed(options.allowed)
     settings = gather(os.environ, overrides(options))
-    target = hardware_target(settings, host, look_for_gpu="gpu" in parts)
-    reports, progress = [], _Progress()
-    try:
+    target = hardware_target(settings, local_host(os.environ), look_for_gpu=options.only != "cpu")
+    reports = []
+    decoded = Counter[str]()
+    with Progress() as progress:
+
+        def show(name: str, size: int) -> None:
+            decoded[name] += size
+            progress.show(f"{name}: {decoded[name] / 1e6:.0f} MB decoded")
+
+        request = Request(
+            target=target,
+            allowed=allowed,
+            cpu=options.only != "gpu",
+            gpu=options.only != "cpu",
+            workers=cores(),
+            progress=show,
+        )
         for path in options.files:
-            for member in members(path):
-                progress.start(member.name)
-                reports.append(examine(member, target, allowed, parts, progress))
-    finally:
-        progress.clear()
-    failed = any(report.problems for report in reports)
+            reports += audit(members(path), request)
+
+    failed = [report.file for report in reports if report.problems]
     if options.json:
         output.print_json({"fits": not failed, "files": [asdict(report) for report in reports]})
-        return int(failed)
+        return int(bool(failed))
     for report in reports:
-        _print(report)
-    summary = (
-        "The target lacks something that is needed."
-        if failed
-        else "The target has all that was found."
-    )
-    if any(report.unexamined for report in reports):
-        summary += " Some things were not examined."
-    print(
-        output.paint(
-            summary if reports else "No binaries were found.", "red" if failed else "green"
-        )
-    )
-    return int(failed)
+        _print(report, brief=len(reports) > _FEATURES_WITH_A_LINE)
+    print(output.paint(output.clean(_summary(reports, failed)), "red" if failed else "green"))
+    return int(bool(failed))
 
 
 def _allowed(values: list[str]) -> frozenset[str]:
-    table, found = cpu_arch("x86_64"), set[str]()
+    table = cpu_arch("x86_64")
     variants = ladder(table.name, {})
-    for word in (word.lower() for value in values for word in words(value)):
-        feature = table.spelling(word)
-        number = archs.parse_sm(word)
+    found: set[str] = set()
+    for word in words(",".join(values).lower()):
         if word in variants:
             found.update(variants[word].features)
-        elif feature or number or word.startswith("gfx"):
-            found.add(feature or (f"sm_{number}" if number else word))
+        elif feature := table.spelling(word):
+            found.add(feature)
+        elif number := archs.parse_sm(word):
+            found.add(f"sm_{number}")
+        elif word.startswith("gfx") or (x86.available() and word in all_features()):
+            found.add(word)
         else:
             raise HwconfigError(
                 f"{quoted(word)} (from --allow) is not a CPU feature, a variant or a GPU arch.",
@@ -73,40 +81,40 @@ def _allowed(values: list[str]) -> frozenset[str]:
     return frozenset(found)
 
 
-def _print(report: Report) -> None:
-    kind = ", ".join(filter(None, [report.machine, report.variant and f"variant {report.variant}"]))
-    output.heading(f"{report.file} ({kind})" if kind else report.file, first=True)
-    rows: list[tuple[output.Cell, str]] = [
-        (name, some(users)) for name, users in report.cpu.items()
-    ]
-    rows += [("GPU code", ", ".join(f"{c} ({n})" for c, n in report.gpu.items()))] * bool(
-        report.gpu
-    )
+def _print(report: Report, brief: bool) -> None:
+    """A file with nothing to say is left out."""
+    rows: list[tuple[output.Cell, str]] = []
+    if not brief:
+        rows += [(name, some(users)) for name, users in report.cpu.items()]
+    elif report.cpu and (report.problems or report.notes or report.variant):
+        rows.append(("CPU code", ", ".join(report.cpu)))
+    if report.gpu:
+        counts = [f"{code} ({count})" for code, count in report.gpu.items()]
+        rows.append(("GPU code", ", ".join(counts)))
     rows += [(("problem", "red"), line) for line in report.problems]
     rows += [(("note", "yellow"), line) for line in report.notes]
     rows += [(("not examined", "yellow"), line) for line in report.unexamined]
-    output.table(rows or [("nothing found",)])
+    if not rows:
+        return
+
+    title = report.file
+    if report.variant:
+        title += f" ({report.machine}, variant {report.variant})"
+    elif report.machine:
+        title += f" ({report.machine})"
+    output.heading(f"{title}: {report.verdict or 'passed over for another build'}", first=True)
+    output.table(rows)
     print()
 
 
-class _Progress:
-    """One line on a terminal's stderr, once the audit has taken a noticeable time."""
-
-    def __init__(self) -> None:
-        self.enabled, self.shown = sys.stderr.isatty(), False
-        self.due, self.name, self.done = time.monotonic() + 0.5, "", 0
-
-    def start(self, name: str) -> None:
-        self.name, self.done = output.clean(name)[-50:], 0
-        self(0)
-
-    def __call__(self, count: int) -> None:
-        self.done += count
-        if self.enabled and time.monotonic() >= self.due:
-            self.due, self.shown = time.monotonic() + 0.2, True
-            line = f"{self.name}: {self.done / 1e6:.0f} MB decoded"
-            print(f"\r{line:<75}", end="", file=sys.stderr, flush=True)
-
-    def clear(self) -> None:
-        if self.shown:
-            print(f"\r{'':<75}\r", end="", file=sys.stderr, flush=True)
+def _summary(reports: list[Report], failed: list[str]) -> str:
+    if not reports:
+        return "No binaries were found."
+    if failed:
+        return f"The target lacks something that is needed. Failed: {', '.join(failed)}."
+    summary = "The target has all that was found."
+    if any(report.verdict == "probably" for report in reports):
+        summary = "Nothing is known to fail on the target."
+    if any(report.unexamined for report in reports):
+        summary += " Some things were not examined."
+    return summary

@@ -8,7 +8,23 @@ from dataclasses import replace
 from . import archs
 from .driver import cuda_name
 from .findings import Finding, Topic, Verdict, worst_verdict
+from .model import Target
 from .module_needs import NO_GPU, FileNeeds, ModuleNeeds, Part
+
+
+def judge_target(
+    needs: ModuleNeeds, target: Target, cpu_findings: Mapping[str, Sequence[Finding]]
+) -> list[Finding]:
+    """The findings for each of the target's GPUs, together."""
+    vendor = target.gpu.vendor
+    if target.gpu.present is None:
+        vendor = None
+    elif not target.gpu.present:
+        vendor = NO_GPU
+    findings = []
+    for arch in target.gpu.archs or [None]:
+        findings += judge_module(needs, vendor, arch, target.driver.cuda, cpu_findings)
+    return findings
 
 
 def judge_module(

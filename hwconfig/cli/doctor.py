@@ -1,0 +1,162 @@
+"""hwconfig doctor"""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from dataclasses import replace
+from typing import Any
+
+from ..doctor.diagnose import Diagnosis, diagnose
+from ..doctor.rows import Row
+from ..probe.build_environment import BuildEnvironment
+from ..target.driver import cuda_name
+from ..target.findings import Verdict
+from ..target.model import Cpu, Gpu
+from ..target.text import words
+from . import output
+from .parser import overrides
+from .progress import Progress
+
+_COLOURS = {
+    Verdict.FAILS: "red",
+    Verdict.UNKNOWN: "yellow",
+    Verdict.PROBABLY: "green",
+    Verdict.RUNS: "green",
+}
+_ROWS_ON_A_SCREEN = 16
+
+
+def run(options: Namespace) -> int:
+    build_env = replace(BuildEnvironment.open(overrides(options)), after_install=True)
+    with Progress() as progress:
+        diagnosis = diagnose(
+            build_env,
+            required=_names(options.require),
+            ignored=_names(options.ignore),
+            progress=progress.show,
+        )
+    failures = diagnosis.failures(options.strict)
+    failed = bool(failures) or (options.strict and diagnosis.lacks_decoder)
+    if options.json:
+        output.print_json(_as_json(diagnosis, fits=not failed))
+        return int(failed)
+
+    _print_target(diagnosis)
+    _print_rows(diagnosis.rows)
+    for line in diagnosis.unchecked:
+        print(output.paint(f"Not checked: {line}.", "dim"))
+    print(output.paint(output.clean(_summary(diagnosis, failures)), "red" if failed else "green"))
+    return int(failed)
+
+
+def _names(values: list[str]) -> list[str]:
+    return list(dict.fromkeys(words(",".join(values))))
+
+
+def _describe_cpu(cpu: Cpu) -> str:
+    if cpu.features is None:
+        return f"{cpu.arch} ({cpu.source})"
+    return f"{cpu.name or 'unnamed'}, {cpu.arch} ({cpu.source})"
+
+
+def _describe_gpu(gpu: Gpu) -> str:
+    if gpu.present is None:
+        return f"unknown ({gpu.why})"
+    if not gpu.present:
+        return f"none ({gpu.why})"
+    devices = [", ".join(filter(None, [each.name, each.arch])) for each in gpu.devices]
+    return f"{'; '.join(devices) or gpu.vendor} ({gpu.source})"
+
+
+def _python_version(diagnosis: Diagnosis) -> str:
+    return ".".join(map(str, diagnosis.environment.version))
+
+
+def _print_target(diagnosis: Diagnosis) -> None:
+    target = diagnosis.target
+    lines = [("CPU", _describe_cpu(target.cpu)), ("GPU", _describe_gpu(target.gpu))]
+    if target.driver.cuda:
+        lines.append(("Driver", f"CUDA {cuda_name(target.driver.cuda)} ({target.driver.source})"))
+    lines.append(("Python", f"{_python_version(diagnosis)} ({diagnosis.environment.python})"))
+    output.table(lines, indent=0)
+    print()
+
+
+def _print_rows(rows: list[Row]) -> None:
+    lines: list[tuple[output.Cell, str, str]] = []
+    cures: dict[str, list[str]] = {}
+    for group in _grouped(rows):
+        first = group[0]
+        verdict = (first.verdict.value, _COLOURS[first.verdict])
+        names = [row.name for row in group]
+        if len(group) == 1:
+            lines.append((verdict, f"{first.name} {first.version or ''}", first.reason))
+        else:
+            lines.append((verdict, f"{len(group)} packages", f"{', '.join(names)}: {first.reason}"))
+        if first.cure:
+            cures.setdefault(first.cure, []).extend(names)
+    if lines:
+        output.table(lines, indent=0)
+        print()
+    for cure, names in cures.items():  # never wrapped, since a command must survive being pasted
+        print(output.clean(f"Cure for {', '.join(names)}: {cure}"))
+
+
+def _grouped(rows: list[Row]) -> list[list[Row]]:
+    """In a large environment, healthy rows that say the same share a line."""
+    groups: dict[object, list[Row]] = {}
+    for row in rows:
+        stands_alone = row.required or row.is_framework or not row.is_healthy
+        if stands_alone or len(rows) <= _ROWS_ON_A_SCREEN:
+            groups[row] = [row]
+        else:
+            groups.setdefault((row.verdict, row.reason, row.cure), []).append(row)
+    return list(groups.values())
+
+
+def _summary(diagnosis: Diagnosis, failures: list[Row]) -> str:
+    if failures:
+        return f"Failed: {', '.join(row.name for row in failures)}."
+    counts = f"{len(diagnosis.rows)} of {diagnosis.examined} packages depend on the hardware"
+    unknown = [row.name for row in diagnosis.rows if not row.is_healthy]
+    if unknown:
+        return f"Nothing is known to fail; unknown: {', '.join(unknown)}. {counts}."
+    return f"Nothing fails. {counts}."
+
+
+def _as_json(diagnosis: Diagnosis, fits: bool) -> dict[str, Any]:
+    target = diagnosis.target
+    return {
+        "fits": fits,
+        "target": {
+            "cpu": _describe_cpu(target.cpu),
+            "gpu": _describe_gpu(target.gpu),
+            "gpu_archs": target.gpu.archs,
+            "cuda_driver": target.driver.cuda,
+        },
+        "python": {"path": diagnosis.environment.python, "version": _python_version(diagnosis)},
+        "packages": [_row_as_json(row) for row in diagnosis.rows],
+        "unchecked": diagnosis.unchecked,
+    }
+
+
+def _row_as_json(row: Row) -> dict[str, Any]:
+    findings = []
+    for each in row.findings:
+        findings.append(
+            {
+                "verdict": each.verdict.value,
+                "file": each.file or None,
+                "reason": each.reason,
+                "cure": each.cure or None,
+            }
+        )
+    return {
+        "name": row.name,
+        "version": row.version,
+        "verdict": row.verdict.value,
+        "reason": row.reason,
+        "cure": row.cure or None,
+        "required": row.required,
+        "findings": findings,
+    }

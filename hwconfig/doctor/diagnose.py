@@ -1,0 +1,232 @@
+"""From an environment and a target to one row for each distribution that matters."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..audit import x86
+from ..audit.cpu_findings import features_of, judge_cpu
+from ..audit.elf import open_elf
+from ..audit.modules import InstalledBinaries, read_file
+from ..audit.parts import Binary, unreadable_binary
+from ..audit.workers import parallel_map
+from ..audit.x86_features import all_features
+from ..audit.x86_survey import Survey, survey
+from ..errors import HwconfigError
+from ..probe.build_environment import BuildEnvironment
+from ..probe.environment import Environment
+from ..probe.hardware import hardware_target
+from ..probe.packages import probe_packages
+from ..probe.resources import cores
+from ..target.findings import Finding, Topic, Verdict, in_order, worst_verdict
+from ..target.model import Packages, Target
+from ..target.module_findings import judge_target
+from . import frameworks
+from .rows import Row
+from .subjects import Subject, find_subjects, import_names, is_ignored, mark_required
+
+_MOST_WORKERS = 8  # more cost memory, and save little
+_FILES_PER_WORKER = 16
+_Reading = tuple[Binary | None, Survey | None]
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    target: Target
+    environment: Environment
+    rows: list[Row]
+    examined: int  # how many distributions, with those that have no row
+    unchecked: list[str]
+    lacks_decoder: bool
+
+    def failures(self, strict: bool) -> list[Row]:
+        if strict:
+            return [row for row in self.rows if not row.is_healthy]
+        return [row for row in self.rows if row.verdict is Verdict.FAILS]
+
+
+def diagnose(
+    build_env: BuildEnvironment,
+    required: Sequence[str],
+    ignored: Sequence[str],
+    progress: Callable[[str], None],
+) -> Diagnosis:
+    target = hardware_target(build_env.settings, build_env.host)
+    environment = build_env.python_environment(import_names(required))
+    if environment is None:
+        raise HwconfigError("cannot tell which environment is meant.", "Name it with --python.")
+    installed = InstalledBinaries(environment, build_env.environ)
+    subjects = find_subjects(build_env, environment, installed)
+    missing = mark_required(subjects, required)
+    subjects = [each for each in subjects if not is_ignored(each, ignored)]
+
+    rows = []
+    for name in missing:
+        reason = "it is required, and is not installed"
+        finding = Finding(Verdict.FAILS, Topic.REQUIRED, reason, cure=f"Install {name}.")
+        rows.append(Row(name, None, (finding,), required=True))
+
+    decodes = target.cpu.arch == "x86_64" and x86.available()
+    with _read_all(subjects, decodes) as readings:
+        packages = probe_packages(environment, build_env.environ, source="")
+        judge = _Judge(build_env, target, environment, installed, packages)
+        for number, subject in enumerate(subjects, 1):
+            progress(f"{number} of {len(subjects)} packages: {subject.name}")
+            row = judge.row(subject, [next(readings) for _ in subject.binaries])
+            if any(each.topic is not Topic.LOADING for each in row.findings) or not row.is_healthy:
+                rows.append(row)
+    return Diagnosis(
+        target=target,
+        environment=environment,
+        rows=sorted(rows, key=Row.position),
+        examined=len(subjects),
+        unchecked=_unchecked(target, decodes),
+        lacks_decoder=target.cpu.arch == "x86_64" and not decodes,
+    )
+
+
+@contextlib.contextmanager
+def _read_all(subjects: Sequence[Subject], decodes: bool) -> Iterator[Iterator[_Reading]]:
+    """Each subject's files in turn. Workers read ahead while the caller judges."""
+    jobs = []
+    for subject in subjects:
+        for name, path in subject.binaries.items():
+            jobs.append((name, path, decodes and not subject.frozen))
+    if jobs and decodes:
+        all_features()  # loads the decoder once, for all workers
+    with parallel_map(min(cores(), _MOST_WORKERS, len(jobs) // _FILES_PER_WORKER)) as mapped:
+        yield mapped(_read, jobs)
+
+
+def _read(job: tuple[str, Path, bool]) -> _Reading:
+    name, path, decodes = job
+    binary = read_file(name, path)
+    if not (binary and decodes and binary.arch == "x86_64"):
+        return binary, None
+    try:
+        with open_elf(path, "it") as elf:
+            return binary, survey(elf)
+    except (HwconfigError, OSError) as error:
+        return unreadable_binary(name, error), None
+
+
+@dataclass(frozen=True)
+class _Judge:
+    build_env: BuildEnvironment
+    target: Target
+    environment: Environment
+    installed: InstalledBinaries
+    packages: Packages
+
+    def row(self, subject: Subject, readings: list[_Reading]) -> Row:
+        findings = self._binary_findings(subject, readings)
+        if subject.frozen:
+            # `check` knows which of its binaries a package would load on this target.
+            findings = [each for each in findings if each.topic in (Topic.SERVES_GPU, Topic.UNREAD)]
+            for folder in subject.frozen:
+                findings += self._check_findings(subject, folder)
+
+        version = subject.version
+        torch, triton = self.packages.torch, self.packages.triton
+        is_torch = "torch" in subject.modules
+        is_triton = "triton" in subject.modules
+        if torch and is_torch:
+            version = torch.version
+            findings += frameworks.torch_findings(torch, self.target)
+        if triton and is_triton:
+            environ = self.build_env.environ
+            findings += frameworks.triton_findings(triton, self.target, self.environment, environ)
+        if subject.required:
+            findings += self._requirement_findings(subject, findings)
+        return Row(
+            name=subject.name,
+            version=version,
+            findings=tuple(in_order(findings)),
+            required=subject.required,
+            is_framework=is_torch or is_triton,
+        )
+
+    def _binary_findings(self, subject: Subject, readings: list[_Reading]) -> list[Finding]:
+        binaries = []
+        surveys = {}
+        for binary, surveyed in readings:
+            if binary:
+                binaries.append(binary)
+                if surveyed:
+                    surveys[binary.name] = surveyed
+        needs = self.installed.needs_of(binaries, subject.binaries)
+        cpu = self.target.cpu
+        have = cpu.features
+        if self.target.stated.portable:  # which asks for any CPU at all
+            have = features_of(cpu)
+        return judge_target(needs, self.target, judge_cpu(binaries, surveys, have, cpu.arch))
+
+    def _check_findings(self, subject: Subject, folder: Path) -> list[Finding]:
+        # These are slow to import, and most environments hold no package of ours.
+        from ..installed.check import check
+        from ..installed.package import in_folder
+
+        try:
+            package = in_folder(subject.name, folder, self.installed.distributions)
+            result = check(package, self.build_env)
+        except HwconfigError as error:
+            reason, *cure = map(str, error.args)
+            return [Finding(Verdict.UNKNOWN, Topic.CHECK, reason.rstrip("."), cure=" ".join(cure))]
+        findings = []
+        for each in result.findings:
+            reason = f"{each.subject}: frozen: {each.frozen}; found: {each.found}"
+            if each.problem:
+                findings.append(Finding(Verdict.FAILS, Topic.CHECK, reason, cure=each.cure))
+            else:
+                reason = f"it fits, and could do better ({reason})"
+                findings.append(Finding(Verdict.RUNS, Topic.CHECK, reason, cure=each.cure))
+        return findings or [Finding(Verdict.RUNS, Topic.CHECK, "hwconfig built it, and it fits")]
+
+    def _requirement_findings(self, subject: Subject, findings: list[Finding]) -> list[Finding]:
+        gpu = self.target.gpu
+        if not gpu.present:
+            if any(each.topic is not Topic.LOADING for each in findings):
+                return []
+            return [Finding(Verdict.RUNS, Topic.REQUIRED, "it is installed")]
+        if worst_verdict(findings) is Verdict.FAILS:
+            return []
+        if any(each.topic in (Topic.SERVES_GPU, Topic.UNREAD) for each in findings):
+            return []
+        if gpu.vendor not in ("nvidia", "amd"):
+            reason = f"it is required, and code for {gpu.vendor}'s GPUs cannot be recognized"
+            return [Finding(Verdict.UNKNOWN, Topic.REQUIRED, reason)]
+
+        reason = "it is required, and holds nothing for the GPU"
+        cure = "Install a build for this GPU, or require the package that holds its kernels."
+        for each in findings:
+            if each.topic is Topic.GPU_UNUSED:
+                reason = f"{reason}: {each.reason}"
+                return [Finding(Verdict.FAILS, Topic.REQUIRED, reason, cure=each.cure or cure)]
+        compilers = frameworks.imported_compilers(subject)
+        found = compilers and self.build_env.python_environment(compilers)
+        if found and (usable := [name for name in compilers if name in found.modules]):
+            reason = f"it compiles its GPU code at run time, with {' or '.join(usable)}"
+            return [Finding(Verdict.PROBABLY, Topic.SERVES_GPU, reason)]
+        if compilers:
+            cure = f"Install {' or '.join(compilers)}, which it imports."
+        return [Finding(Verdict.FAILS, Topic.REQUIRED, reason, cure=cure)]
+
+
+def _unchecked(target: Target, decodes: bool) -> list[str]:
+    unchecked = []
+    if target.cpu.arch != "x86_64":
+        unchecked.append(f"{target.cpu.arch} instructions: only x86-64 is decoded")
+    elif not decodes:
+        unchecked.append("CPU instructions: install hwconfig's `audit` extra (iced-x86)")
+    elif target.cpu.features is None and not target.stated.portable:
+        unchecked.append("the CPU, which is taken to have x86-64-v2: state it with --cpu")
+    if not target.gpu.present and "gpu" in target.probed:
+        unchecked.append(
+            "GPU code: to judge an image for another machine, state its GPU with --gpu"
+        )
+    if target.gpu.vendor == "nvidia" and target.driver.cuda is None:
+        unchecked.append("the driver: state it with --cuda-driver")
+    return unchecked

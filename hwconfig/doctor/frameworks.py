@@ -1,0 +1,113 @@
+"""What torch and Triton need beyond their binaries, and the packages that compile through them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from inspect import getsource
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from ..plan.triton import _has_back_end as has_back_end
+from ..plan.triton import ptxas_link
+from ..probe.environment import Environment
+from ..probe.process import run
+from ..runtime import triton_cache
+from ..runtime.torch_chain import broken_link
+from ..target import archs
+from ..target.findings import Finding, Topic, Verdict
+from ..target.frameworks import Torch, Triton
+from ..target.model import Target
+from .subjects import Subject
+
+if TYPE_CHECKING:
+    from ..runtime.triton_cache import PythonDescription
+
+# Compilers that make GPU kernels from Python at run time.
+_COMPILER_IMPORT = re.compile(
+    rb"^[ \t]*(?:import|from) (triton|cutlass|tilelang|cupy|warp|numba(?=\.cuda| import cuda))\b",
+    re.MULTILINE,
+)
+_DESCRIBE = """
+import sys
+sys.path[:] = [entry for entry in sys.path if entry]
+exec(sys.argv[1])
+print("\\n" + ascii(describe_python()))
+"""
+
+
+def torch_findings(torch: Torch, target: Target) -> list[Finding]:
+    gpu = target.gpu
+    if not gpu.present:
+        return []
+    for_cpu = not (torch.cuda or torch.hip or torch.xpu)
+    findings = []
+    for arch in gpu.archs or [None]:
+        link = broken_link(asdict(torch), gpu.vendor, arch, target.driver.cuda, archs.tegra())
+        if link and for_cpu:
+            findings.append(Finding(Verdict.RUNS, Topic.GPU_UNUSED, link[0], cure=link[1]))
+        elif link:
+            findings.append(Finding(Verdict.FAILS, Topic.TORCH, link[0], cure=link[1]))
+        elif not for_cpu:
+            reason = f"it has code for {arch or gpu.vendor}"
+            findings.append(Finding(Verdict.RUNS, Topic.SERVES_GPU, reason))
+    return findings
+
+
+def triton_findings(
+    triton: Triton, target: Target, environment: Environment, environ: Mapping[str, str]
+) -> list[Finding]:
+    gpu = target.gpu
+    if gpu.present is None:
+        reason = "it compiles for the GPU, and the target's is not known"
+        return [Finding(Verdict.UNKNOWN, Topic.TRITON, reason, cure="State it with --gpu.")]
+    if not gpu.present:
+        return [Finding(Verdict.RUNS, Topic.GPU_UNUSED, "it goes unused, with no GPU")]
+
+    faults = []
+    back_end = has_back_end(triton, str(gpu.vendor))
+    if back_end.value is False:
+        faults.append((back_end.reason, "Install a Triton that has one."))
+    for arch in gpu.archs:
+        if link := ptxas_link(triton, arch, target.driver.cuda):
+            faults.append(link)
+
+    findings = [Finding(Verdict.PROBABLY, Topic.SERVES_GPU, "it compiles its GPU code at run time")]
+    result = run([environment.python, "-c", _DESCRIBE, getsource(triton_cache)], environ)
+    python = cast("PythonDescription | None", result.report())
+    if python is None:
+        reason = f"{environment.python} {result.failure}, so Triton's cache was not checked"
+        findings.append(Finding(Verdict.UNKNOWN, Topic.TRITON, reason))
+    else:
+        faults += triton_cache.triton_faults(environ, triton.version, gpu.archs, python)
+    for found, cure in faults:
+        findings.append(Finding(Verdict.FAILS, Topic.TRITON, found, cure=cure))
+    return findings
+
+
+def imported_compilers(subject: Subject) -> list[str]:
+    """The run-time compilers that a package's sources import."""
+    names: set[bytes] = set()
+    for path in _sources(subject):
+        try:
+            names.update(_COMPILER_IMPORT.findall(path.read_bytes()))
+        except OSError:
+            continue
+    return sorted(name.decode() for name in names)
+
+
+def _sources(subject: Subject) -> Iterator[Path]:
+    recorded = []
+    if subject.distribution:
+        folder = subject.distribution.folder.parent
+        recorded = [folder / name for name in subject.distribution.hashes() if name.endswith(".py")]
+    if recorded and not any(path.name.startswith("__editable__") for path in recorded):
+        yield from recorded
+        return
+    for module in subject.modules.values():
+        for place in module.places:
+            if place.suffix == ".py":
+                yield place
+            else:
+                yield from place.rglob("*.py")

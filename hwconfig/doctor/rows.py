@@ -1,0 +1,54 @@
+"""One distribution's verdict, and how it is put in a line."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..target.findings import Finding, Topic, Verdict, worst_verdict
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    version: str | None
+    findings: tuple[Finding, ...]  # worst first
+    required: bool = False
+    is_framework: bool = False  # torch or Triton, on which the others stand
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst_verdict(self.findings)
+
+    @property
+    def is_healthy(self) -> bool:
+        return self.verdict in (Verdict.PROBABLY, Verdict.RUNS)
+
+    @property
+    def reason(self) -> str:
+        return "; ".join(map(self._wording, self._telling()))
+
+    @property
+    def cure(self) -> str:
+        return next((each.cure for each in self._telling() if each.cure), "")
+
+    def position(self) -> tuple[int, bool, bool, str]:
+        """Worst first. A broken torch explains most other failures, so it leads."""
+        return self.verdict.rank, not self.is_framework, not self.required, self.name
+
+    def _telling(self) -> list[Finding]:
+        """What is wrong; else the first finding on each topic that bears on the verdict."""
+        if not self.is_healthy:
+            return [self.findings[0]]
+        first: dict[Topic, Finding] = {}
+        for finding in self.findings:
+            if finding.topic is not Topic.LOADING:
+                first.setdefault(finding.topic, finding)
+        if len(first) > 1 and Topic.CPU in first and first[Topic.CPU].verdict is Verdict.RUNS:
+            del first[Topic.CPU]
+        return sorted(first.values(), key=lambda finding: finding.topic.value)
+
+    def _wording(self, finding: Finding) -> str:
+        """Which file it was matters only where something is amiss."""
+        if self.is_healthy and finding.topic in (Topic.SERVES_GPU, Topic.GPU_UNUSED, Topic.CPU):
+            return finding.reason
+        return str(finding)

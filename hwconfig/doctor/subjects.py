@@ -1,0 +1,113 @@
+"""The things in an environment that get a row: its distributions, with their files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from ..audit.modules import InstalledBinaries, binaries_under
+from ..probe.build_environment import BuildEnvironment
+from ..probe.environment import Environment, Module
+from ..probe.packages import Distribution, owner
+from ..project import layout
+from ..target.packages import normalize_name
+
+
+@dataclass
+class Subject:
+    name: str
+    version: str | None = None
+    distribution: Distribution | None = None  # None for a module that no installer recorded
+    binaries: dict[str, Path] = field(default_factory=dict)
+    frozen: list[Path] = field(default_factory=list)  # its packages that hwconfig built
+    modules: dict[str, Module] = field(default_factory=dict)  # of those that were looked for
+    required: bool = False
+
+    def add_files_of(self, module: Module) -> None:
+        self.binaries |= binaries_under(module.places)
+        for place in module.places:
+            self.frozen += [path.parent for path in sorted(place.rglob(layout.RECORD))]
+
+
+def import_names(required: Sequence[str]) -> list[str]:
+    """The modules to look for. A required name may be a distribution's or a module's."""
+    names = ["torch", "triton"]
+    for name in required:
+        name = name.replace("-", "_")
+        if all(map(str.isidentifier, name.split("."))):
+            names.append(name)
+    return list(dict.fromkeys(names))
+
+
+def find_subjects(
+    build_env: BuildEnvironment, environment: Environment, installed: InstalledBinaries
+) -> list[Subject]:
+    subjects: dict[str, Subject] = {}
+    for distribution in installed.distributions:
+        if distribution.name not in subjects:  # the first on the path hides the others
+            subjects[distribution.name] = Subject(
+                name=distribution.name,
+                version=distribution.version,
+                distribution=distribution,
+                binaries=dict(installed.recorded[distribution]),
+                frozen=_frozen_packages(distribution),
+            )
+    _add_unrecorded_files(list(subjects.values()), build_env)
+
+    for name, module in environment.modules.items():
+        provider = owner(name, module, installed.distributions)
+        if provider:
+            subjects[provider.name].modules[name] = module
+        elif module.regular:
+            subject = subjects.setdefault(normalize_name(name), Subject(name))
+            subject.modules[name] = module
+            subject.add_files_of(module)
+    return list(subjects.values())
+
+
+def _frozen_packages(distribution: Distribution) -> list[Path]:
+    if f"/{layout.RECORD}" not in distribution.read("RECORD"):
+        return []
+    names = [name for name in distribution.hashes() if name.endswith(f"/{layout.RECORD}")]
+    return [(distribution.folder.parent / name).parent for name in names]
+
+
+def _add_unrecorded_files(subjects: list[Subject], build_env: BuildEnvironment) -> None:
+    """An editable install lists none of its files, nor does a system's package."""
+    unrecorded = {}
+    for subject in subjects:
+        if subject.distribution and not (subject.binaries or subject.frozen):
+            record = subject.distribution.read("RECORD")
+            if not record or ".pth," in record:
+                unrecorded.update(dict.fromkeys(sorted(subject.distribution.top_level()), subject))
+    if not unrecorded:
+        return
+    environment = build_env.python_environment(list(unrecorded))
+    for name, subject in unrecorded.items():
+        if environment and name in environment.modules:
+            subject.modules[name] = environment.modules[name]
+            subject.add_files_of(environment.modules[name])
+
+
+def mark_required(subjects: Sequence[Subject], names: Sequence[str]) -> list[str]:
+    """Returns the names that are not installed."""
+    missing = []
+    for name in names:
+        found = [each for each in subjects if each.name == normalize_name(name)]
+        if not found:
+            found = [each for each in subjects if name.replace("-", "_") in each.modules]
+        if found:
+            found[0].required = True
+        else:
+            missing.append(name)
+    return missing
+
+
+def is_ignored(subject: Subject, globs: Sequence[str]) -> bool:
+    if subject.required:
+        return False
+    if subject.name == "hwconfig":  # its own constants matter only to a program that reads them
+        return True
+    return any(fnmatchcase(normalize_name(subject.name), normalize_name(glob)) for glob in globs)
