@@ -1,1 +1,4 @@
-"""The setuptools backend. It imports the library; the library never imports it."""
+"""The setuptools backend. Only `backend` is public; the other modules are its private glue.
+
+It imports the library, and the library never imports it.
+"""

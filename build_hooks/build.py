@@ -3,104 +3,169 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
-import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from hwconfig import render
 from hwconfig.errors import HwconfigError
-from hwconfig.pipeline import (
-    plan_for_build,
-)
+from hwconfig.pipeline import plan_for_build
 from hwconfig.plan.checks import before_compiling
 from hwconfig.plan.model import Plan
+from hwconfig.probe import resources
 from hwconfig.project.spec import Spec
 from hwconfig.render import exports
-from hwconfig.render.files import write_all
 
 from . import platforms
+from .folders import find_kept_root, open_folders
+from .jobs import Jobs
 from .place import PlaceFiles, check_no_overwrite
 from .project import Project, extend, full_name
-from .state import BuildState
+from .state import BuildContext, BuildState
+
+if TYPE_CHECKING:
+    _Base = Any
+else:
+    _Base = object
+
+PLACE_FILES = "build_hwconfig"
+
+
+class _Build(_Base):  # type: ignore[misc]
+    """Goes in front of the project's own `build`, and ends it with our step."""
+
+    def get_sub_commands(self) -> list[str]:
+        return [*super().get_sub_commands(), PLACE_FILES]
+
+    def run(self) -> None:
+        super().run()
+        # Its `run` may have skipped these. None runs twice, and `install` would run them after us.
+        if self.distribution.has_pure_modules():
+            self.run_command("build_py")
+        if self.distribution.has_ext_modules():
+            self.run_command("build_ext")
+        self.run_command(PLACE_FILES)
 
 
 @contextlib.contextmanager
-def building(project: Project, distribution: Any) -> Iterator[None]:
+def building(
+    project: Project, distribution: Any, editable: bool = False, fresh: bool = True
+) -> Iterator[None]:
+    """Prepares setuptools' commands. Unless `fresh`, they build into the usual build/."""
     spec = project.spec(distribution)
     check_no_overwrite(distribution, spec)
     with contextlib.ExitStack() as stack:
-        # A leftover build/ would put old binaries beside new constants.
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hwconfig-")))
-        distribution.get_option_dict("build")["build_base"] = ("hwconfig", str(scratch / "build"))
-        state = BuildState(spec, scratch)
+        temporary = stack.enter_context(tempfile.TemporaryDirectory(prefix="hwconfig-"))
+        scratch = Path(temporary).absolute()
+        if fresh:  # a leftover build/ would put old binaries beside new constants
+            options = distribution.get_option_dict("build")
+            options["build_base"] = ("hwconfig", str(scratch / "build"))
         if project.is_hwconfig:
-            state.plan, state.unfrozen = _own_plan(project, spec)
+            state = _own_state(project, spec)
         else:
-            state.plan = plan = plan_for_build(project.build_env, spec)
-            _prepare(project, distribution, state, plan)
-            state.folder = stack.enter_context(_build_folder(plan))
-            os.environ.update(exports.arch_lists(plan), HWCONFIG_DIR=str(state.folder.absolute()))
-        steps = [*distribution.get_command_class("build").sub_commands, ("build_hwconfig", None)]
-        extend(distribution, "build", type("Steps", (), {}), sub_commands=steps)
-        distribution.cmdclass["build_hwconfig"] = type(
-            "build_hwconfig", (PlaceFiles,), {"state": state}
-        )
+            plan = plan_for_build(project.build_env, spec)
+            state = BuildState(spec, plan)
+            stack.enter_context(_prepared(project, distribution, state, plan, scratch, editable))
+        extend(distribution, "build", _Build)
+        distribution.cmdclass[PLACE_FILES] = type(PLACE_FILES, (PlaceFiles,), {"state": state})
         yield
 
 
-def _own_plan(project: Project, spec: Spec) -> tuple[Plan | None, str]:
+@contextlib.contextmanager
+def building_wheel(project: Project, distribution: Any) -> Iterator[None]:
+    """For the backend, whose wheel reaches its place only if nothing is raised."""
+    with building(project, distribution, editable="editable_wheel" in distribution.commands):
+        yield
+    if not distribution.have_run.get(PLACE_FILES):
+        raise HwconfigError(
+            "the project made its wheel without running `build`, so it would have no constants.",
+            'Let its bdist_wheel command call self.run_command("build"), and unset skip_build.',
+        )
+
+
+def _own_state(project: Project, spec: Spec) -> BuildState:
     """hwconfig's own build never stops. It stays unfrozen, and says why."""
     try:
-        destination = project.build_env.destination
-        if destination.python is None:
-            return None, "it was built with no environment to install into."
-        return plan_for_build(project.build_env, spec), ""
+        if project.build_env.destination.python is None:
+            return BuildState(spec, None, "it was built with no environment to install into.")
+        return BuildState(spec, plan_for_build(project.build_env, spec))
     except HwconfigError as error:
-        return None, str(error.args[0])
-
-
-def _prepare(project: Project, distribution: Any, state: BuildState, plan: Plan) -> None:
-    builds = plan.compiled.extensions
-    skipped = {name for name, build in builds.items() if not build.binaries}
-    distribution.ext_modules = [
-        each
-        for each in distribution.ext_modules or ()
-        if full_name(distribution, each) not in skipped
-    ]
-    if builds.keys() - skipped:
-        from .extensions import BuildExtensions
-        from .torch import choose_torch
-
-        choose_torch(project, distribution, state)
-        extend(distribution, "build_ext", BuildExtensions, hwconfig=state)
-    state.notes += before_compiling(plan, state.torch, state.torch_users)
-    if distribution.ext_modules:
-        state.headers = platforms.prepare_compilers(project.build_env, plan)
-    if distribution.ext_modules or builds or not plan.target.stated.portable:
-        tag = ("hwconfig", platforms.tag(project.build_env, plan, bool(distribution.ext_modules)))
-        if tag[1]:
-            distribution.get_option_dict("bdist_wheel").setdefault("plat_name", tag)
+        return BuildState(spec, None, str(error.args[0]))
 
 
 @contextlib.contextmanager
-def _build_folder(plan: Plan) -> Iterator[Path]:
-    """HWCONFIG_DIR. Its name reaches the compiler's command line and so a compiler cache's key.
+def _prepared(
+    project: Project,
+    distribution: Any,
+    state: BuildState,
+    plan: Plan,
+    scratch: Path,
+    editable: bool,
+) -> Iterator[None]:
+    skipped = {name for name, build in plan.compiled.extensions.items() if not build.binaries}
+    declared = distribution.ext_modules or ()
+    distribution.ext_modules = [e for e in declared if full_name(distribution, e) not in skipped]
+    os.environ.update(exports.arch_lists(plan))
+    with contextlib.ExitStack() as stack:
+        if distribution.ext_modules:
+            compiling = _compiling(project, distribution, state, plan, scratch, editable)
+            folders = stack.enter_context(compiling).folders
+        else:
+            state.notes.lines.update(before_compiling(plan, torch=None, users=frozenset()))
+            folders = stack.enter_context(open_folders(plan, None, scratch, kept_root=None))
+        os.environ["HWCONFIG_DIR"] = str(folders.generated)
+        if tag := platforms.tag(project.build_env, plan, bool(distribution.ext_modules)):
+            distribution.get_option_dict("bdist_wheel").setdefault("plat_name", ("hwconfig", tag))
+        yield
 
-    So it is relative, and the same for the same contents and the same Python.
-    """
-    files = render.all_files(plan)
-    digest = hashlib.sha256(files["hwconfig.h"].encode()).hexdigest()
-    folder = Path("build", f"hwconfig-{sys.implementation.cache_tag}-{digest[:12]}")
-    shutil.rmtree(folder, ignore_errors=True)
-    try:
-        write_all({folder / name: text.encode() for name, text in files.items()})
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        with contextlib.suppress(OSError):
-            folder.parent.rmdir()
+
+@contextlib.contextmanager
+def _compiling(
+    project: Project,
+    distribution: Any,
+    state: BuildState,
+    plan: Plan,
+    scratch: Path,
+    editable: bool,
+) -> Iterator[BuildContext]:
+    # A project with nothing to compile does not pay for these imports.
+    from . import cpu_guard, gpu
+    from .extensions import BuildExtensions
+    from .static_libraries import BuildStaticLibraries
+    from .torch import choose_torch
+
+    torch, torch_users = choose_torch(project, distribution, plan, state.notes)
+    state.notes.lines.update(before_compiling(plan, torch, torch_users))
+    all_have_loaders = True
+    for extension in distribution.ext_modules:
+        name = full_name(distribution, extension)
+        if name in plan.spec.extensions:
+            gpu.drop_other_vendors(extension, gpu.vendor_for(plan, name))
+        else:
+            all_have_loaders = False
+    python_headers = platforms.prepare_compilers(project.build_env, plan)
+    common = cpu_guard.common_binary(plan, all_have_loaders)
+    cpu_guard.clean_environment(plan, common, state.notes)
+
+    kept_root = find_kept_root(project.build_env.settings, editable)
+    with open_folders(plan, torch, scratch, kept_root) as folders:
+        context = BuildContext(
+            plan=plan,
+            folders=folders,
+            jobs=Jobs(resources.cores(), resources.memory(), os.environ),
+            notes=state.notes,
+            common=common,
+            python_headers=python_headers,
+            torch=torch,
+            torch_users=torch_users,
+        )
+        extend(distribution, "build_clib", BuildStaticLibraries, hwconfig_context=context)
+        extend(
+            distribution,
+            "build_ext",
+            BuildExtensions,
+            hwconfig_context=context,
+            hwconfig_state=state,
+        )
+        yield context

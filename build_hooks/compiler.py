@@ -1,123 +1,173 @@
-"""Compiling one binary's sources side by side, each with the compiler for its language."""
+"""setuptools' compiler, with every command that it runs passing through us."""
 
 from __future__ import annotations
 
 import contextlib
 import copy
-import logging
+import functools
 import os
-import shlex
-import shutil
-import subprocess
-import sys
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from setuptools.errors import CompileError
-
-from hwconfig.probe.cc import command_in, split_launcher
+from hwconfig.plan.model import Binary
 from hwconfig.project.spec import GPU_SOURCES
-from hwconfig.target.toolchain import Toolchain
 
-from .jobs import Jobs
+from . import flags
+from .cpu_guard import CpuGuard, retarget
+from .gpu import GpuCompiler
+from .stamps import run_unless_current
+from .state import BuildContext
 
-_log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    _Base = Any
+else:
+    _Base = object
+
+# The parameters of a compiler's `compile`, after the sources.
+_PARAMETERS = (
+    "output_dir",
+    "macros",
+    "include_dirs",
+    "debug",
+    "extra_preargs",
+    "extra_postargs",
+    "depends",
+)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Compilation:
-    """Stands in for a setuptools compiler's `compile`."""
+    """How one binary's sources are compiled."""
 
-    original: Any
-    toolchain: Toolchain
-    jobs: Jobs
-    links: Path  # a folder whose path is the same from one build to the next
-    heavy: bool = False
-    any_host: bool = False  # nvcc need not accept the host compiler's version
-    cxx_flags: list[str] = field(default_factory=list)
-    gpu_flags: list[str] = field(default_factory=list)
+    guard: CpuGuard
+    gpu: GpuCompiler | None = None
+    cxx_flags: tuple[str, ...] = ()  # for C++ sources only
+    heavy: bool = False  # its C++ takes as much memory as nvcc
 
-    def compiler(self) -> Any:
-        result = copy.copy(self.original)
-        result.compile = self.compile
-        return result
 
-    def compile(self, sources: Sequence[str], **options: Any) -> list[str]:
-        original = copy.copy(self.original)
-        original.include_dirs = self._stable(original.include_dirs)
-        options["include_dirs"] = self._stable(options.get("include_dirs") or [])
-        if not getattr(original, "initialized", True):  # MSVC finds its tools on first use
-            original.initialize()
+class _Hooks(_Base):  # type: ignore[misc]
+    """Goes in front of the compiler's own class."""
 
-        def one(source: str) -> str:
+    hwconfig_context: BuildContext
+    hwconfig_binary: Binary
+    hwconfig_compilation: Compilation | None = None
+
+    def call(self, command: Sequence[Any], **options: Any) -> None:
+        self._hwconfig_run(command, functools.partial(super().call, **options))
+
+    def spawn(self, command: Sequence[Any], **options: Any) -> None:
+        if hasattr(super(), "call"):  # in newer setuptools, spawn only leads there
+            super().spawn(command, **options)
+        else:
+            self._hwconfig_run(command, functools.partial(super().spawn, **options))
+
+    def _hwconfig_run(self, command: Sequence[Any], run: Any) -> None:
+        context = self.hwconfig_context
+        words = list(map(os.fsdecode, command))
+        context.notes.left_out.update(flags.without(words, flags.is_native)[1])
+        words = flags.replace_native(words, self.hwconfig_binary)
+        for place, word in enumerate(words):
+            if word.startswith("-I"):
+                words[place] = "-I" + context.folders.stable(word[2:])
+            elif words[place - 1] == "-isystem" or word.endswith(".c"):
+                words[place] = context.folders.stable(word)
+        run_unless_current(words, context.folders, run)
+
+    def compile(self, sources: Sequence[str], *arguments: Any, **options: Any) -> list[str]:
+        if self.hwconfig_compilation is None:
+            return list(super().compile(sources, *arguments, **options))
+        options.update(zip(_PARAMETERS, arguments, strict=False))
+        guard = self.hwconfig_compilation.guard
+        return guard.compile(self, self._hwconfig_compile, sources, **options)
+
+    def _hwconfig_compile(self, sources: Sequence[str], **options: Any) -> list[str]:
+        """Side by side, each source with the compiler for its language."""
+        how, jobs = self.hwconfig_compilation, self.hwconfig_context.jobs
+        assert how is not None
+        if not getattr(self, "initialized", True):  # MSVC finds its tools on first use
+            self.initialize()
+        # pybind11's old idiom passes an object with __str__.
+        options["include_dirs"] = list(map(str, options.get("include_dirs") or ()))
+        on_host = super().compile
+
+        def compile_one(source: str) -> str:
             suffix = Path(source).suffix
-            with self.jobs.slot(heavy=suffix in GPU_SOURCES or (self.heavy and suffix != ".c")):
-                if suffix in GPU_SOURCES:
-                    return self._on_gpu(source, original, options)
-                own = self.cxx_flags if original.detect_language([source]) == "c++" else []
-                flags = [*own, *(options.get("extra_postargs") or ())]
-                return str(original.compile([source], **{**options, "extra_postargs": flags})[0])
+            with jobs.slot(heavy=suffix in GPU_SOURCES or (how.heavy and suffix != ".c")):
+                if how.gpu and suffix in GPU_SOURCES:
+                    return self._hwconfig_on_gpu(how.gpu, source, options)
+                arguments = options.get("extra_postargs") or []
+                if how.cxx_flags and self.detect_language([source]) == "c++":
+                    arguments = [*how.cxx_flags, *arguments]
+                return str(on_host([source], **{**options, "extra_postargs": arguments})[0])
 
-        return self.jobs.map(one, sources)
+        objects = jobs.map(compile_one, sources)
+        if how.gpu:
+            return how.gpu.link_device_code(dict(zip(sources, objects, strict=True)))
+        return objects
 
-    def _stable(self, folders: Sequence[str]) -> list[str]:
-        """An isolated build environment has a random name, which would defeat a compiler cache."""
-        found = []
-        for folder in map(str, folders):  # pybind11's old idiom passes an object with __str__
-            parts = Path(folder).parts
-            isolated = [
-                n for n, p in enumerate(parts) if "build-env-" in p or p.startswith("builds-v")
-            ]
-            if isolated and sys.platform != "win32":
-                depth = isolated[0] + (2 if parts[isolated[0]].startswith("builds-v") else 1)
-                link = self.links / "environment"
-                with contextlib.suppress(FileExistsError):
-                    link.symlink_to(Path(*parts[:depth]))
-                if link.readlink() == Path(*parts[:depth]):
-                    folder = str(link.joinpath(*parts[depth:]))
-            found.append(folder)
-        return found
-
-    def _on_gpu(self, source: str, original: Any, options: dict[str, Any]) -> str:
-        parts = [
-            part.replace("..", "__") for part in Path(source).parts[Path(source).is_absolute() :]
-        ]
-        output = Path(options["output_dir"], *parts[:-1], parts[-1] + original.obj_extension)
+    def _hwconfig_on_gpu(self, gpu: GpuCompiler, source: str, options: dict[str, Any]) -> str:
+        relative = Path(source).relative_to(Path(source).anchor)
+        parts = [part.replace("..", "__") for part in relative.parts]
+        output = Path(options.get("output_dir") or "", *parts[:-1], parts[-1] + self.obj_extension)
         output.parent.mkdir(parents=True, exist_ok=True)
-        environ = dict(os.environ)
-        launchers = (split_launcher(command_in(name, environ))[0] for name in ("CXX", "CC"))
-        # distcc can run neither nvcc nor hipcc.
-        command = [
-            each for each in next(filter(None, launchers), ()) if Path(each).stem != "distcc"
-        ]
-        nvcc, hipcc = self.toolchain.nvcc, self.toolchain.hipcc
-        if source.endswith(".cu") and nvcc:
-            command += [nvcc.path, *(["-Xcompiler", "-fPIC"] if sys.platform != "win32" else [])]
-            if nvcc.host:
-                host = split_launcher(nvcc.host.command)[1][0]
-                command += ["-ccbin", shutil.which(host) or host]  # sccache opens it as a file
-            command += ["--threads", str(self.jobs.threads)] if self.jobs.threads > 1 else []
-            command += ["-allow-unsupported-compiler"] if self.any_host else []
-        elif hipcc:
-            command += [hipcc.path, "-fPIC"]
-            environ.setdefault("HIP_PLATFORM", "amd")
-        for macro in [*original.macros, *(options.get("macros") or ())]:
-            value = "" if len(macro) == 1 or macro[1] is None else f"={macro[1]}"
-            command.append(f"-{'U' if len(macro) == 1 else 'D'}{macro[0]}{value}")
-        command += [f"-I{folder}" for folder in [*options["include_dirs"], *original.include_dirs]]
-        # nvcc refuses or warns of a second -O or -std, so the last one given is the only one.
-        flags = ["-O3", *self.gpu_flags]
-        for prefix in ("-O", "-std="):
-            same = [
-                n
-                for n, f in enumerate(flags)
-                if f.startswith(prefix) and not flags[n - 1].startswith("-X")
-            ]
-            flags = [flag for n, flag in enumerate(flags) if n not in same[:-1]]
-        command += [*flags, "-c", source, "-o", str(output)]
-        _log.info("%s", shlex.join(command))
-        if status := subprocess.run(command, env=environ, check=False).returncode:
-            raise CompileError(f"compiling {source} failed with exit status {status}")
+        command = gpu.compile_command(
+            source,
+            output,
+            macros=[*self.macros, *(options.get("macros") or ())],
+            include_dirs=[*options["include_dirs"], *self.include_dirs],
+        )
+        self._hwconfig_run(command, gpu.run)
         return str(output)
+
+
+def adopt(compiler: Any, context: BuildContext) -> None:
+    """Fits a compiler to the target, in place: a project may already hold on to it."""
+    if isinstance(compiler, _Hooks):
+        return
+    retarget(compiler, context)
+    own = type(compiler)
+    # setuptools would make every later compiler of this class, if the class had a compiler_type.
+    vars(compiler).setdefault("compiler_type", own.compiler_type)
+    compiler.__class__ = type(own.__name__, (_Hooks, own), {"compiler_type": None})
+    compiler.hwconfig_context = context
+    compiler.hwconfig_binary = context.common
+
+
+def is_patched(compiler: Any) -> bool:
+    """torch's BuildExtension, and the usual hand-written support for nvcc, replace these."""
+    return bool(getattr(compiler, "__dict__", {}).keys() & {"compile", "_compile"})
+
+
+def private_copy(compiler: Any, compilation: Compilation) -> Any:
+    """A compiler for one binary. What a project's steps add to it reaches no other."""
+    result = copy_with_lists(compiler)
+    result.hwconfig_binary = compilation.guard.binary
+    result.hwconfig_compilation = compilation
+    return result
+
+
+def copy_with_lists(original: Any) -> Any:
+    result = copy.copy(original)
+    for name, value in vars(original).items():
+        if isinstance(value, list):
+            setattr(result, name, list(value))
+    return result
+
+
+@contextlib.contextmanager
+def guarded(compiler: Any, guard: CpuGuard) -> Iterator[None]:
+    """For a patched compiler, which cannot be copied, since the patches refer to the original."""
+    inner = compiler.compile
+
+    def compile_guarded(sources: Sequence[str], *arguments: Any, **options: Any) -> list[str]:
+        options.update(zip(_PARAMETERS, arguments, strict=False))
+        return guard.compile(compiler, inner, sources, **options)
+
+    compiler.compile = compile_guarded
+    try:
+        yield
+    finally:
+        if compiler.compile is compile_guarded:
+            compiler.compile = inner

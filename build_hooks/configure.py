@@ -1,152 +1,184 @@
-"""Fitting setuptools' compiler and an Extension to the target."""
+"""Fitting one Extension, and its compiler, to one binary of the plan."""
 
 from __future__ import annotations
 
-import copy
 import os
-import sys
-import sysconfig
 from collections.abc import Mapping
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
-from hwconfig.data.cpu import cpu_arch
 from hwconfig.plan.model import Binary
-from hwconfig.project.spec import GPU_SOURCES
+from hwconfig.probe.cc import accepted_flags
 from hwconfig.render.exports import variant_defines
 from hwconfig.target import archs
 
-from . import flags
-from .compiler import Compilation
-from .state import BuildState
-from .torch import add_torch, uses_torchs_command
+from . import flags, gpu
+from .compiler import Compilation, copy_with_lists
+from .cpu_guard import CpuGuard, beyond
+from .state import BuildContext
+from .torch import add_stable_abi, add_torch
 
-_COMMAND_LINES = ("compiler_so", "compiler_so_cxx", "linker_so", "linker_so_cxx")
+
+@dataclass(frozen=True)
+class _Flags:
+    """An extension's own flags with the target's, by the step that they are for."""
+
+    host: list[str]
+    gpu: list[str]
+    device_link: list[str] | None
 
 
-def retarget(compiler: Any, state: BuildState) -> None:
-    """Takes the builder's CPU out of a compiler's settings; when cross-compiling, its Python."""
-    table, dropped = cpu_arch(state.decided.target.cpu.arch), list[str]()
-    for line in _COMMAND_LINES:
-        if words := getattr(compiler, line, None):
-            words = flags.for_cpu(words, table, (), dropped)
-            setattr(
-                compiler, line, [*words, *((state.headers or ()) if "compiler" in line else ())]
+class Configurator:
+    """Makes `extension`, a copy of the declared one, for one variant."""
+
+    def __init__(self, context: BuildContext, name: str, declared: Any, binary: Binary) -> None:
+        self._context = context
+        self._plan = context.plan
+        self._name = name
+        self._binary = binary
+        self._options = context.plan.spec.extensions[name]
+        self._code = context.plan.compiled.extensions[name].code
+        self._vendor = gpu.vendor_for(context.plan, name)
+        self.extension = self._copy(declared)
+        self.guard = CpuGuard(context, self.extension, binary, native=binary)
+
+    def for_our_compiler(self, is_msvc: bool) -> Compilation:
+        context, extension = self._context, self.extension
+        own = self._flags(nvcc_key_serves_hipcc=False)
+        extension.extra_compile_args = own.host
+        cxx_flags: list[str] = []
+        gpu_flags: list[str] = []
+        if self._options.torch and context.torch:
+            cxx_flags, gpu_flags = add_torch(
+                extension, self._options, context.torch, self._vendor, is_msvc
             )
-    typed = {
-        w
-        for name in ("CC", "CFLAGS", "CXXFLAGS", "CPPFLAGS")
-        for w in os.environ.get(name, "").split()
-    }
-    state.dropped.update([flag for flag in dropped if flag in typed])
-    if state.headers:
-        own = {sysconfig.get_path("include"), sysconfig.get_path("platinclude")}
-        own |= {os.path.join(sys.exec_prefix, "include"), sysconfig.get_config_var("LIBDIR")}
-        compiler.include_dirs = [each for each in compiler.include_dirs if each not in own]
-        compiler.library_dirs = [each for each in compiler.library_dirs if each not in own]
+        compiler = None
+        if self._vendor:
+            gpu.add_runtime(extension, self._plan, self._vendor, own.device_link is not None)
+            compiler = gpu.GpuCompiler(
+                context=context,
+                extension=extension,
+                vendor=self._vendor,
+                code=self._code,
+                flags=(*gpu_flags, *self._for_gpu(list(context.python_headers)), *own.gpu),
+                link_flags=None if own.device_link is None else tuple(own.device_link),
+            )
+        gpu.add_driver_stubs(extension, self._plan)
+        heavy = self._name in context.torch_users
+        return Compilation(self.guard, gpu=compiler, cxx_flags=tuple(cxx_flags), heavy=heavy)
 
+    def for_patched_compiler(self, is_torchs: bool, can_device_link: bool) -> None:
+        """The project compiles GPU sources itself, and reads its flags from the Extension."""
+        extension, nvcc = self.extension, self._plan.toolchain.nvcc
+        given = extension.extra_compile_args
+        own = self._flags(nvcc_key_serves_hipcc=True)
+        if self._options.torch_range:
+            add_stable_abi(extension, self._options.torch_range, self._vendor)
+        if self._vendor == "nvidia" and nvcc:  # torch guesses wrong where nvcc is a wrapper
+            extension.library_dirs.append(nvcc.libraries)
+        gpu.add_driver_stubs(extension, self._plan)
+        if not isinstance(given, Mapping) and not (self._vendor and is_torchs):
+            extension.extra_compile_args = own.host
+            return
 
-def configure(command: Any, name: str, declared: Any, binary: Binary) -> Any:
-    """A copy of the Extension for one variant. Also gives `command` a compiler for it."""
-    state: BuildState = command.hwconfig
-    vendor = state.decided.target.gpu.vendor if state.spec.extensions[name].vendors else None
-    extension = _copy_for(declared, binary, vendor, bool(state.spec.extensions[name].variants))
-    host, gpu = _flags(state, name, declared.extra_compile_args or [], binary, vendor)
-    # torch's BuildExtension, and the usual hand-written support for nvcc, patch the compiler.
-    if vars(command.compiler).keys() & {"compile", "_compile"}:
-        _for_patched_compiler(command, extension, vendor, host, gpu)
-    else:
-        _for_our_compiler(command, name, extension, vendor, host, gpu)
-    return extension
+        host_keys = ["cxx"]
+        if isinstance(given, Mapping):
+            host_keys = [key for key in given if key not in flags.GPU_KEYS] or host_keys
+        for_all_steps = []
+        if self._vendor == "nvidia" and nvcc:
+            self._move_macros_to(own)
+            if is_torchs and os.environ.get("CUDAHOSTCXX") and "-ccbin" not in " ".join(own.gpu):
+                for_all_steps = gpu.host_compiler_flags(nvcc)
+        arguments = {key: list(own.host) for key in host_keys}
+        arguments["nvcc"] = [*own.gpu, *for_all_steps]
+        asked = isinstance(given, Mapping) and "nvcc_dlink" in given
+        if self._vendor == "nvidia" and own.device_link is not None and (asked or can_device_link):
+            linking = [*own.device_link, "-dlink", *archs.gencode(self._code), *for_all_steps]
+            arguments["nvcc_dlink"] = linking
+            extension.libraries.insert(0, "cudadevrt")
+            if nvcc:
+                linking.append(f"-L{nvcc.libraries}")
+        extension.extra_compile_args = arguments
 
+    def _copy(self, declared: Any) -> Any:
+        extension = copy_with_lists(declared)
+        extension.hwconfig_variant = self._binary.variant
+        extension.include_dirs.append(str(self._context.folders.generated))
+        extension.define_macros.append(("HWCONFIG_VARIANT", f'"{self._binary.variant}"'))
+        if self._vendor:
+            extension.define_macros.append(("HWCONFIG_GPU_SOURCES", "1"))
+        if self._options.variants:
+            for define in variant_defines(self._binary):
+                macro, has_value, value = define.partition("=")
+                extension.define_macros.append((macro, value if has_value else None))
+        return extension
 
-def _copy_for(declared: Any, binary: Binary, vendor: str | None, has_variants: bool) -> Any:
-    extension = copy.copy(declared)
-    vars(extension).update({k: list(v) for k, v in vars(declared).items() if isinstance(v, list)})
-    extension.hwconfig_variant = binary.variant
-    extension.sources = [
-        s
-        for s in map(os.fspath, declared.sources)
-        if GPU_SOURCES.get(Path(s).suffix, vendor) == vendor
-    ]
-    extension.define_macros.append(("HWCONFIG_VARIANT", f'"{binary.variant}"'))
-    for define in variant_defines(binary) if has_variants else ():
-        macro, equals, value = define.partition("=")
-        extension.define_macros.append((macro, value if equals else None))
-    return extension
+    def _flags(self, nvcc_key_serves_hipcc: bool) -> _Flags:
+        given = self.extension.extra_compile_args or []
+        by_compiler = given if isinstance(given, Mapping) else {}
+        host = flags.host_flags(given)
+        if self._vendor != "amd":
+            own = list(by_compiler.get("nvcc", ()))
+        elif nvcc_key_serves_hipcc:  # as torch has it on ROCm
+            own = list(by_compiler.get("hipcc", by_compiler.get("nvcc", ())))
+        else:
+            own = list(by_compiler.get("hipcc", ()))
+        if self._options.vendors and not by_compiler:
+            host, own = flags.split_by_compiler(host)
+        host = self._allowed(host, unlisted=False)
+        if self._vendor is None:
+            return _Flags(host=[*host, *self._binary.flags], gpu=[], device_link=None)
 
+        own = self._without_archs(self._allowed(own, unlisted=True))
+        device_link = None
+        if "nvcc_dlink" in by_compiler or gpu.needs_device_link(own):
+            asked = self._without_archs(self._allowed(by_compiler.get("nvcc_dlink", ()), True))
+            device_link = [flag for flag in asked if flag != "-dlink"]
+            if "-dlto" in own and "-dlto" not in asked:
+                device_link.append("-dlto")
+        inherited = [] if by_compiler else self._allowed(host, unlisted=True)
+        for_gpu = [flag for flag in own if flag != "-dlto"]  # the arch flags say that
+        if "-dlto" in own and not flags.makes_relocatable_code(for_gpu):
+            for_gpu.append("-rdc=true")
+        for_gpu += self._for_gpu([*inherited, *self._cpu_flags_for_gpu_sources()])
+        for_gpu += gpu.arch_flags(self._vendor, self._code, own)
+        return _Flags(host=[*host, *self._binary.flags], gpu=for_gpu, device_link=device_link)
 
-def _flags(
-    state: BuildState, name: str, given: Any, binary: Binary, vendor: str | None
-) -> tuple[list[str], list[str]]:
-    """The extension's own flags with the target's: for the host compiler, and for the GPU's."""
-    plan, dropped = state.decided, list[str]()
-    table, code = cpu_arch(plan.target.cpu.arch), plan.compiled.extensions[name].code
-    by_compiler = given if isinstance(given, Mapping) else {}
-    host = [*flags.for_cpu(flags.host_flags(given), table, binary.features, dropped), *binary.flags]
-    inherited = list(binary.flags) if by_compiler else host
-    own = by_compiler.get("hipcc" if vendor == "amd" else "nvcc", ())
-    gpu = flags.for_gpu(own, table, binary.features, dropped)
-    if vendor == "amd":  # hipcc's one compiler would apply the CPU's flags to the GPU's code too
-        gpu += [f for f in inherited if f not in binary.flags] + list(archs.offload_archs(code))
-    else:
-        gpu += [*flags.through_nvcc(inherited), *archs.gencode(code)]
-    state.dropped.update(dropped)
-    return host, gpu
+    def _allowed(self, words: Any, unlisted: bool) -> list[str]:
+        kept, dropped = flags.without(words, beyond(self._plan, self._binary, unlisted))
+        self._context.notes.left_out.update(dropped)
+        return kept
 
+    def _without_archs(self, words: list[str]) -> list[str]:
+        kept, dropped = flags.without_gpu_archs(words)
+        self._context.notes.left_out.update(dropped)
+        return kept
 
-def _for_patched_compiler(
-    command: Any, extension: Any, vendor: str | None, host: list[str], gpu: list[str]
-) -> None:
-    """The project compiles GPU sources itself, and reads its flags from the Extension."""
-    state: BuildState = command.hwconfig
-    given, nvcc = extension.extra_compile_args, state.decided.toolchain.nvcc
-    by_compiler = given if isinstance(given, Mapping) else {}
-    keys = [key for key in by_compiler if key not in flags.GPU_KEYS] or ["cxx"]
-    as_dict = by_compiler or (vendor and uses_torchs_command(type(command)))
-    extension.extra_compile_args = {**dict.fromkeys(keys, host), "nvcc": gpu} if as_dict else host
-    extension.include_dirs.append(str(state.folder.absolute()))  # ninja runs in another folder
-    if vendor and nvcc:  # torch guesses wrong where nvcc on PATH is a wrapper
-        extension.library_dirs.append(nvcc.libraries)
+    def _for_gpu(self, host_flags: list[str]) -> list[str]:
+        if self._vendor == "nvidia":
+            return flags.through_nvcc(host_flags)
+        return host_flags
 
+    def _cpu_flags_for_gpu_sources(self) -> list[str]:
+        """nvcc's host compiler may be older than the one that the flags were tried on."""
+        nvcc, wanted = self._plan.toolchain.nvcc, self._binary.flags
+        if self._vendor != "nvidia" or nvcc is None:
+            return []  # hipcc's one compiler would apply them to the GPU's code too
+        if nvcc.host is None:
+            return list(wanted)
+        accepted = accepted_flags(nvcc.host.command, wanted)
+        if lacking := [flag for flag in wanted if flag not in accepted]:
+            self._context.notes.lines.add(
+                f"nvcc's host compiler, {nvcc.host}, lacks {' '.join(lacking)}, so the host code"
+                " of .cu sources goes without"
+            )
+        return list(accepted)
 
-def _for_our_compiler(
-    command: Any, name: str, extension: Any, vendor: str | None, host: list[str], gpu: list[str]
-) -> None:
-    state: BuildState = command.hwconfig
-    extension.extra_compile_args = host
-    extension.include_dirs.append(str(state.folder))
-    extra: dict[str, list[str]] = {"c++": [], "gpu": []}
-    if state.spec.extensions[name].torch and state.torch:
-        extra = add_torch(extension, state.torch, vendor, command.compiler.compiler_type == "msvc")
-    if vendor:
-        _add_gpu_runtime(extension, state, vendor)
-    command.compiler = Compilation(
-        command.compiler,
-        state.decided.toolchain,
-        command.jobs,
-        links=state.folder,
-        heavy=name in state.torch_users,
-        any_host="host-compiler" in state.decided.target.stated.allow,
-        cxx_flags=extra["c++"],
-        gpu_flags=[*extra["gpu"], *flags.through_nvcc(state.headers or ()), *gpu],
-    ).compiler()
-
-
-def _add_gpu_runtime(extension: Any, state: BuildState, vendor: str) -> None:
-    tools = state.decided.toolchain
-    extension.language = "c++"
-    if vendor == "nvidia" and tools.nvcc:
-        # Linked statically, the extension imports on a machine with no toolkit and no GPU.
-        extension.include_dirs += filter(None, [tools.nvcc.include])
-        extension.library_dirs.append(tools.nvcc.libraries)
-        if "cudart" not in extension.libraries:
-            system = ["rt", "pthread", "dl"] if sys.platform == "linux" else []
-            extension.libraries += ["cudart_static", *system]
-    elif tools.hipcc:
-        home = Path(tools.hipcc.path).resolve().parent.parent
-        if home != Path("/usr"):
-            extension.include_dirs.append(str(home / "include"))
-            extension.library_dirs.append(str(home / "lib"))
-        extension.define_macros.append(("__HIP_PLATFORM_AMD__", None))
-        extension.libraries.append("amdhip64")
+    def _move_macros_to(self, own: _Flags) -> None:
+        """A patched compiler gives nvcc the host's spelling, which it would split at a comma."""
+        for macro in list(self.extension.define_macros):
+            definition = f"{macro[0]}={macro[1]}"
+            if set(definition) & set(",\\$`"):
+                self.extension.define_macros.remove(macro)
+                own.host.append(f"-D{definition}")
+                own.gpu.append(flags.nvcc_define(definition))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from hwconfig.errors import HwconfigError, quoted
+from hwconfig.probe.resources import stated_count
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -17,21 +17,14 @@ _LIGHT_BYTES = 2**29  # a C or C++ compiler
 _HEAVY_BYTES = 4 * 2**30  # one thread of nvcc or hipcc, or C++ that includes torch
 
 
-def _count(name: str, environ: Mapping[str, str]) -> int | None:
-    value = environ.get(name, "").strip()
-    if value and not (value.isdecimal() and len(value) < 6 and int(value) > 0):
-        raise HwconfigError(
-            f"cannot use {quoted(value)} (from {name}).", "It takes a number, 1 or more."
-        )
-    return int(value) if value else None
-
-
 class Jobs:
     """Bounded by cores and by memory, unless MAX_JOBS states the number."""
 
     def __init__(self, cores: int, memory: int | None, environ: Mapping[str, str]) -> None:
-        stated, self.threads = _count("MAX_JOBS", environ), _count("NVCC_THREADS", environ) or 1
-        memory = cores * _HEAVY_BYTES if memory is None else memory
+        stated = stated_count("MAX_JOBS", environ)
+        if memory is None:
+            memory = cores * _HEAVY_BYTES
+        self.threads = stated_count("NVCC_THREADS", environ) or 1
         self.total = stated or max(1, min(cores, memory // _LIGHT_BYTES))
         self.heavy = stated or max(1, min(cores, memory // _HEAVY_BYTES) // self.threads)
         self._all = threading.Semaphore(self.total)
@@ -39,7 +32,10 @@ class Jobs:
 
     @contextlib.contextmanager
     def slot(self, heavy: bool) -> Iterator[None]:
-        with self._heavy if heavy else contextlib.nullcontext(), self._all:
+        with contextlib.ExitStack() as stack:
+            if heavy:
+                stack.enter_context(self._heavy)
+            stack.enter_context(self._all)
             yield
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:

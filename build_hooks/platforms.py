@@ -17,64 +17,86 @@ from hwconfig.probe.cc import builds_for, find_compiler
 
 
 def tag(build_env: BuildEnvironment, plan: Plan, has_binaries: bool) -> str | None:
-    """None where setuptools knows best, since it may read the binaries."""
+    """None where setuptools knows best: `any`, or what it reads from the binaries."""
+    if plan.target.stated.portable and not has_binaries:
+        return None
     arch, own = plan.target.cpu.arch, sysconfig.get_platform()
     if arch != build_env.host.arch and not build_env.host.cross_arch:
         return f"linux-{arch}"
     if has_binaries and not build_env.host.cross_arch:
         return None
-    return own.replace("universal2", "arm64" if arch == "aarch64" else arch)
+    if own.startswith("macosx-"):
+        return mac_tag(own, arch)
+    return own
 
 
-def prepare_compilers(build_env: BuildEnvironment, plan: Plan) -> list[str] | None:
-    """Sets the variables that setuptools reads. Returns the target's Python headers, if foreign."""
+def mac_tag(platform: str, arch: str) -> str:
+    """From macOS 11 on, installers accept only a minor version of 0; and Arm began with 11."""
+    major, minor = map(int, [*platform.split("-")[1].split("."), "0"][:2])
+    if major >= 11 or arch == "aarch64":
+        major, minor = max(major, 11), 0
+    return f"macosx-{major}.{minor}-{_apple_name(arch)}"
+
+
+def _apple_name(arch: str) -> str:
+    return "arm64" if arch == "aarch64" else arch
+
+
+def prepare_compilers(build_env: BuildEnvironment, plan: Plan) -> tuple[str, ...]:
+    """Sets the variables that setuptools reads. Returns flags for a foreign Python's headers."""
     arch, own_suffix = plan.target.cpu.arch, sysconfig.get_config_var("EXT_SUFFIX")
     triplet = cpu_arch(arch).triplet
     if sys.platform == "darwin":  # one set of CPU flags cannot serve a universal binary
-        os.environ.setdefault("ARCHFLAGS", f"-arch {'arm64' if arch == 'aarch64' else arch}")
+        os.environ.setdefault("ARCHFLAGS", f"-arch {_apple_name(arch)}")
     # Under crossenv and conda-build, Python's own settings already describe the target.
     if arch == build_env.host.arch or (triplet and triplet in own_suffix):
-        return None
+        return ()
     if not triplet or sys.platform != "linux":
         raise HwconfigError(
             f"cannot cross-compile for {arch} (from {plan.target.cpu.source}) on this machine.",
             "Build on Linux, or on a machine of that arch.",
         )
-    commands = {}
-    for variable in ("CC", "CXX"):
-        compiler = find_compiler(variable, arch, build_env.host.arch, build_env.environ)
-        usual = f"{triplet}-{'gcc' if variable == 'CC' else 'g++'}"
-        fits = compiler is not None and builds_for(compiler, arch)
-        if not fits and (variable == "CC" or build_env.environ.get(variable)):
-            stated = build_env.environ.get(variable)
-            found = (
-                f"{stated!r} (from {variable}) does not build for it"
-                if stated
-                else f"there is no {usual}"
-            )
-            raise HwconfigError(
-                f"the target is {arch} (from {plan.target.cpu.source}), and {found}.",
-                f"Install {usual}, or point {variable} at a cross compiler.",
-            )
-        commands[variable] = shlex.join(compiler.command) if compiler and fits else usual
+    cc = _cross_compiler(build_env, plan, "CC", usual=f"{triplet}-gcc")
+    cxx = _cross_compiler(build_env, plan, "CXX", usual=f"{triplet}-g++")
     root, headers = _python_headers(build_env, triplet)
     # Python's own flags are for the builder's CPU, and its link line names the builder's folders.
     own = shlex.split(sysconfig.get_config_var("CFLAGS") or "")
     flags = shlex.join(f for f in own if not f.startswith(("-m", "-fcf-protection", "-I")))
-    libc = "linux-musl" if any(root.glob("lib/ld-musl-*")) else "linux-gnu"
-    platform = triplet.replace("i686", "i386").replace("linux-gnu", libc)
+    platform = triplet.replace("i686", "i386")
+    if any(root.glob("lib/ld-musl-*")):
+        platform = platform.replace("linux-gnu", "linux-musl")
     defaults = {
-        **commands,
+        "CC": cc,
+        "CXX": cxx,
         "CFLAGS": flags,
         "CXXFLAGS": flags,
-        "LDSHARED": f"{commands['CC']} -shared",
-        "LDCXXSHARED": f"{commands['CXX']} -shared",
+        "LDSHARED": f"{cc} -shared",
+        "LDCXXSHARED": f"{cxx} -shared",
         "SETUPTOOLS_EXT_SUFFIX": re.sub(r"-\w+-linux-\w+", f"-{platform}", own_suffix),
         "_PYTHON_HOST_PLATFORM": f"linux-{arch}",
     }
-    os.environ.update({name: os.environ.get(name) or value for name, value in defaults.items()})
+    for name, value in defaults.items():
+        if not os.environ.get(name):
+            os.environ[name] = value
     # Debian's pyconfig.h only includes the real one, from a folder named after the arch.
-    return [f"-I{headers}", "-idirafter", str(headers.parent)]
+    return (f"-I{headers}", "-idirafter", str(headers.parent))
+
+
+def _cross_compiler(build_env: BuildEnvironment, plan: Plan, variable: str, usual: str) -> str:
+    cpu = plan.target.cpu
+    compiler = find_compiler(variable, cpu.arch, build_env.host.arch, build_env.environ)
+    if compiler and builds_for(compiler, cpu.arch):
+        return shlex.join(compiler.command)
+    if stated := build_env.environ.get(variable):
+        problem = f"{stated!r} (from {variable}) does not build for it"
+    elif variable == "CXX":  # the project may have no C++
+        return usual
+    else:
+        problem = f"there is no {usual}"
+    raise HwconfigError(
+        f"the target is {cpu.arch} (from {cpu.source}), and {problem}.",
+        f"Install {usual}, or point {variable} at a cross compiler.",
+    )
 
 
 def _python_headers(build_env: BuildEnvironment, triplet: str) -> tuple[Path, Path]:
@@ -93,5 +115,7 @@ def _python_headers(build_env: BuildEnvironment, triplet: str) -> tuple[Path, Pa
         if (place / name / "Python.h").exists():
             return root, place / name
     others = sorted({path.parent.name for place in places for path in place.glob("*/Python.h")})
-    hint = f"It has those of {', '.join(others)}: build with that Python." if others else ""
+    hint = ""
+    if others:
+        hint = f"It has those of {', '.join(others)}: build with that Python."
     raise setting.error(f"it has no include/{name}/Python.h", hint)

@@ -3,52 +3,71 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
-from hwconfig.plan.model import Plan
+from hwconfig.plan.checks import is_waiver
+from hwconfig.plan.model import Binary, Plan
 from hwconfig.project.spec import Spec
 from hwconfig.target.frameworks import Torch
-from hwconfig.wheel.finished import BuiltVariant, Finished
+from hwconfig.wheel.finished import Finished
+
+from .folders import Folders
+from .jobs import Jobs
+from .terminal import tell_person
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What the steps have to say. Any thread may add to it."""
+
+    lines: set[str] = field(default_factory=set)
+    left_out: set[str] = field(default_factory=set)  # flags of the project or of the environment
+
+    def all(self) -> tuple[str, ...]:
+        lines = set(self.lines)
+        if self.left_out:
+            flags = ", ".join(sorted(self.left_out))
+            lines.add(f"left out {flags}, since the target decides the CPU and the GPU")
+        return tuple(sorted(lines))
+
+
+@dataclass(frozen=True)
+class BuildContext:
+    """All that is settled before the first compile."""
+
+    plan: Plan
+    folders: Folders
+    jobs: Jobs
+    notes: Notes
+    common: Binary  # for code that any of the binaries may contain, such as a static library
+    python_headers: tuple[str, ...]  # when cross-compiling: flags for the target's Python.h
+    torch: Torch | None
+    torch_users: frozenset[str]  # the extensions that are built against it
 
 
 @dataclass
 class BuildState:
-    spec: Spec
-    scratch: Path  # fresh for every build
-    plan: Plan | None = None
-    unfrozen: str = ""  # why there is no plan
-    folder: Path = Path()  # HWCONFIG_DIR
-    headers: list[str] | None = None  # when cross-compiling: the target's Python headers
-    torch: Torch | None = None
-    torch_users: frozenset[str] = frozenset()  # the extensions that are built against it
-    notes: list[str] = field(default_factory=list)
-    dropped: set[str] = field(default_factory=set)  # the project's or the environment's own flags
-    # For each extension that was compiled: each variant's file, under the name setuptools gave it.
-    binaries: dict[str, dict[str, Path]] = field(default_factory=dict)
-    cpu_check: Path | None = None
+    """What compiling leaves for the step that places the files."""
 
-    @property
-    def decided(self) -> Plan:
-        assert self.plan is not None
-        return self.plan
+    spec: Spec
+    plan: Plan | None
+    unfrozen: str = ""  # why there is no plan
+    notes: Notes = field(default_factory=Notes)
+    built: Finished = field(default_factory=Finished)
+    reported: bool = False
 
     def finished(self) -> Finished:
-        notes = list(self.notes)
-        if self.dropped:
-            flags = ", ".join(sorted(self.dropped))
-            notes.append(f"left out {flags}, since the target decides the CPU and the GPU")
-        return Finished(
-            extensions={
-                name: {variant: BuiltVariant(path) for variant, path in built.items()}
-                for name, built in self.binaries.items()
-            },
-            cpu_check=self.cpu_check,
-            torch=self.torch.version if self.torch else None,
-            torch_users=self.torch_users,
-            notes=tuple(notes),
-        )
+        return replace(self.built, notes=self.notes.all())
 
     def report(self, final: Plan) -> None:
-        for note in final.notes:
-            print(f"warning: build_hwconfig: {note}", file=sys.stderr)
+        """Shows each note once: a warning at the terminal if there is one, the rest in the log."""
+        if self.reported:
+            return
+        self.reported = True
+        warnings = [*final.target.gpu.warnings, *filter(is_waiver, final.notes)]
+        project = self.spec.name or self.spec.package
+        lines = [f"hwconfig: warning: {project}: {each}" for each in dict.fromkeys(warnings)]
+        told = bool(lines) and tell_person(lines)
+        for note in dict.fromkeys([*final.notes, *warnings]):
+            if not (told and note in warnings):
+                print(f"warning: build_hwconfig: {note}", file=sys.stderr)

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import importlib.util
+import os
+import re
+import shlex
 from pathlib import Path
 from typing import Any
 
 from packaging.requirements import Requirement
 
 from hwconfig.errors import HwconfigError
-from hwconfig.pipeline import (
-    plan_for_build,
-)
 from hwconfig.plan.checks import stop_unless_waived
 from hwconfig.plan.model import Plan
 from hwconfig.probe.torch import read_torch
-from hwconfig.project.pyproject import read_spec
+from hwconfig.project.requirements import applicable, satisfies
+from hwconfig.project.spec import Extension
 from hwconfig.target.frameworks import Torch
-from hwconfig.target.packages import applicable, satisfies
 
+from .jobs import Jobs
 from .project import Project, full_name
-from .state import BuildState
+from .state import Notes
 
 _CUDA_FLAGS = (
     "-D__CUDA_NO_HALF_OPERATORS__",
@@ -29,21 +30,87 @@ _CUDA_FLAGS = (
     "-D__CUDA_NO_HALF2_OPERATORS__",
     "--expt-relaxed-constexpr",
 )
+_FIRST_STABLE_ABI = (2, 9)
 
 
 def uses_torchs_command(command: type) -> bool:
     return any(each.__module__ == "torch.utils.cpp_extension" for each in command.__mro__)
 
 
-def _wanted(plan: Plan) -> frozenset[str]:
-    builds = plan.compiled.extensions
-    return frozenset(
-        n for n, each in plan.spec.extensions.items() if each.torch and builds[n].binaries
+def prepare_torchs_command(plan: Plan, jobs: Jobs) -> None:
+    """Sets the variables that torch's BuildExtension reads."""
+    os.environ.setdefault("MAX_JOBS", str(jobs.heavy))
+    nvcc = plan.toolchain.nvcc
+    if nvcc and os.environ.get("CUDACXX"):
+        os.environ.setdefault("PYTORCH_NVCC", shlex.join([nvcc.path, *nvcc.flags]))
+
+
+def torch_requirement(project: Project, plan: Plan) -> list[str]:
+    """torch is a build requirement only if it is needed and the target environment has none."""
+    users = _declared_users(plan)
+    if not users:
+        return []
+    requirement, torch = _requirement(project, plan, users), _installed(project, plan)
+    if torch and satisfies(requirement, torch.version):
+        return []
+    return [str(requirement)]
+
+
+def choose_torch(
+    project: Project, distribution: Any, plan: Plan, notes: Notes
+) -> tuple[Torch | None, frozenset[str]]:
+    """The torch to build against, and the extensions that use it."""
+    # torch's CppExtension and CUDAExtension have already named the torch that setup.py imported.
+    linked = {full_name(distribution, e) for e in distribution.ext_modules if "c10" in e.libraries}
+    linked &= plan.spec.extensions.keys()
+    users, imported = _declared_users(plan), None
+    if linked and (imported := _importable()):
+        users |= linked
+    if not users:
+        return None, users
+
+    requirement, installed = _requirement(project, plan, users), _installed(project, plan)
+    if installed and not satisfies(requirement, installed.version):
+        installed = None
+    all_stable = all(plan.spec.extensions[name].torch_range for name in users)
+    if imported and installed and imported.version != installed.version and not all_stable:
+        problem = (
+            f"setup.py imported torch {imported.version}, but the environment being installed into"
+            f" has torch {installed.version}"
+        )
+        remedy = "Build with --no-build-isolation, or use a plain Extension with torch = true."
+        notes.lines.add(stop_unless_waived(plan.target, "torch-mismatch", problem, remedy))
+    if imported and not all_stable:
+        return imported, users
+
+    torch = imported or installed or _importable()
+    if torch and satisfies(requirement, torch.version):
+        return torch, users
+    found = f"torch {torch.version}" if torch else "no torch"
+    raise HwconfigError(
+        f"{', '.join(sorted(users))} must be built against {requirement}, and {found} was found.",
+        f'Run pip install "{requirement}" first, or leave build isolation on.',
     )
 
 
-def _requirement(project: Project, plan: Plan) -> Requirement:
+def _declared_users(plan: Plan) -> frozenset[str]:
+    built = [name for name, build in plan.compiled.extensions.items() if build.binaries]
+    return frozenset(name for name in built if plan.spec.extensions[name].torch)
+
+
+def _requirement(project: Project, plan: Plan, users: frozenset[str]) -> Requirement:
     """The project's requirement on torch, or the version that a profile or an override gives."""
+    stated, version = plan.target.stated, plan.target.packages.by_name["torch"].version
+    if version and ("torch" in stated.packages or (stated.profile and stated.profile.packages)):
+        requirement = Requirement(f"torch=={version}")
+    else:
+        requirement = _declared_requirement(project, plan)
+    for name in users:
+        requirement.specifier &= plan.spec.extensions[name].torch_range or ""
+    return requirement
+
+
+def _declared_requirement(project: Project, plan: Plan) -> Requirement:
     markers = project.build_env.markers(plan.spec, plan.target)
     requirement = Requirement("torch")
     for lines in (plan.spec.dependencies, plan.spec.extras):
@@ -52,10 +119,6 @@ def _requirement(project: Project, plan: Plan) -> Requirement:
             requirement.specifier &= each.specifier
         if found:
             break
-    stated = plan.target.stated
-    version = plan.target.packages.by_name["torch"].version
-    if version and ("torch" in stated.packages or (stated.profile and stated.profile.packages)):
-        return Requirement(f"torch=={version}")
     return requirement
 
 
@@ -68,88 +131,67 @@ def _installed(project: Project, plan: Plan) -> Torch | None:
             "Point HWCONFIG_PYTHON at a folder or an environment that has one.",
         )
     environment = build_env.python_environment(plan.spec.detect)
-    module = environment.modules.get("torch") if environment else None
-    return read_torch(module.places[0]) if module and module.places else None
+    if environment is None:
+        return None
+    module = environment.modules.get("torch")
+    if module is None or not module.places:
+        return None
+    return read_torch(module.places[0])
 
 
 def _importable() -> Torch | None:
     spec = importlib.util.find_spec("torch")
-    return read_torch(Path(spec.origin).parent) if spec and spec.origin else None
+    if spec is None or spec.origin is None:
+        return None
+    return read_torch(Path(spec.origin).parent)
 
 
-def build_requirement(project: Project, distribution: Any | None) -> list[str]:
-    """torch is a build dependency only if it is needed and the target environment has none."""
-    spec = project.spec(distribution) if distribution else read_spec(project.folder)
-    plan = plan_for_build(project.build_env, spec)
-    if not _wanted(plan):
-        return []
-    requirement, torch = _requirement(project, plan), _installed(project, plan)
-    return [] if torch and satisfies(requirement, torch.version) else [str(requirement)]
-
-
-def choose_torch(project: Project, distribution: Any, state: BuildState) -> None:
-    """Finds the torch to build against, and the extensions that use it."""
-    plan = state.decided
-    # torch's CppExtension and CUDAExtension have already named the torch that setup.py imported.
-    imported = {
-        full_name(distribution, each)
-        for each in distribution.ext_modules
-        if "c10" in each.libraries
-    } & plan.spec.extensions.keys()
-    own = _importable() if imported else None
-    users = _wanted(plan) | (imported if own else set())
-    if not users:
-        return
-    requirement, installed = _requirement(project, plan), _installed(project, plan)
-    if installed and not satisfies(requirement, installed.version):
-        installed = None
-    if own and installed and own.version != installed.version:
-        note = stop_unless_waived(
-            plan.target,
-            "torch-mismatch",
-            f"setup.py imported torch {own.version}, but the environment being installed into has"
-            f" torch {installed.version}",
-            "Build with --no-build-isolation, or use a plain Extension with torch = true.",
-        )
-        state.notes.append(note)
-    torch = own or installed or _importable()
-    if torch is None or not (own or satisfies(requirement, torch.version)):
-        raise HwconfigError(
-            f"{', '.join(sorted(users))} must be built against {requirement}, and"
-            f" {f'torch {torch.version}' if torch else 'no torch'} was found.",
-            f'Run pip install "{requirement}" first, or leave build isolation on.',
-        )
-    state.torch, state.torch_users = torch, users
-
-
-def add_torch(extension: Any, torch: Torch, vendor: str | None, msvc: bool) -> dict[str, list[str]]:
-    """Gives an Extension torch's headers and libraries. Returns flags for each kind of source."""
+def add_torch(
+    extension: Any, options: Extension, torch: Torch, vendor: str | None, is_msvc: bool
+) -> tuple[list[str], list[str]]:
+    """Gives an Extension torch's headers and libraries. Returns flags for C++ and GPU sources."""
     folder = Path(torch.folder)
-    extension.include_dirs += [
-        str(folder / "include"),
-        str(folder / "include/torch/csrc/api/include"),
-    ]
+    extension.include_dirs.append(str(folder / "include"))
+    extension.include_dirs.append(str(folder / "include/torch/csrc/api/include"))
     extension.library_dirs.append(str(folder / "lib"))
     extension.libraries += ["c10", "torch", "torch_cpu"]
     extension.define_macros.append(("TORCH_EXTENSION_NAME", extension.name.rpartition(".")[2]))
-    if not extension.py_limited_api:
+    if options.torch_range:
+        add_stable_abi(extension, options.torch_range, vendor)
+    elif not extension.py_limited_api and not options.library:
         extension.libraries.append("torch_python")
         extension.define_macros.append(("TORCH_API_INCLUDE_EXTENSION_H", None))
     if torch.cxx11_abi is not None:
         extension.define_macros.append(("_GLIBCXX_USE_CXX11_ABI", str(int(torch.cxx11_abi))))
+
     standard = f"c++{torch.cxx_standard or 17}"
-    flags = {
-        "c++": [f"/std:{standard}" if msvc else f"-std={standard}"],
-        "gpu": [f"-std={standard}"],
-    }
+    cxx_flags = [f"/std:{standard}" if is_msvc else f"-std={standard}"]
+    gpu_flags = [f"-std={standard}"]
     if vendor == "nvidia":
-        extension.libraries += ["c10_cuda", "torch_cuda"] if torch.cuda else []
-        flags["gpu"] += _CUDA_FLAGS
-        # torch's headers need those of cuBLAS and the like, which a small toolkit may lack.
-        for include in sorted(folder.parent.glob("nvidia/*/include")) if not msvc else ():
-            flags["gpu"] += ["-isystem", str(include)]
-            flags["c++"] += ["-isystem", str(include)]
+        if torch.cuda:
+            extension.libraries += ["c10_cuda", "torch_cuda"]
+        gpu_flags += _CUDA_FLAGS
+        if not is_msvc:
+            # torch's headers need those of cuBLAS and the like, which a small toolkit may lack.
+            for include in sorted(folder.parent.glob("nvidia/*/include")):
+                gpu_flags += ["-isystem", str(include)]
+                cxx_flags += ["-isystem", str(include)]
     elif vendor == "amd":
-        extension.libraries += ["c10_hip", "torch_hip"] if torch.hip else []
+        if torch.hip:
+            extension.libraries += ["c10_hip", "torch_hip"]
         extension.define_macros.append(("USE_ROCM", "1"))
-    return flags
+    return cxx_flags, gpu_flags
+
+
+def add_stable_abi(extension: Any, versions: str, vendor: str | None) -> None:
+    """torch's headers then refuse all that is unstable, or newer than the oldest version."""
+    extension.libraries = [name for name in extension.libraries if name != "torch_python"]
+    if vendor:  # the stable functions for streams and devices are declared only with this
+        extension.define_macros.append(("USE_CUDA", None))
+    if "TORCH_TARGET_VERSION" in repr([extension.define_macros, extension.extra_compile_args]):
+        return
+    oldest = _FIRST_STABLE_ABI
+    for major, minor in re.findall(r"(?:>=?|==|~=)\s*(\d+)(?:\.(\d+))?", versions):
+        oldest = max(oldest, (int(major), int(minor or 0)))
+    target = (oldest[0] << 56) | (oldest[1] << 48)
+    extension.define_macros.append(("TORCH_TARGET_VERSION", f"{target:#018x}"))

@@ -1,4 +1,4 @@
-"""Holding the toolkit, archs, host compiler, driver and torch against each other."""
+"""Checking that the toolkit, the archs, the host compiler, the driver and torch suit each other."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from .gpu import unbuildable
 from .model import Plan
 
 _WITHOUT = "or set HWCONFIG_GPU=none to build without GPU code."
+_WAIVED = "HWCONFIG_ALLOW waives"
 _TOOLS = {"nvidia": ("nvcc", "CUDA_HOME"), "amd": ("hipcc", "ROCM_PATH")}
 
 
@@ -23,7 +24,9 @@ def before_compiling(plan: Plan, torch: Torch | None, users: frozenset[str]) -> 
     `users` are the extensions that will be built against `torch`.
     """
     notes: list[str] = []
-    nvcc = plan.toolchain.nvcc if plan.target.gpu.vendor == "nvidia" else None
+    nvcc = None
+    if plan.target.gpu.vendor == "nvidia":
+        nvcc = plan.toolchain.nvcc
     for name, build in plan.compiled.extensions.items():
         if not plan.spec.extensions[name].vendors:
             continue
@@ -40,18 +43,24 @@ def stop_unless_waived(target: Target, check: str, problem: str, *remedies: str)
     if check not in target.stated.allow:
         waiver = f"To build all the same, set HWCONFIG_ALLOW={check}."
         raise HwconfigError(f"{problem}.", *remedies, waiver)
-    return f"HWCONFIG_ALLOW waives {check}: {problem}"
+    return f"{_WAIVED} {check}: {problem}"
+
+
+def is_waiver(note: str) -> bool:
+    """Whether `stop_unless_waived` wrote the note. Notes are stored as plain text."""
+    return note.startswith(_WAIVED)
 
 
 def _require_compiler(plan: Plan, name: str) -> None:
     """A compiler with no GPU, or a GPU with no compiler, would give a silently CPU-only build."""
     gpu, code = plan.target.gpu, plan.compiled.extensions[name].code
     found = {"nvidia": plan.toolchain.nvcc, "amd": plan.toolchain.hipcc}
-    for vendor in sorted(plan.spec.extensions[name].vendors or ()):
+    extension, missing = plan.spec.extensions[name], _why_no_gpu(plan, name)
+    for vendor in sorted(extension.vendors or ()):
         tool, home = _TOOLS[vendor]
-        if found[vendor] and "gpu" in plan.target.probed and gpu.vendor is None:
+        if found[vendor] and missing and not extension.gpu_optional:
             raise HwconfigError(
-                f"{name} has GPU sources and {tool} is installed, but {gpu.why}.",
+                f"{name} has GPU sources and {tool} is installed, but {missing}.",
                 "State the GPU to build for, such as HWCONFIG_GPU=9.0 or HWCONFIG_GPU=h100,",
                 _WITHOUT,
             )
@@ -62,10 +71,23 @@ def _require_compiler(plan: Plan, name: str) -> None:
             )
 
 
+def _why_no_gpu(plan: Plan, name: str) -> str:
+    """Why the probe found no GPU that the extension could be meant for; else an empty string."""
+    gpu = plan.target.gpu
+    if "gpu" not in plan.target.probed:
+        return ""
+    if gpu.vendor is None:
+        return gpu.why or "no GPU was found"
+    has_sources = gpu.vendor in (plan.spec.extensions[name].vendors or ())
+    if archs.only_integrated(gpu.archs) and not has_sources:
+        return f"the only GPU found is the CPU's own graphics ({', '.join(gpu.archs)})"
+    return ""
+
+
 def _cuda(target: Target, name: str, code: tuple[str, ...], nvcc: Nvcc) -> Iterator[str]:
     toolkit, driver = cuda_name(nvcc.version), target.driver.cuda
-    for error in unbuildable(code, target.gpu, nvcc):
-        raise error
+    if errors := unbuildable(code, target.gpu, nvcc):
+        raise errors[0]
     if not nvcc.libraries:
         raise HwconfigError(
             f"the CUDA {toolkit} toolkit has no static CUDA runtime for {target.cpu.arch}.",
@@ -93,14 +115,19 @@ def _cuda(target: Target, name: str, code: tuple[str, ...], nvcc: Nvcc) -> Itera
 
 
 def _torch(target: Target, name: str, torch: Torch, nvcc: Nvcc | None) -> Iterator[str]:
-    if not (torch.cuda if nvcc else torch.hip):
-        kind = "CUDA" if nvcc else "ROCm"
+    kind, built_for = ("CUDA", torch.cuda) if nvcc else ("ROCm", torch.hip)
+    if not built_for:
         problem = f"{name} is a {kind} extension for torch, and torch {torch.version} has no {kind}"
         remedy = f"Install a torch built for {kind}, {_WITHOUT}"
         yield stop_unless_waived(target, "cuda-mismatch", problem, remedy)
-    elif nvcc and (wanted := parse_cuda(torch.cuda or "")) and wanted != nvcc.version:
-        toolkit, major = cuda_name(nvcc.version), wanted // 1000
-        problem = f"nvcc is {toolkit}, and torch {torch.version} was built for CUDA {torch.cuda}"
+        return
+    wanted = parse_cuda(built_for)
+    if nvcc is None or not wanted or wanted == nvcc.version:
+        return
+    toolkit, major = cuda_name(nvcc.version), wanted // 1000
+    problem = f"nvcc is {toolkit}, and torch {torch.version} was built for CUDA {torch.cuda}"
+    if major == nvcc.version // 1000:
+        yield problem
+    else:
         remedy = f"Point CUDA_HOME at a CUDA {major} toolkit, or install a matching torch."
-        minor = major == nvcc.version // 1000
-        yield problem if minor else stop_unless_waived(target, "cuda-mismatch", problem, remedy)
+        yield stop_unless_waived(target, "cuda-mismatch", problem, remedy)

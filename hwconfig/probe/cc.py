@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shlex
@@ -22,6 +23,12 @@ from ..target.toolchain import Compiler
 from .process import run
 
 LAUNCHERS = ("ccache", "sccache", "distcc")
+
+# clang comes first, since it defines gcc's macros too.
+_VERSION_MACROS = {
+    "clang": ("__clang_major__", "__clang_minor__"),
+    "gcc": ("__GNUC__", "__GNUC_MINOR__"),
+}
 
 
 def command_in(variable: str, environ: Mapping[str, str]) -> tuple[str, ...]:
@@ -60,16 +67,25 @@ def identify(command: Sequence[str], environ: Mapping[str, str]) -> Compiler | N
     bare = split_launcher(command)[1]
     macros = run([*bare, "-dM", "-E", "-x", "c", os.devnull], environ).out
     values = dict(re.findall(r"^#define (__\w+) (\d+)$", macros, re.MULTILINE))
-    kind = "clang" if "__clang__" in values else "gcc"
-    names = {
-        "clang": ("__clang_major__", "__clang_minor__"),
-        "gcc": ("__GNUC__", "__GNUC_MINOR__"),
-    }[kind]
-    if names[0] not in values:
-        return None
-    machine = run([*bare, "-dumpmachine"], environ).out.strip().partition("-")[0]
-    version = ".".join(values.get(name, "0") for name in names)
-    return Compiler(kind, version, cpu_arch(machine).name, command=tuple(command))
+    for kind, (major, minor) in _VERSION_MACROS.items():
+        if major in values:
+            machine = run([*bare, "-dumpmachine"], environ).out.strip().partition("-")[0]
+            version = f"{values[major]}.{values.get(minor, 0)}"
+            return Compiler(kind, version, cpu_arch(machine).name, command=tuple(command))
+    return None
+
+
+@functools.cache
+def accepted_flags(command: tuple[str, ...], flags: tuple[str, ...]) -> tuple[str, ...]:
+    """Those of the flags that a C++ compiler knows."""
+
+    def accepts(*tried: str) -> bool:
+        arguments = [*tried, "-fsyntax-only", "-x", "c++", os.devnull]
+        return run([*split_launcher(command)[1], *arguments], os.environ).code == 0
+
+    if not flags or accepts(*flags) or not accepts():
+        return flags
+    return tuple(filter(accepts, flags))
 
 
 def builds_for(compiler: Compiler, arch: str) -> bool:
@@ -95,7 +111,8 @@ def probe_cc(
             return replace(compiler, tune=tune)
         if not trial.passes(()):  # it compiles nothing at all, which says nothing of features
             return compiler
-        tune = tune if tune and trial.passes((), tune) else None
+        if tune and not trial.passes((), tune):
+            tune = None
         return replace(compiler, rejected=frozenset(trial.failing(wanted)), tune=tune)
 
 
@@ -103,7 +120,9 @@ class _Trial:
     def __init__(
         self, command: Sequence[str], table: CpuArch, environ: Mapping[str, str], folder: str
     ) -> None:
-        self.command, self.table, self.environ = command, table, environ
+        self.command = command
+        self.table = table
+        self.environ = environ
         self.output = os.path.join(folder, "trial.o")
 
     def passes(self, features: Sequence[str], tune: str | None = None) -> bool:

@@ -6,10 +6,11 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from ..target.toolchain import Compiler, Hipcc, Nvcc
-from .cc import command_in, find_compiler, identify
+from .cc import command_in, find_compiler, identify, split_launcher
 from .process import run
 
 USUAL_CUDA = Path("/usr/local/cuda")
@@ -36,36 +37,65 @@ def probe_nvcc(path: str, arch: str, host_arch: str, environ: Mapping[str, str])
     if release is None:
         return None
     archs = re.findall(r"sm_(\d+)", run([path, "--list-gpu-code"], environ).out)
-    # What is on PATH may be a wrapper, so nvcc itself says where its toolkit is.
-    steps = run([path, "--dryrun", "-E", "-x", "cu", os.devnull], environ).err
-    here = re.search(r"^#\$ _HERE_=(.*)$", steps, re.MULTILINE)
-    home = (Path(here[1]) if here else Path(path).resolve().parent).parent
-    targets = [home / "targets" / name for name in _TARGET_FOLDERS.get(arch, ())]
-    roots = [*targets, home, Path("/usr")] if arch == host_arch else targets
+    home = _toolkit_of(path, environ)
+    roots = [home / "targets" / name for name in _TARGET_FOLDERS.get(arch, ())]
+    if arch == host_arch:
+        roots += [home, Path("/usr")]
+    include = _first_with([root / "include" for root in roots], "cuda_runtime.h")
     folders = [root / name for root in roots for name in ("lib64", "lib", "lib/x64")]
-    folders += [Path(f"/usr/lib/{arch}-linux-gnu")]
-    include = next((r / "include" for r in roots if (r / "include/cuda_runtime.h").exists()), None)
+    libraries = _first_with([*folders, Path(f"/usr/lib/{arch}-linux-gnu")], "*cudart_static.*")
     host = _host_compiler(arch, host_arch, environ)
     return Nvcc(
-        int(release[1]) * 1000 + int(release[2]) * 10,
-        frozenset(map(int, archs)),
-        host,
-        _newest_host(include, host) if include and host else None,
-        path,
-        str(include or ""),
-        str(next((folder for folder in folders if any(folder.glob("*cudart_static.*"))), "")),
+        version=int(release[1]) * 1000 + int(release[2]) * 10,
+        archs=frozenset(map(int, archs)),
+        host=host,
+        newest_host=_newest_host(include, host),
+        path=path,
+        include=str(include or ""),
+        libraries=str(libraries or ""),
     )
+
+
+def probe_cudacxx(arch: str, host_arch: str, environ: Mapping[str, str]) -> Nvcc | None:
+    """The nvcc in CMake's variable CUDACXX, which may hold flags too."""
+    command = split_launcher(command_in("CUDACXX", environ))[1]
+    if not command:
+        return None
+    path = shutil.which(command[0], path=environ.get("PATH"))
+    if path is None:
+        return None
+    nvcc = probe_nvcc(os.path.abspath(path), arch, host_arch, environ)
+    return nvcc and replace(nvcc, flags=command[1:])
+
+
+def _toolkit_of(path: str, environ: Mapping[str, str]) -> Path:
+    """What is on PATH may be a wrapper, so nvcc itself says where its toolkit is."""
+    steps = run([path, "--dryrun", "-E", "-x", "cu", os.devnull], environ).err
+    if here := re.search(r"^#\$ _HERE_=(.*)$", steps, re.MULTILINE):
+        return Path(here[1]).parent
+    return Path(path).resolve().parent.parent
+
+
+def _first_with(folders: Iterable[Path], pattern: str) -> Path | None:
+    for folder in folders:
+        if any(folder.glob(pattern)):
+            return folder
+    return None
 
 
 def _host_compiler(arch: str, host_arch: str, environ: Mapping[str, str]) -> Compiler | None:
     for variable in ("CUDAHOSTCXX", "NVCC_CCBIN"):
-        if command := command_in(variable, environ):
-            is_folder = os.path.isdir(command[0])
-            return identify([os.path.join(command[0], "g++")] if is_folder else command, environ)
+        command = command_in(variable, environ)
+        if command and os.path.isdir(command[0]):
+            command = (os.path.join(command[0], "g++"),)
+        if command:
+            return identify(command, environ)
     return find_compiler("CXX", arch, host_arch, environ)
 
 
-def _newest_host(include: Path, host: Compiler) -> int | None:
+def _newest_host(include: Path | None, host: Compiler | None) -> int | None:
+    if include is None or host is None:
+        return None
     pattern, offset = _HOST_LIMITS[host.kind]
     try:
         match = re.search(pattern, (include / "crt/host_config.h").read_text(errors="replace"))
@@ -82,4 +112,6 @@ def probe_hipcc(environ: Mapping[str, str]) -> Hipcc | None:
         return None
     answer = run([path, "--version", "--offload-arch=gfx900"], {**environ, "HIP_PLATFORM": "amd"})
     match = re.search(r"HIP version: (\d+)\.(\d+)", answer.out)
-    return Hipcc(int(match[1]) * 10_000_000 + int(match[2]) * 100_000 if match else None, path)
+    if match is None:
+        return Hipcc(path=path)
+    return Hipcc(version=int(match[1]) * 10_000_000 + int(match[2]) * 100_000, path=path)

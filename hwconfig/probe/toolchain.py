@@ -9,8 +9,9 @@ from pathlib import Path
 
 from ..data.cpu import cpu_arch
 from ..project.spec import Spec
+from ..target import archs
 from ..target.model import Target
-from ..target.toolchain import Compiler, Toolchain
+from ..target.toolchain import Compiler, Nvcc, Toolchain
 from . import cc, gpu_compilers
 from .build_environment import BuildEnvironment
 
@@ -34,32 +35,49 @@ def probe_toolchain(
     for_nvcc: bool = False,
 ) -> tuple[Toolchain, list[str]]:
     """The toolchain, and notes on it. GPU compilers are looked for only if they may be used."""
-    arch, environ, notes = target.cpu.arch, build_env.environ, []
-    if compiler is None and cpu_arch(arch).features:
-        notes.append(f"no C compiler for {arch} was found, so CFLAGS were not tried on one")
+    notes: list[str] = []
+    if compiler is None and cpu_arch(target.cpu.arch).features:
+        notes.append(
+            f"no C compiler for {target.cpu.arch} was found, so CFLAGS were not tried on one"
+        )
     vendors = _vendors(spec, target, for_nvcc)
     nvcc = hipcc = None
-    if "nvidia" in vendors and target.gpu.vendor in (None, "nvidia"):
-        environment = build_env.python_environment(spec.detect)
-        site = [*map(Path, sys.path), *(environment.path if environment else ())]
-        if path := gpu_compilers.find_nvcc(environ, site):
-            nvcc = gpu_compilers.probe_nvcc(path, arch, build_env.host.arch, environ)
-            if environ.get("CUDA_HOME") and not path.startswith(environ["CUDA_HOME"]):
-                notes.append("CUDA_HOME holds no nvcc, so another was used")
-    if "amd" in vendors and target.gpu.vendor in (None, "amd"):
-        hipcc = gpu_compilers.probe_hipcc(environ)
-    return Toolchain(compiler, nvcc, hipcc), notes
+    if "nvidia" in vendors:
+        nvcc = _nvcc(build_env, spec, target, notes)
+    if "amd" in vendors:
+        hipcc = gpu_compilers.probe_hipcc(build_env.environ)
+    return Toolchain(cc=compiler, nvcc=nvcc, hipcc=hipcc), notes
+
+
+def _nvcc(build_env: BuildEnvironment, spec: Spec, target: Target, notes: list[str]) -> Nvcc | None:
+    arch, host_arch, environ = target.cpu.arch, build_env.host.arch, build_env.environ
+    if nvcc := gpu_compilers.probe_cudacxx(arch, host_arch, environ):
+        return nvcc
+    site = list(map(Path, sys.path))
+    if environment := build_env.python_environment(spec.detect):
+        site += environment.path
+    path = gpu_compilers.find_nvcc(environ, site)
+    if path is None:
+        return None
+    if environ.get("CUDACXX"):
+        notes.append("CUDACXX names no working nvcc, so another was used")
+    if environ.get("CUDA_HOME") and not path.startswith(environ["CUDA_HOME"]):
+        notes.append("CUDA_HOME holds no nvcc, so another was used")
+    return gpu_compilers.probe_nvcc(path, arch, host_arch, environ)
 
 
 def _vendors(spec: Spec, target: Target, for_nvcc: bool) -> set[str]:
-    vendors: set[str] = set()
-    if not target.gpu.present and "gpu" not in target.probed:
-        return vendors
+    """The vendors whose compilers matter."""
+    gpu, vendors = target.gpu, set()
+    if not gpu.present and "gpu" not in target.probed:
+        return set()
     if for_nvcc:
         vendors.add("nvidia")
     for extension in spec.extensions.values():
         if extension.vendors is not None:
             vendors.update(extension.vendors)
-        elif target.gpu.vendor:  # its sources are not in view, and may be for this GPU
-            vendors.add(target.gpu.vendor)
+        elif gpu.vendor:  # its sources are not in view, and may be for this GPU
+            vendors.add(gpu.vendor)
+    if gpu.vendor and not ("gpu" in target.probed and archs.only_integrated(gpu.archs)):
+        vendors &= {gpu.vendor}
     return vendors

@@ -2,9 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable
 
 from ..data.cpu_rows import CpuArch
+
+# x86-64 instruction sets that gcc or clang has a flag for. Whole families are named, so that their
+# next members are covered too.
+_X86_FEATURE_FLAG = re.compile(
+    r"-m(avx(?!256-split)[\w.-]*|amx-[\w-]+|apx[\w=,-]+|evex512|egpr|sse5|sse2avx|3dnowa?|xsave\w+"
+    r"|sha512|sm3|sm4|crc32|tbm|lwp|sahf|prfchw|prefetch(i|wt1)|rdrnd|rdseed|rdpid|rdpru|fsgsbase"
+    r"|rtm|hle|tsxldtrk|clflushopt|clwb|clzero|cldemote|movdir(i|64b)|movrs|enqcmd|serialize"
+    r"|waitpkg|mwaitx?|pku|ptwrite|uintr|hreset|(wide)?kl|cmpccxadd|raoint|usermsr)"
+)
 
 
 def gnu_flags(table: CpuArch, features: Iterable[str], tune: str | None = None) -> tuple[str, ...]:
@@ -13,7 +23,9 @@ def gnu_flags(table: CpuArch, features: Iterable[str], tune: str | None = None) 
         return ()
     rows = [table.features[name] for name in table.ordered(features)]
     flags = [row.flag for row in rows if row.flag]
-    tuning = (f"-mtune={tune}",) if tune else ()
+    tuning = []
+    if tune:
+        tuning.append(f"-mtune={tune}")
     if table.name == "x86_64":
         return (f"-march={table.march}", *(f"-m{flag}" for flag in flags), *tuning)
     base = max((row.base for row in rows if row.base), default=table.march)
@@ -24,7 +36,7 @@ def msvc_flags(table: CpuArch, features: frozenset[str], exact: bool) -> tuple[s
     """MSVC's switch, and all that it may emit. Unless `exact`, that may be more than `features`."""
     for switch, emitted in table.msvc.items():
         needs = table.closure(emitted)
-        if needs <= features if exact else emitted[0] in features:
+        if needs <= features or (not exact and emitted[0] in features):
             return switch, needs
     return "", frozenset()
 
@@ -36,6 +48,20 @@ def oversteps(flag: str, table: CpuArch, features: Collection[str]) -> bool:
         return True
     if table.march and (name in ("-march", "-mcpu") or flag in table.msvc):
         return True
-    feature = table.spelling(flag[2:]) if flag.startswith("-m") and table.name == "x86_64" else None
-    feature = "sse4_2" if flag == "-msse4" else feature
+    feature = _feature_of(flag, table)
     return feature in table.features and feature not in features
+
+
+def is_unlisted_feature(flag: str, table: CpuArch) -> bool:
+    """Whether a flag turns on an instruction set that no loader can check for."""
+    if table.name != "x86_64" or _feature_of(flag, table) in table.features:
+        return False
+    return _X86_FEATURE_FLAG.fullmatch(flag) is not None
+
+
+def _feature_of(flag: str, table: CpuArch) -> str | None:
+    if table.name != "x86_64" or not flag.startswith("-m"):
+        return None
+    if flag == "-msse4":
+        return "sse4_2"
+    return table.spelling(flag[2:])

@@ -29,6 +29,7 @@ class Nvcc:
     path: str = field(default="", compare=False, metadata=LOCAL)
     include: str = field(default="", compare=False, metadata=LOCAL)
     libraries: str = field(default="", compare=False, metadata=LOCAL)
+    flags: tuple[str, ...] = field(default=(), compare=False, metadata=LOCAL)  # those in CUDACXX
 
 
 @dataclass(frozen=True)

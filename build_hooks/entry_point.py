@@ -1,0 +1,40 @@
+"""Lets `python setup.py ...` give what the backend gives.
+
+setuptools calls this for every project that it builds, so it imports next to nothing until it has
+seen the backend's name in pyproject.toml.
+"""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+BACKEND = "hwconfig.build_hooks.backend"
+
+
+def finalize_distribution(distribution: Any) -> None:
+    # Only setup() gives a script name; tools make a Distribution for purposes of their own.
+    if not distribution.script_name or "setuptools.build_meta" in _callers():
+        return
+    try:
+        with open("pyproject.toml", "rb") as file:
+            text = file.read()
+    except OSError:
+        return
+    if BACKEND.encode() in text or b"tool.hwconfig" in text:
+        from .setup_py import take_over
+
+        take_over(distribution)
+
+
+def _callers() -> set[str]:
+    """The modules on the call stack. Under a front end, the project's backend is in charge."""
+    modules = set()
+    frame: Any = sys._getframe()
+    while frame:
+        modules.add(frame.f_globals.get("__name__"))
+        frame = frame.f_back
+    return modules
