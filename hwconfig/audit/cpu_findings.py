@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..data.cpu import cpu_arch
@@ -14,6 +15,7 @@ DISPATCHES = "it picks its CPU code at run time"
 
 # What a CPU that is not known is taken to have. NumPy needs it, and servers have since 2011.
 _X86_64_V2 = frozenset({"pni", "ssse3", "sse4_1", "sse4_2", "popcnt", "cx16"})
+_NAMED_FEATURES = {"avx2": ("avx2",), "avx512": ("avx512f",), "amx": ("avx512f", "amx_tile")}
 
 
 def features_of(cpu: Cpu) -> frozenset[str]:
@@ -63,7 +65,7 @@ def _judge(
     lacking = survey.features - (_X86_64_V2 if have is None else have)
     needed = lacking
     if dispatches:
-        needed = lacking & survey.required
+        needed = lacking & (survey.required | _named_features(name))
     # No list of a CPU's features need name those that our table lacks.
     fatal = needed & cpu_arch("x86_64").known
 
@@ -81,6 +83,12 @@ def _judge(
     if have is None or not survey.features:
         return []
     return [Finding(Verdict.RUNS, Topic.CPU, "the CPU has the instructions that it uses", name)]
+
+
+def _named_features(name: str) -> set[str]:
+    """A build that is named for an instruction set is chosen only by a CPU that has it."""
+    words = re.split(r"[_.-]", name.rpartition("/")[2].lower())
+    return {feature for word in words for feature in _NAMED_FEATURES.get(word, ())}
 
 
 def lacking_reasons(features: Iterable[str], who: str, users: Mapping[str, list[str]]) -> list[str]:

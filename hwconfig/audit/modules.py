@@ -14,7 +14,7 @@ from ..probe.environment import Environment
 from ..probe.packages import Distribution, distributions, owner
 from ..runtime.libraries import missing_libraries
 from ..runtime.torch_files import torch_version
-from ..target.module_needs import FileNeeds, ModuleNeeds, Part
+from ..target.module_needs import FileNeeds, ModuleNeeds
 from .elf import MAGIC, Elf, open_elf
 from .linking import Symbols, read_symbols
 from .parts import Binary, arrange, linked_files, read_binary, unreadable_binary
@@ -97,7 +97,9 @@ class InstalledBinaries:
                 found.setdefault(path.name, []).append(path)
         return found
 
-    def needs_of(self, binaries: Sequence[Binary], paths: Mapping[str, Path]) -> ModuleNeeds:
+    def needs_of(
+        self, name: str, binaries: Sequence[Binary], paths: Mapping[str, Path]
+    ) -> ModuleNeeds:
         """A package's needs, with what keeps each of its files from loading here."""
         extensions = [each for each in binaries if each.is_extension]
         if any(self._is_for_this_python(each) for each in extensions):
@@ -109,7 +111,7 @@ class InstalledBinaries:
             links_driver = "libcuda.so.1" in binary.needed
             needs = replace(binary.needs, fault=fault, cure=cure, links_driver=links_driver)
             checked.append(replace(binary, needs=needs))
-        return arrange(checked)
+        return arrange(checked, name)
 
     def _is_for_this_python(self, binary: Binary) -> bool:
         tag = _PYTHON_TAG.search(binary.name)
@@ -185,7 +187,7 @@ def read_module_needs(
         if name in environment.modules:
             paths = _binaries_of(name, environment, installed)
             binaries = [read_file(file, path) for file, path in paths.items()]
-            needs = installed.needs_of([each for each in binaries if each], paths)
+            needs = installed.needs_of(name, [each for each in binaries if each], paths)
             found[name] = _without_plain_files(needs)
     return found
 
@@ -232,5 +234,5 @@ def _without_plain_files(needs: ModuleNeeds) -> ModuleNeeds:
     for part in needs.parts:
         builds = [tuple(name for name in build if name in names) for build in part.builds]
         if any(builds):
-            parts.append(Part(tuple(dict.fromkeys(builds)), part.essential))
+            parts.append(replace(part, builds=tuple(dict.fromkeys(builds))))
     return ModuleNeeds(tuple(parts), tuple(files))

@@ -150,8 +150,8 @@ def _nearest(libraries: list[Binary], user: Binary) -> Binary | None:
     return next(iter(libraries), None)
 
 
-def arrange(binaries: Sequence[Binary], all_essential: bool = False) -> ModuleNeeds:
-    """`all_essential` is for files that are not known to form one package."""
+def arrange(binaries: Sequence[Binary], name: str | None) -> ModuleNeeds:
+    """`name` is that of their package. With None, they are loose files, and each is essential."""
     linked = linked_files(binaries)
     libraries: set[str] = set()
     for binary in binaries:
@@ -169,11 +169,20 @@ def arrange(binaries: Sequence[Binary], all_essential: bool = False) -> ModuleNe
         if binary.is_extension or binary.name not in libraries:
             groups.setdefault(_part_name(binary), []).append(binary)
 
+    # A distribution may carry other packages along, as kt-kernel carries sgl_kernel.
+    package = (name or "").replace("-", "_").lower()
+    has_own_folder = any(binary.name.lower().startswith(f"{package}/") for binary in binaries)
     parts = []
     for group in groups.values():
         builds = tuple(tuple(each.name for each in linked[binary.name]) for binary in group)
-        essential = all_essential or largest in group or _has_extension(group, linked)
-        parts.append(Part(builds, essential and not group[0].is_gpu_code))
+        essential = name is None or largest in group or _has_extension(group, linked)
+        is_own = any(package in binary.name.lower().partition("/")[0] for binary in group)
+        part = Part(
+            builds=builds,
+            essential=essential and not group[0].is_gpu_code,
+            bundled=has_own_folder and not is_own,
+        )
+        parts.append(part)
     return ModuleNeeds(tuple(parts), tuple(binary.needs for binary in binaries))
 
 

@@ -59,7 +59,7 @@ def audit(members: Iterable[Member], request: Request) -> list[Report]:
     for file in files:
         packages.setdefault(file.member.package, []).append(file)
     for package, its_files in packages.items():
-        _judge(its_files, request, is_package=package is not None)
+        _judge(its_files, request, package)
     return [file.report for file in files]
 
 
@@ -116,7 +116,7 @@ def _read_instructions(elf: Elf, report: Report, request: Request) -> Survey | N
     return survey(elf, usage)
 
 
-def _judge(files: list[_File], request: Request, is_package: bool) -> None:
+def _judge(files: list[_File], request: Request, package: str | None) -> None:
     cpu = request.target.cpu
     binaries = [file.binary for file in files]
     surveys = {}
@@ -130,7 +130,7 @@ def _judge(files: list[_File], request: Request, is_package: bool) -> None:
         arch=cpu.arch,
         functions={file.report.file: file.report.cpu for file in files},
     )
-    needs = arrange(binaries, all_essential=not is_package)
+    needs = arrange(binaries, package)
     by_file: dict[str, list[Finding]] = {}
     for finding in judge_target(needs, _without_allowed_archs(request), cpu_findings):
         by_file.setdefault(finding.file, []).append(finding)

@@ -55,7 +55,7 @@ class Member:
     name: str
     file: BinaryIO | None  # open until the next member is asked for
     unreadable: str = ""  # why there is no file
-    package: str | None = None  # the wheel or installed distribution that it belongs to
+    package: str | None = None  # the distribution that it belongs to
     promise: Promise | None = None
     is_alone: bool = False  # the user named it, so damage to it is bad input
 
@@ -115,7 +115,7 @@ def _in_folder(folder: Path) -> Iterator[Member]:
             if path.name == layout.RECORD:
                 promises |= _promises(name, read_text(path, str(path)), base)
             elif name.endswith(".dist-info/RECORD"):
-                packages |= dict.fromkeys(_installed_with(name, path), name)
+                packages |= dict.fromkeys(_installed_with(name, path), _distribution(name))
         except HwconfigError as error:
             yield Member(name, None, unreadable=str(error.args[0]).rstrip("."))
 
@@ -126,6 +126,10 @@ def _in_folder(folder: Path) -> Iterator[Member]:
             seen.add(real_path)
             member = Member(name, None, package=packages.get(name), promise=promises.get(name))
             yield from _opened(member, path)
+
+
+def _distribution(record_name: str) -> str:
+    return PurePosixPath(record_name).parent.name.partition("-")[0]
 
 
 def _installed_with(record_name: str, path: Path) -> list[str]:
@@ -162,7 +166,7 @@ def _in_archive(file: BinaryIO, path: Path) -> Iterator[Member]:
                 if name.endswith(f"/{layout.RECORD}") and entry.file_size <= MAX_FILE_BYTES:
                     promises |= _promises(name, archive.read(entry).decode(), path)
                 elif name.endswith(".dist-info/RECORD"):
-                    package = path.name
+                    package = _distribution(name)
             for entry in entries:
                 name = entry.filename
                 member = Member(name, None, package=package, promise=promises.get(name))

@@ -22,6 +22,7 @@ from .x86_features import uses_legacy_sse
 _DECODED_WHOLE = 2**17  # bytes of code
 _SEARCHED_WHOLE = 2**25
 _SAMPLES, _SAMPLE_SIZE = 160, 768
+_FEWEST_TO_JUDGE = 40  # functions in a sample
 _MOST_STARTUP_FUNCTIONS, _STARTUP_SIZE = 48, 2048
 _CHUNK, _LARGEST_FUNCTION = 2**20, 2**16
 
@@ -54,7 +55,9 @@ def survey(elf: Elf, usage: Usage | None = None) -> Survey:
     for features in sample.values():
         counts.update(features)
     seen = set(counts)
-    required = _startup_features(elf, code) | _pervasive_features(sample, counts)
+    required = _startup_features(elf, code)
+    if "avx" in required or _has_avx_throughout(sample, counts["avx"]):
+        required |= _built_with_avx(counts)
     seen |= required
 
     is_small = code.size <= _DECODED_WHOLE or (not code.index and code.size <= _SEARCHED_WHOLE)
@@ -207,16 +210,20 @@ def _relocated(elf: Elf, table: Section) -> list[int]:
     return addresses
 
 
-def _pervasive_features(sample: dict[bytes, frozenset[str]], counts: Counter[str]) -> set[str]:
-    """A file with hardly any SSE beside its AVX was compiled for AVX throughout."""
-    with_avx = counts["avx"]
-    if with_avx < 40 or with_avx * 2 < len(sample):
-        return set()
+def _has_avx_throughout(sample: dict[bytes, frozenset[str]], with_avx: int) -> bool:
+    """Kernels that are chosen at run time come with ordinary code, and that is full of SSE."""
+    if with_avx < _FEWEST_TO_JUDGE or with_avx * 2 < len(sample):
+        return False
     with_sse = 0
     for body, features in sample.items():
         if "avx" not in features and uses_legacy_sse(body):
             with_sse += 1
-    if with_sse * 10 > with_avx:
-        return set()
-    # Such a file may still choose AVX-512 at run time, but AVX2 and its peers come by one flag.
-    return {"avx"} | {name for name in _X86_64_V3 if counts[name] * 12 >= with_avx}
+    return with_sse * 10 <= with_avx
+
+
+def _built_with_avx(counts: Counter[str]) -> set[str]:
+    """Such a file may still choose AVX-512 at run time, but AVX2 and its peers come by one flag."""
+    features = {"avx"}
+    if counts["avx"] >= _FEWEST_TO_JUDGE:
+        features.update(name for name in _X86_64_V3 if counts[name] * 12 >= counts["avx"])
+    return features

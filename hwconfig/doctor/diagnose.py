@@ -76,7 +76,7 @@ def diagnose(
         for number, subject in enumerate(subjects, 1):
             progress(f"{number} of {len(subjects)} packages: {subject.name}")
             row = judge.row(subject, [next(readings) for _ in subject.binaries])
-            if any(each.topic is not Topic.LOADING for each in row.findings) or not row.is_healthy:
+            if row.reason:
                 rows.append(row)
     return Diagnosis(
         target=target,
@@ -139,13 +139,13 @@ class _Judge:
         if triton and is_triton:
             environ = self.build_env.environ
             findings += frameworks.triton_findings(triton, self.target, self.environment, environ)
-        if subject.required:
+        if subject.required_as:
             findings += self._requirement_findings(subject, findings)
         return Row(
             name=subject.name,
             version=version,
             findings=tuple(in_order(findings)),
-            required=subject.required,
+            required=bool(subject.required_as),
             is_framework=is_torch or is_triton,
         )
 
@@ -157,7 +157,9 @@ class _Judge:
                 binaries.append(binary)
                 if surveyed:
                     surveys[binary.name] = surveyed
-        needs = self.installed.needs_of(binaries, subject.binaries)
+        needs = self.installed.needs_of(
+            subject.required_as or subject.name, binaries, subject.binaries
+        )
         cpu = self.target.cpu
         have = cpu.features
         if self.target.stated.portable:  # which asks for any CPU at all

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from ..target.findings import Finding, Topic, Verdict, worst_verdict
 
+# In a healthy row, these are about a file that the package can do without. One is enough.
+_AMISS = {Topic.DRIVER, Topic.NO_CODE, Topic.LOADING}
+
 
 @dataclass(frozen=True)
 class Row:
@@ -41,11 +44,14 @@ class Row:
             return [self.findings[0]]
         first: dict[Topic, Finding] = {}
         for finding in self.findings:
-            if finding.topic is not Topic.LOADING:
-                first.setdefault(finding.topic, finding)
+            if finding.topic is Topic.LOADING and finding.verdict is Verdict.RUNS:
+                continue  # a plug-in for something that is not installed
+            if finding.topic in _AMISS and first.keys() & _AMISS:
+                continue
+            first.setdefault(finding.topic, finding)
         if len(first) > 1 and Topic.CPU in first and first[Topic.CPU].verdict is Verdict.RUNS:
             del first[Topic.CPU]
-        return sorted(first.values(), key=lambda finding: finding.topic.value)
+        return sorted(first.values(), key=lambda each: (each.topic in _AMISS, each.topic.value))
 
     def _wording(self, finding: Finding) -> str:
         """Which file it was matters only where something is amiss."""

@@ -23,7 +23,7 @@ class Subject:
     binaries: dict[str, Path] = field(default_factory=dict)
     frozen: list[Path] = field(default_factory=list)  # its packages that hwconfig built
     modules: dict[str, Module] = field(default_factory=dict)  # of those that were looked for
-    required: bool = False
+    required_as: str | None = None  # its own name, or that of one of its modules
 
     def add_files_of(self, module: Module) -> None:
         self.binaries |= binaries_under(module.places)
@@ -99,14 +99,14 @@ def mark_required(subjects: Sequence[Subject], names: Sequence[str]) -> list[str
         if not found:
             found = [each for each in subjects if name.replace("-", "_") in each.modules]
         if found:
-            found[0].required = True
+            found[0].required_as = name
         else:
             missing.append(name)
     return missing
 
 
 def is_ignored(subject: Subject, globs: Sequence[str]) -> bool:
-    if subject.required:
+    if subject.required_as:
         return False
     if subject.name == "hwconfig":  # its own constants matter only to a program that reads them
         return True

@@ -52,7 +52,12 @@ def judge_module(
         others = [each for each in serving if each is not part]
         for finding in found:
             file = files.get(finding.file, FileNeeds(finding.file))
-            if finding.verdict is Verdict.FAILS and _can_do_without(finding, file, part, others):
+            if finding.verdict is not Verdict.FAILS:
+                findings.append(finding)
+            elif part.bundled:
+                reason = f"{finding.reason}; it lies outside the distribution's own package"
+                findings.append(replace(finding, verdict=Verdict.PROBABLY, reason=reason, cure=""))
+            elif _can_do_without(finding, file, part, others):
                 # A plug-in for a library that is not installed is too usual to be a doubt.
                 verdict = Verdict.RUNS if finding.topic is Topic.LOADING else Verdict.PROBABLY
                 reason = f"{finding.reason}; the package seems to work without this file"
@@ -133,7 +138,7 @@ def _loading_findings(file: FileNeeds, vendor: str | None) -> list[Finding]:
         return [Finding(Verdict.FAILS, Topic.LOADING, file.fault, file.name, file.cure)]
     if file.links_driver and vendor not in (None, "nvidia"):
         reason = "it links NVIDIA's driver, and the target has no NVIDIA GPU"
-        cure = "If it will have one, state it with --gpu."
+        cure = "If the machine that it will run on has such a GPU, state it with --gpu."
         return [Finding(Verdict.FAILS, Topic.LOADING, reason, file.name, cure)]
     return []
 
@@ -173,7 +178,9 @@ def _gpu_findings(
         cure = f"Install a build for {arch}, or a driver for CUDA {cuda_name(file.ptx_toolkit)}."
         reason = _ptx_too_new(file.ptx_toolkit, arch, driver)
         return finding(Verdict.FAILS, Topic.DRIVER, reason, cure)
-    held = ", ".join(archs.in_order(file.code)) or "code for another vendor's GPUs"
+    held = ", ".join(archs.in_order(file.code))
+    if vendor not in file.vendors:
+        held = f"code only for {'AMD' if vendor == 'nvidia' else 'NVIDIA'}'s GPUs"
     reason = f"it holds {held}, and none of that runs on {arch}"
     return finding(Verdict.FAILS, Topic.NO_CODE, reason, f"Install a build for {arch}.")
 

@@ -36,6 +36,7 @@ class Part:
     # For each back end, the file that is loaded, and then the package's libraries that it links.
     builds: tuple[tuple[str, ...], ...]
     essential: bool = False  # false for what may be a plug-in
+    bundled: bool = False  # it belongs to another package that the distribution carries along
 
 
 @dataclass(frozen=True)
