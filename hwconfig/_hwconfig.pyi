@@ -2,7 +2,7 @@
 
 from typing import Any
 
-CPU_ARCH: str
+CPU_ARCH: str | None
 CPU_NAME: str | None
 CPU_FEATURES: frozenset[str]
 CPU_VARIANT: str
@@ -35,6 +35,8 @@ TRITON_CACHE_KEY: str | None
 CFLAGS: tuple[str, ...]
 NVCC_FLAGS: tuple[str, ...]
 HIPCC_FLAGS: tuple[str, ...]
+NVCC_VERSION: int | None
+HIPCC_VERSION: int | None
 DISPATCH: dict[str, tuple[str, ...]]
 BY_ARCH: dict[str, dict[str, Any]]
 SOURCES: dict[str, str]

@@ -8,7 +8,8 @@ from support import A100, H200, fake_package, project
 from hwconfig import HwconfigError
 from hwconfig.plan import plan_build
 from hwconfig.project.spec import Spec
-from hwconfig.rules import names, syntax
+from hwconfig.rules import syntax
+from hwconfig.rules.validation import validate
 from hwconfig.target.model import Cpu, Gpu, Package, Packages, Target
 from hwconfig.target.toolchain import Toolchain
 
@@ -127,10 +128,10 @@ def test_a_bad_rule_points_at_the_spot(tmp_path, error):
         ('constants.lower = "torch"', "not an upper-case name"),
         ("detcet = []", "Did you mean detect?"),
         ('detect = "numpy"', "must be a list"),
-        ('detect = ["sgl-kernel"]', "not a top-level import name"),
+        ('detect = ["sgl-kernel"]', "not an import name"),
         ('detect = ["gpu"]', "HAS_GPU a second time"),
         ('package = "dmo"\n[tool.setuptools]\npackages = ["demo"]', "Did you mean demo?"),
-        ('dispatch.op = [{ use = "a.b" }]', "module:function"),
+        ('dispatch.op = [{ use = "a.b:" }]', "module:function"),
         ('dispatch.op = [{ use = "a:b", if = "x" }]', "Choose from use, when."),
         ("extensions.demo._x = { variants = true }", "a dotted name needs quotes"),
         ('extensions."demo._x" = { variants = ["avx3"] }', "Did you mean avx2?"),
@@ -177,7 +178,7 @@ def _value(rule, **presence):
         name: Package(value) for name, value in {"torch": True, "triton": None, **presence}.items()
     }
     spec = Spec(detect=tuple(packages), constants={"X": rule})
-    names.validate(spec, "a test")
+    validate(spec, "a test")
     target = Target(Cpu("x86_64"), Gpu(False), packages=Packages(packages))
     return plan_build(target, spec, Toolchain()).constants["X"]
 

@@ -5,36 +5,59 @@ from __future__ import annotations
 from ..project.spec import Candidate, Spec
 from ..rules.truth import all_of, known
 from .evaluate import RuleEvaluator
-from .model import Choice
+from .model import Choice, Dispatch
+
+_UNCONDITIONAL = known(True, "it has no condition")
 
 
 def conditions(candidate: Candidate, spec: Spec) -> list[str]:
     """A candidate's own rule, and that the extension in which it lives is built."""
-    extension = spec.extension_of(candidate)
-    return [*filter(None, [candidate.when]), *([f"built.{extension}"] if extension else [])]
+    rules = []
+    if candidate.when:
+        rules.append(candidate.when)
+    if extension := spec.extension_of(candidate):
+        rules.append(f"built.{extension}")
+    return rules
 
 
-def plan_dispatch(
-    evaluator: RuleEvaluator, scope: tuple[str, ...]
-) -> dict[str, tuple[Choice, ...]]:
-    def choose(candidate: Candidate) -> Choice:
-        texts = conditions(candidate, evaluator.spec)
-        parts = [evaluator.rule(text, arch) for text in texts for arch in scope or [None]]
-        return Choice(candidate, all_of(parts or [known(True, "it has no condition")]))
-
-    return {
-        op: tuple(map(choose, candidates)) for op, candidates in evaluator.spec.dispatch.items()
-    }
+def plan_dispatch(evaluator: RuleEvaluator, scope: tuple[str, ...]) -> Dispatch:
+    """`scope` holds the archs on which a candidate must hold."""
+    dispatch = {}
+    for op, candidates in evaluator.spec.dispatch.items():
+        dispatch[op] = tuple(_choose(evaluator, candidate, scope) for candidate in candidates)
+    return dispatch
 
 
-def kept(choices: dict[str, tuple[Choice, ...]]) -> dict[str, tuple[str, ...]]:
-    return {op: tuple(c.candidate.use for c in each if c.kept) for op, each in choices.items()}
+def _choose(evaluator: RuleEvaluator, candidate: Candidate, scope: tuple[str, ...]) -> Choice:
+    parts = [evaluator.on(scope, rule) for rule in conditions(candidate, evaluator.spec)]
+    return Choice(candidate, all_of(parts or [_UNCONDITIONAL]))
 
 
-def waiting(choices: dict[str, tuple[Choice, ...]]) -> list[str]:
-    return [
-        f"{op} leaves out {choice.candidate.use} until `hwconfig freeze`: {choice.outcome.reason}"
-        for op, each in choices.items()
-        for choice in each
-        if choice.outcome.value is None and not choice.kept
-    ]
+def kept(dispatch: Dispatch) -> dict[str, tuple[str, ...]]:
+    """For each op, the candidates to try, best first."""
+    uses = {}
+    for op, choices in dispatch.items():
+        uses[op] = tuple(choice.candidate.use for choice in choices if choice.kept)
+    return uses
+
+
+def without_candidate(dispatch: Dispatch) -> dict[str, str]:
+    """The ops that have no candidate to try, each with the reasons."""
+    why = {}
+    for op, choices in dispatch.items():
+        if not any(choice.kept for choice in choices):
+            why[op] = "; ".join(f"{each.candidate.use}: {each.outcome.reason}" for each in choices)
+    return why
+
+
+def waiting(dispatch: Dispatch) -> list[str]:
+    """A note for each candidate that is left out only because something is unknown."""
+    notes = []
+    for op, choices in dispatch.items():
+        for choice in choices:
+            if choice.outcome.value is None and not choice.kept:
+                notes.append(
+                    f"{op} leaves out {choice.candidate.use} until `hwconfig freeze`:"
+                    f" {choice.outcome.reason}"
+                )
+    return notes

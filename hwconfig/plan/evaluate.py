@@ -1,192 +1,232 @@
-"""Evaluating rules against a Target, one GPU arch at a time."""
+"""Evaluating rules against a Target, one model of GPU at a time."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from ..data.cpu import CPU_ARCHS, cpu_arch
-from ..data.vendors import VENDORS
+from ..errors import quoted
 from ..project.spec import Spec
-from ..rules import syntax, versions
-from ..rules.names import Reference, reference
-from ..rules.syntax import Not, Rule, Term
+from ..rules import syntax, values
+from ..rules.names import Kind, Reference, reference
+from ..rules.syntax import AnyArch, Not, Rule, Term
 from ..rules.truth import Outcome, all_of, any_of, known, negate, unknown
-from ..target import archs
-from ..target.driver import cuda_name, cuda_release
-from ..target.model import Target
-from ..target.variants import ladder
-from . import facts
+from ..rules.usage import Usage
+from ..rules.values import Case
+from ..target.model import Device, Target
+from . import facts, terms
 from .facts import Fact
-from .model import Build
+from .model import Build, Compiled, Selection
 from .torch import torch_facts
 from .triton import triton_facts
 
+_ALWAYS = known(True, "it has no condition")
 
+
+def evaluator_for(target: Target, spec: Spec, compiled: Compiled) -> RuleEvaluator:
+    """An evaluator for code that is already compiled."""
+    evaluator = RuleEvaluator(target, spec, compiled, compiled.extensions.__getitem__, Usage(spec))
+    has_binaries = any(build.binaries for build in compiled.extensions.values())
+    if has_binaries or not facts.cpu_arch_is_open(target, spec) or _requires_arch(evaluator):
+        return evaluator
+    return replace(evaluator, any_cpu=True)
+
+
+def _requires_arch(evaluator: RuleEvaluator) -> bool:
+    """Whether `requires` tells CPU archs apart, which ties even pure Python to one."""
+    target, rule = evaluator.target, evaluator.spec.requires
+    if rule is None:
+        return False
+    answers = set()
+    for arch in ("x86_64", "aarch64", target.cpu.arch):
+        other = replace(target, cpu=replace(target.cpu, arch=arch))
+        answers.add(evaluator.about(other).overall(rule).value)
+    return len(answers) > 1
+
+
+@dataclass(eq=False)
 class RuleEvaluator:
-    """Answers questions about one target. An arch of None means a target that lists none."""
+    """Answers questions about one target.
 
-    def __init__(
-        self,
-        target: Target,
-        spec: Spec,
-        toolkit: int | None,
-        decide: Callable[[RuleEvaluator, str], Build],
-    ) -> None:
-        self.target, self.spec, self.toolkit = target, spec, toolkit
-        self._decide = decide
-        self._shared = {**facts.cpu_facts(target, spec), **facts.package_facts(target)}
+    A scope is the GPU archs on which a rule must hold. It is empty for a target that lists none.
+    """
+
+    target: Target
+    spec: Spec
+    compiled: Compiled
+    build: Callable[[str], Build]  # what becomes of an extension
+    usage: Usage
+    any_cpu: bool = False  # even the CPU's arch is unknown
+    provisional: bool = False  # a case that was passed over as unknown may yet turn out true
+    device: Device | None = None  # stands alone for its arch
+
+    def __post_init__(self) -> None:
         self._facts: dict[tuple[str, ...], dict[str, Fact]] = {}
-        self._builds: dict[str, Build] = {}
-        self._named: dict[tuple[Reference, str | None], Outcome] = {}
+        self._devices: dict[tuple[str, ...], Sequence[Device | None]] = {}
+        self._outcomes: dict[tuple[Kind, str, Device | None], Outcome] = {}
+        self._selections: dict[tuple[str, Device | None], Selection] = {}
+        self._operands_of_any: dict[tuple[Rule, str | None, Device | None], Outcome] = {}
+
+    @property
+    def toolkit(self) -> int | None:
+        return self.compiled.toolkit
+
+    def about(self, target: Target) -> RuleEvaluator:
+        """An evaluator of the same builds on another machine."""
+        any_cpu = self.any_cpu and facts.cpu_arch_is_open(target, self.spec)
+        return replace(self, target=target, any_cpu=any_cpu)
+
+    def only(self, device: Device) -> RuleEvaluator:
+        """An evaluator for which this device is the only one of its arch, except to `any()`."""
+        return replace(self, device=device)
+
+    def for_decisions(self, provisional: bool) -> RuleEvaluator:
+        """An evaluator for `requires` and for what to compile, to which the CPU's arch is known."""
+        if not self.any_cpu and self.provisional == provisional:
+            return self
+        return replace(self, any_cpu=False, provisional=provisional)
+
+    def awaits_compiler(self, outcome: Outcome) -> bool:
+        """Whether an outcome is unknown only because no compiler was looked for."""
+        return outcome.value is None and outcome.remedy == facts.REMEDY_TOOLKIT
 
     def facts(self, scope: tuple[str, ...]) -> dict[str, Fact]:
+        """The built-in constants that rules can use."""
         if scope not in self._facts:
-            on_gpu = {
+            self._facts[scope] = {
+                **self._facts_without_gpu,
                 **facts.gpu_facts(self.target, scope),
                 **torch_facts(self.target, scope),
                 **triton_facts(self.target, scope),
             }
-            self._facts[scope] = {**self._shared, **on_gpu}
         return self._facts[scope]
 
-    def build(self, name: str) -> Build:
-        if name not in self._builds:
-            self._builds[name] = self._decide(self, name)
-        return self._builds[name]
-
-    def about(self, target: Target) -> RuleEvaluator:
-        """A evaluator of the same builds on another machine."""
-        return RuleEvaluator(target, self.spec, self.toolkit, lambda _, name: self.build(name))
+    def devices(self, scope: tuple[str, ...]) -> Sequence[Device | None]:
+        """The models of GPU in a scope. None stands in where there are none."""
+        if scope not in self._devices:
+            found: list[Device | None] = []
+            for arch in scope:
+                if self.device and self.device.arch == arch:
+                    found.append(self.device)
+                else:
+                    found += facts.devices_of(self.target.gpu, arch)
+            self._devices[scope] = found or [None]
+        return self._devices[scope]
 
     def overall(self, text: str, within: str | None = None) -> Outcome:
-        return all_of(self.rule(text, arch, within) for arch in self.target.gpu.archs or [None])
+        """A rule's outcome for the whole target. `within` is the constant that it defines."""
+        return self.on(self.target.gpu.archs, text, within)
 
     def rule(self, text: str, arch: str | None, within: str | None = None) -> Outcome:
-        return self._rule(syntax.parse(text), arch, within)
-
-    def _rule(self, rule: Rule, arch: str | None, within: str | None) -> Outcome:
-        if isinstance(rule, Term):
-            return self._term(rule, reference(rule, self.spec, within), arch).labelled(str(rule))
-        if isinstance(rule, Not):
-            return negate(self._rule(rule.rule, arch, within))
-        join = all_of if rule.word == "and" else any_of
-        return join([self._rule(each, arch, within) for each in rule.rules])
-
-    def _term(self, term: Term, used: Reference, arch: str | None) -> Outcome:
-        if used.kind in ("own", "built"):
-            if (used, arch) not in self._named:
-                self._named[used, arch] = (
-                    self.rule(self.spec.constants[used.name], arch, used.name)
-                    if used.kind == "own"
-                    else self._built(used.name, arch)
-                )
-            return self._named[used, arch]
-        if used.kind == "cpu":
-            return self._cpu(used.name)
-        if used.kind == "gpu":
-            return self._gpu(term, used.name, arch)
-        if used.kind == "package":
-            return self._package(term, used.name)
-        return self._compare(term, self.facts((arch,) if arch else ())[used.name], used.compare)
-
-    def _compare(self, term: Term, fact: Fact, kind: str | None) -> Outcome:
-        if not term.comparisons or kind is None or fact.value is None:
-            return fact.outcome
-        found: versions.Release | None
-        if kind == "sm":
-            found = divmod(fact.value, 10)
-        elif kind == "cuda":
-            found = cuda_release(fact.value)
-        else:
-            found = (
-                fact.value if isinstance(fact.value, tuple) else versions.release(str(fact.value))
-            )
-        if found is None:
-            return unknown(f"{fact.value!r} is not a version", "HWCONFIG_PACKAGES")
-        holds = versions.meets(found, term.comparisons, kind)
-        return replace(fact.outcome, value=holds, if_installed=holds)
-
-    def _package(self, term: Term, name: str) -> Outcome:
-        package = self.target.packages.by_name[name]
-        present = facts.presence(name, package)
-        if not term.comparisons or package.present is False:
-            return present
-        if package.version is None:
-            why = package.why or "none is recorded"
-            return unknown(f"its version is not known: {why}", f"HWCONFIG_PACKAGES={name}==VERSION")
-        present = replace(present, reason=f"{name} is {package.version}")
-        return self._compare(term, Fact(package.version, present), "version")
-
-    def _cpu(self, name: str) -> Outcome:
-        cpu, own = self.target.cpu, cpu_arch(self.target.cpu.arch)
-        variants = ladder(cpu.arch, self.spec.variants)
-        if name in CPU_ARCHS or not (own.spelling(name) or name in variants):
-            return known(name == cpu.arch, f"the CPU is {cpu.arch}")
-        feature = own.spelling(name)
-        needs = frozenset([feature]) if feature else variants[name].features
-        missing = needs - (cpu.features or frozenset()) - frozenset(own.baseline)
-        if missing and cpu.features is None:
-            return unknown(f"the CPU is {cpu.source}", facts.REMEDY_CPU)
-        if missing:
-            return known(False, f"the CPU lacks {', '.join(sorted(missing))}")
-        return known(True, "the CPU has it")
-
-    def _gpu(self, term: Term, name: str, arch: str | None) -> Outcome:
-        gpu, scope = self.target.gpu, (arch,) if arch else ()
-        if name in VENDORS:
-            return (
-                known(True, f"the GPU is {name}'s")
-                if gpu.vendor == name
-                else facts.without_archs(gpu)
-            )
-        if name == "sm":
-            return self._compare(term, self.facts(scope)["SM_ARCH"], "sm")
-        if name == "driver":
-            if gpu.vendor != "nvidia":
-                return facts.without_archs(gpu)
-            driver = facts.driver_fact(self.target, "nvidia")
-            if driver.value:
-                driver = facts.fact(
-                    driver.value, f"the driver is for CUDA {cuda_name(driver.value)}"
-                )
-            return self._compare(term, driver, "cuda")
+        """A rule's outcome on one arch, or with None on a target that lists none."""
         if arch is None:
-            vendors = {"smem": VENDORS}.get(name, ["amd" if "gfx" in name else "nvidia"])
-            return facts.without_archs(gpu, *vendors)
-        if name == "smem":
-            sizes = [each.shared_memory_per_block_optin for each in facts.devices_of(gpu, arch)]
-            if None in sizes:
-                return unknown(f"the shared memory of {arch} is not known", "HWCONFIG_TARGET")
-            least = min(size or 0 for size in sizes)
-            return self._compare(term, facts.fact(least, f"{arch} has {least} bytes"), "bytes")
-        has = name == arch if name.startswith("gfx") else archs.has_feature(arch, name)
-        if has is None:
-            return unknown(f"{arch} is newer than hwconfig's tables", "a newer hwconfig")
-        return known(has, f"the GPU is {arch}")
+            return self.on((), text, within)
+        return self.on((arch,), text, within)
 
-    def _built(self, name: str, arch: str | None) -> Outcome:
-        """Whether the extension exists and would work, on this arch and this CPU."""
-        build, target = self.build(name), self.target
+    def on(self, scope: tuple[str, ...], text: str, within: str | None = None) -> Outcome:
+        rule = syntax.parse(text)
+        return all_of([self._rule(rule, device, within) for device in self.devices(scope)])
+
+    def constant(self, name: str, scope: tuple[str, ...]) -> Outcome:
+        """The outcome of an author's constant that is a rule."""
+        return all_of([self._named(Kind.OWN, name, device) for device in self.devices(scope)])
+
+    def select(self, name: str, scope: tuple[str, ...]) -> Selection:
+        """The case that gives an author's constant its value."""
+        return self._select(name, self.devices(scope))
+
+    @cached_property
+    def _facts_without_gpu(self) -> dict[str, Fact]:
+        return {
+            **facts.cpu_facts(self.target, self.spec, self.any_cpu),
+            **facts.package_facts(self.target),
+            **facts.toolkit_facts(self.compiled),
+        }
+
+    def _select(self, name: str, devices: Sequence[Device | None]) -> Selection:
+        passed_over: list[tuple[Case, Outcome]] = []
+        for case in self.spec.values[name]:
+            outcome = _ALWAYS
+            if case.when is not None:
+                rule = syntax.parse(case.when)
+                outcome = all_of([self._rule(rule, device, name) for device in devices])
+            if outcome.value:
+                return Selection(case, outcome.reason, tuple(passed_over))
+            passed_over.append((case, outcome))
+        return Selection(None, "no case is true", tuple(passed_over))
+
+    def _rule(self, rule: Rule, device: Device | None, within: str | None) -> Outcome:
+        if isinstance(rule, Term):
+            used = reference(rule, self.spec, within)
+            return self._term(rule, used, device).labelled(str(rule))
+        if isinstance(rule, Not):
+            return negate(self._rule(rule.rule, device, within))
+        if isinstance(rule, AnyArch):
+            return self._any(rule.rule, device, within)
+        parts = [self._rule(each, device, within) for each in rule.rules]
+        if rule.word == "and":
+            return all_of(parts)
+        return any_of(parts)
+
+    def _any(self, rule: Rule, device: Device | None, within: str | None) -> Outcome:
+        """An arch that is asked about counts as one of the target's, so it gets its workarounds."""
+        devices: list[Device | None] = list(self.target.gpu.devices)
+        if device not in devices and (device or not devices):
+            devices.append(device)
+        parts = []
+        for each in devices:
+            key = (rule, within, each)
+            if key not in self._operands_of_any:  # or nesting would take exponential time
+                self._operands_of_any[key] = self._rule(rule, each, within)
+            parts.append(self._operands_of_any[key])
+        return any_of(parts)
+
+    def _term(self, term: Term, used: Reference, device: Device | None) -> Outcome:
+        if used.kind in (Kind.OWN, Kind.BUILT, Kind.RUNS):
+            return self._named(used.kind, used.name, device)
+        if used.kind is Kind.VALUE:
+            return self._value(term, used.name, device)
+        if used.kind is Kind.CPU:
+            return terms.cpu_term(used.name, self.target, self.spec, self.any_cpu)
+        if used.kind is Kind.GPU:
+            return terms.gpu_term(term, used, self.target, device)
+        if used.kind is Kind.PACKAGE:
+            return terms.package_term(term, used.name, self.target)
+        scope = (device.arch,) if device else ()
+        return terms.compare(term, self.facts(scope)[used.name], used.compare)
+
+    def _named(self, kind: Kind, name: str, device: Device | None) -> Outcome:
+        """A term that takes no comparison and is costly, worked out once."""
+        key = (kind, name, device)
+        if key not in self._outcomes:
+            if kind is Kind.OWN:
+                outcome = self._rule(syntax.parse(self.spec.constants[name]), device, name)
+            elif kind is Kind.BUILT:
+                outcome = self._built(name, device)
+            else:
+                outcome = terms.runs_term(name, self.target, device)
+            self._outcomes[key] = outcome
+        return self._outcomes[key]
+
+    def _value(self, term: Term, name: str, device: Device | None) -> Outcome:
+        if (name, device) not in self._selections:
+            self._selections[name, device] = self._select(name, [device])
+        selection = self._selections[name, device]
+        holds = values.satisfies(selection.value, term)
+        if selection.case is None or self.provisional:
+            for case, outcome in selection.undecided:
+                if values.satisfies(case.value, term) != holds:
+                    return unknown(outcome.reason, outcome.remedy)
+        return known(holds, f"{name} is {quoted(selection.value)}")
+
+    def _built(self, name: str, device: Device | None) -> Outcome:
+        """Whether the extension exists and would work, on this GPU and this CPU."""
+        build, extension = self.build(name), self.spec.extensions[name]
         if not build.binaries:
             return known(False, build.why)
         parts = [known(True, "it is built")]
-        if when := self.spec.extensions[name].when:
-            parts.append(self.rule(when, arch))
-        if build.code and arch:
-            runs = archs.covers(build.code, arch, self.toolkit, target.driver.cuda)
-            if not runs:
-                parts.append(
-                    known(False, f"its code ({', '.join(build.code)}) does not run on {arch}")
-                )
-        elif build.code:
-            parts.append(facts.without_archs(target.gpu, "nvidia", "amd"))
-        features = target.cpu.features
-        if features is not None and not any(
-            features.issuperset(b.features) for b in build.binaries
-        ):
-            parts.append(known(False, "the CPU runs none of its variants"))
-        torch = target.packages.torch
-        if build.torch and torch and torch.version != build.torch:
-            parts.append(known(False, f"it was built for torch {build.torch}, not {torch.version}"))
+        if extension.when:
+            parts.append(self._rule(syntax.parse(extension.when), device, None))
+        parts += terms.obstacles_to(build, extension, self.target, device, self.toolkit)
         return all_of(parts)

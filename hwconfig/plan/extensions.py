@@ -2,76 +2,165 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import replace
+from functools import cached_property
 
 from ..errors import HwconfigError
-from ..rules.names import involves, reach, references
+from ..project.spec import Extension, Spec
+from ..rules.names import Kind, references
 from ..rules.truth import Outcome, all_of, known
+from ..rules.usage import Usage
 from ..target import archs
+from ..target.model import Gpu, Target
 from ..target.toolchain import Nvcc
 from .cpu import CpuPlanner
 from .evaluate import RuleEvaluator
-from .facts import without_archs
+from .facts import settled_later, without_archs
 from .gpu import best_code
-from .model import Build
+from .model import Binary, Build, Compiled
 
 
-@dataclass
 class ExtensionPlanner:
-    cpu: CpuPlanner
-    code: tuple[str, ...]
-    nvcc: Nvcc | None
-    stops: list[HwconfigError] = field(default_factory=list)
+    """`compiled` holds all but the extensions. `stops` and `notes` grow as those are decided."""
 
-    def __call__(self, evaluator: RuleEvaluator, name: str) -> Build:
-        extension, gpu = evaluator.spec.extensions[name], evaluator.target.gpu
-        used = references(extension.when, evaluator.spec)
-        # Sources that are not in view are taken to be GPU code if the rule asks for a GPU.
-        on_gpu = bool(extension.vendors) or (
-            extension.vendors is None and involves("gpu", used, evaluator.spec)
+    def __init__(
+        self, target: Target, spec: Spec, compiled: Compiled, cpu: CpuPlanner, nvcc: Nvcc | None
+    ) -> None:
+        self.stops: list[HwconfigError] = []
+        self.notes: list[str] = []
+        self._target = target
+        self._spec = spec
+        self._code = compiled.code
+        self._cpu = cpu
+        self._nvcc = nvcc
+        self._is_open = settled_later(target, spec)
+        self._usage = Usage(spec)
+        self._builds: dict[str, Build] = {}
+        self._evaluator = RuleEvaluator(
+            target, spec, compiled, build=self.build, usage=self._usage, provisional=self._is_open
         )
-        scope = archs.in_order([*gpu.archs, *(map(archs.arch_of, self.code) if on_gpu else ())])
-        outcomes = {arch: self._wanted(evaluator, name, arch) for arch in scope or [None]}
-        if undecided := next((each for each in outcomes.values() if each.value is None), None):
-            self.stops.append(
-                HwconfigError(
-                    f"cannot tell whether to build {name}: {undecided.reason}.",
-                    f"Settle it with {undecided.remedy}.",
-                )
-            )
-            return Build(why=undecided.reason)
-        if not any(each.value for each in outcomes.values()):
-            return Build(why="; ".join(dict.fromkeys(each.reason for each in outcomes.values())))
 
-        binaries = (
-            self.cpu.variants(extension.variants) if extension.variants else (self.cpu.plain(),)
-        )
+    def build(self, name: str) -> Build:
+        """One extension's rule may ask about another, so each is decided when first needed."""
+        if name not in self._builds:
+            self._builds[name] = self._decide(name, self._spec.extensions[name])
+        return self._builds[name]
+
+    def _decide(self, name: str, extension: Extension) -> Build:
+        if extension.undeclared:
+            return Build(why="setup.py does not declare it in this build")
+        outcomes = self._outcomes(extension)
+        for outcome in outcomes.values():
+            if outcome.value is None:
+                self._stop_undecided(name, outcome)
+                return Build(why=outcome.reason)
+        if not any(outcome.value for outcome in outcomes.values()):
+            reasons = dict.fromkeys(outcome.reason for outcome in outcomes.values())
+            return Build(why="; ".join(reasons))
+
+        binaries = self._binaries(extension)
         if not binaries:
             why = f"the target runs none of its variants ({', '.join(extension.variants)})"
             hint = "Add baseline to its variants, give it a `when`, or state another HWCONFIG_CPU."
             self.stops.append(HwconfigError(f"cannot build {name}: {why}.", hint))
             return Build(why=why)
-        wanted = [arch for arch, outcome in outcomes.items() if arch and outcome.value and on_gpu]
-        named = {each.name for each in reach(used, evaluator.spec) if each.kind == "gpu"}
-        return Build(binaries, self._code(wanted, gpu.archs, named & archs.specific_features()))
+        if not self._has_gpu_code(extension):
+            return Build(binaries)
+        wanted = [arch for arch, outcome in outcomes.items() if arch and outcome.value]
+        if not wanted and extension.gpu_optional and self._target.gpu.present is None:
+            self.notes.append(f"{name} is built without its GPU sources, since no GPU is stated")
+        return Build(binaries, self._code_for(wanted, extension))
 
-    def _wanted(self, evaluator: RuleEvaluator, name: str, arch: str | None) -> Outcome:
-        extension, gpu = evaluator.spec.extensions[name], evaluator.target.gpu
-        parts = [evaluator.rule(extension.when, arch) if extension.when else known(True, "always")]
-        if extension.vendors and not (arch and gpu.vendor in extension.vendors):
-            parts.append(without_archs(gpu, *extension.vendors))
-        return all_of(parts)
+    def _has_gpu_code(self, extension: Extension) -> bool:
+        if extension.vendors is None:
+            # Sources that are not in view are taken to be GPU code if the options ask for a GPU.
+            used = references(extension.when, self._spec)
+            return extension.gpu_optional or self._usage.involves(Kind.GPU, used)
+        if extension.gpu_optional and self._target.gpu.vendor:
+            return self._target.gpu.vendor in extension.vendors
+        return bool(extension.vendors)
 
-    def _code(
-        self, wanted: list[str], hardware: tuple[str, ...], named: set[str]
-    ) -> tuple[str, ...]:
+    def _outcomes(self, extension: Extension) -> dict[str | None, Outcome]:
+        """Whether it is wanted, on each arch or, under None, on a target that lists none."""
+        gpu = self._target.gpu
+        if not self._has_gpu_code(extension):
+            if self._is_open and self._target.stated.portable:
+                return {None: self._condition(self._on_any_gpu, extension, None)}
+            scope = gpu.archs
+        else:
+            scope = archs.in_order([*gpu.archs, *map(archs.arch_of, self._code)])
+        outcomes: dict[str | None, Outcome] = {}
+        for arch in scope or [None]:
+            parts = [self._condition(self._evaluator, extension, arch)]
+            if not (arch and gpu.vendor in (extension.vendors or [gpu.vendor])):
+                parts += self._without_code(extension)
+            outcomes[arch] = all_of(parts)
+        return outcomes
+
+    @cached_property
+    def _on_any_gpu(self) -> RuleEvaluator:
+        """The archs of an open portable build say what to compile, not where it will run."""
+        gpu = Gpu(present=None, why="the package finds it at import")
+        return self._evaluator.about(replace(self._target, gpu=gpu))
+
+    def _condition(
+        self, evaluator: RuleEvaluator, extension: Extension, arch: str | None
+    ) -> Outcome:
+        if extension.when is None:
+            return known(True, "always")
+        outcome = evaluator.rule(extension.when, arch)
+        if outcome.value is None and (self._is_open or evaluator.awaits_compiler(outcome)):
+            return known(True, "it may be needed")
+        return outcome
+
+    def _without_code(self, extension: Extension) -> list[Outcome]:
+        """What it means for an extension that there is no arch to compile its GPU sources for."""
+        target = self._target
+        vendors = extension.vendors
+        # An open build goes on though the GPU is unknown, and the project's own steps would guess.
+        if vendors is None and self._is_open and target.gpu.present is None:
+            used = references(extension.when, self._spec)
+            if self._usage.involves(Kind.GPU, used):
+                vendors = frozenset(["nvidia", "amd"])
+        if not vendors:
+            return []
+        outcome = without_archs(target.gpu, *vendors)
+        if extension.gpu_optional:
+            left_unstated = target.gpu.present is None and target.stated.portable
+            if outcome.value is False or left_unstated:
+                return []
+        return [outcome]
+
+    def _stop_undecided(self, name: str, outcome: Outcome) -> None:
+        remedy = f"Settle it with {outcome.remedy}."
+        if self._is_open:  # so its `when` is not the cause
+            remedy = (
+                "List the GPU code to compile as `archs` in [tool.hwconfig], or in HWCONFIG_GPU."
+            )
+        problem = f"cannot tell whether to build {name}: {outcome.reason}."
+        self.stops.append(HwconfigError(problem, remedy))
+
+    def _binaries(self, extension: Extension) -> tuple[Binary, ...]:
+        if extension.variants:
+            return self._cpu.variants(extension.variants)
+        return (self._cpu.plain(),)
+
+    def _code_for(self, wanted: list[str], extension: Extension) -> tuple[str, ...]:
+        named = self._usage.gpu_terms(references(extension.when, self._spec))
+        specific = named & archs.specific_features()
         code = set()
-        for each in self.code:
+        for each in self._code:
             arch = archs.arch_of(each)
-            if arch in wanted:
+            if arch not in wanted:
+                continue
+            if specific & archs.features_of(arch) and not archs.suffix_of(each):
                 # Plain targets, and so plain PTX, cannot hold an arch-specific instruction.
-                specific = named & archs.features_of(arch) and not archs.suffix_of(each)
-                code.add(archs.native_code(arch) if specific else each)
+                code.add(archs.native_code(arch))
+            else:
+                code.add(each)
         # A GPU may have been served only by code that the rule or the feature has just ruled out.
-        left = [arch for arch in hardware if arch in wanted and not archs.covers(code, arch)]
-        return archs.in_order([*code, *(best_code(arch, self.nvcc) for arch in left)])
+        added = []
+        for arch in self._target.gpu.archs:
+            if arch in wanted and not archs.covers(code, arch):
+                added.append(best_code(arch, self._nvcc))
+        return archs.in_order([*code, *added])

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from ..errors import HwconfigError
+from ..errors import HwconfigError, quoted
 from ..project.spec import Candidate, Spec
 from ..rules.truth import Outcome
+from ..rules.values import Case
 from ..target.codec import ADDED
 from ..target.model import Target
 from ..target.toolchain import Toolchain
@@ -41,9 +43,11 @@ class Compiled:
     plain: Binary
     variants: tuple[Binary, ...] = ()
     code: tuple[str, ...] = ()
-    toolkit: int | None = None
+    toolkit: int | None = None  # nvcc's version
     extensions: dict[str, Build] = field(default_factory=dict)
     notes: tuple[str, ...] = field(default=(), metadata=ADDED)  # on the compilers and the binaries
+    hip_toolkit: int | None = field(default=None, metadata=ADDED)  # hipcc's version
+    toolkits_unknown: bool = field(default=False, metadata=ADDED)  # no compiler was looked for
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,49 @@ class Choice:
         return self.outcome.if_installed is True
 
 
+#: For each op, what becomes of each of its candidates.
+Dispatch = dict[str, tuple[Choice, ...]]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """How an author's constant with values came by its value."""
+
+    case: Case | None  # None if no case is true
+    reason: str
+    passed_over: tuple[tuple[Case, Outcome], ...] = ()
+
+    @property
+    def value(self) -> Any:
+        if self.case is None:
+            return None
+        return self.case.value
+
+    @cached_property
+    def undecided(self) -> list[tuple[Case, Outcome]]:
+        """The cases that were passed over because they are unknown."""
+        return [(case, outcome) for case, outcome in self.passed_over if outcome.value is None]
+
+    @property
+    def why(self) -> str:
+        """Its entry of WHY; empty if it has a value, and no earlier case is unknown."""
+        if self.case is None:
+            reasons = dict.fromkeys(outcome.reason for _, outcome in self.passed_over)
+            return f"{self.reason}: {'; '.join(reasons)}"
+        return "; ".join(
+            f"{quoted(case.value)} is passed over: {outcome.reason}"
+            for case, outcome in self.undecided
+        )
+
+
+@dataclass(frozen=True)
+class ArchPlan:
+    """What depends on the GPU, for one kind of device."""
+
+    constants: dict[str, Any]  # as in an entry of BY_ARCH
+    dispatch: Dispatch
+
+
 @dataclass(frozen=True)
 class Plan:
     target: Target
@@ -64,7 +111,11 @@ class Plan:
     compiled: Compiled
     constants: dict[str, Any]
     outcomes: dict[str, Outcome]  # of each constant that is true, false or unknown
-    dispatch: dict[str | None, dict[str, tuple[Choice, ...]]]  # by arch; None is the whole target
+    dispatch: dict[str | None, Dispatch]  # by arch; None is the whole target
     math: Math | None
     notes: tuple[str, ...]
     stops: tuple[HwconfigError, ...]  # why this cannot be built; the first is reported
+    selections: dict[str, Selection]  # of each of the author's constants with values
+    builtin: dict[str, Any]  # the built-in constants, also those that the author's shadow
+    warnings: tuple[str, ...]  # the notes that mean "this will not run here as built"
+    any_cpu: bool  # it is tied to no CPU arch, so its wheel is tagged `any`

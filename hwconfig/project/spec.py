@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
+from ..data.constants import Measure
+from ..rules.names import StatedRule
+from ..rules.syntax import RuleError, parse, terms
+from ..rules.values import Case, describe_cases, measure_of, type_of
 from ..target.codec import ADDED
 from ..target.variants import Variant
 
@@ -14,12 +20,17 @@ GPU_SOURCES = {".cu": "nvidia", ".hip": "amd"}
 
 @dataclass(frozen=True)
 class Candidate:
-    use: str  # module:function
+    use: str  # module:function, or a whole module
     when: str | None = None
 
     @property
     def module(self) -> str:
         return self.use.partition(":")[0]
+
+    @property
+    def attribute(self) -> str:
+        """Empty if the candidate is a whole module."""
+        return self.use.partition(":")[2]
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,8 @@ class Extension:
     torch_range: str | None = field(default=None, metadata=ADDED)
     gpu_optional: bool = field(default=False, metadata=ADDED)  # built without a GPU too
     self_dispatch: bool = field(default=False, metadata=ADDED)  # it asks the CPU by itself
+    # It has options, but setup.py leaves it out of this build.
+    undeclared: bool = field(default=False, metadata=ADDED)
 
 
 @dataclass(frozen=True)
@@ -63,30 +76,83 @@ class Spec:
     # The GPU code of a portable build with no GPU stated, as an arch list.
     archs: str | None = field(default=None, metadata=ADDED)
     bundle: bool = field(default=False, metadata=ADDED)  # the sdist carries hwconfig
+    # The author's constants with values. Those with a rule are in `constants`.
+    values: dict[str, tuple[Case, ...]] = field(default_factory=dict, metadata=ADDED)
+    # A backend other than hwconfig's builds the project, and may compile what is not in view.
+    other_backend: bool = field(default=False, metadata=ADDED)
 
-    def rules(self) -> Iterator[tuple[str, str]]:
-        """Every rule, with the key that it stands under."""
+    @cached_property
+    def detected(self) -> frozenset[str]:
+        return frozenset(self.detect)
+
+    @cached_property
+    def presence_constants(self) -> dict[str, str]:
+        """Each HAS_<NAME>, with the package that it is about."""
+        return {has_name(package): package for package in self.detect}
+
+    @cached_property
+    def own_constants(self) -> dict[str, str]:
+        """Each of the author's constants, of either kind, with its definition on one line."""
+        definitions = dict(self.constants)
+        for name, cases in self.values.items():
+            definitions[name] = describe_cases(cases)
+        return definitions
+
+    @cached_property
+    def measures(self) -> dict[str, Measure | None]:
+        """How a rule compares each constant that has values."""
+        return {name: measure_of(cases) for name, cases in self.values.items()}
+
+    @cached_property
+    def examined_modules(self) -> tuple[str, ...]:
+        """The modules that runs.* terms ask about."""
+        found = []
+        for rule in self.rules():
+            with contextlib.suppress(RuleError):  # validation reports it
+                for term in terms(parse(rule.text)):
+                    if term.name.startswith("runs."):
+                        found.append(term.name.removeprefix("runs."))
+        return tuple(dict.fromkeys(found))
+
+    def type_of(self, constant: str) -> str:
+        """The type of one of the author's constants, for a stub."""
+        if constant in self.values:
+            return type_of(self.values[constant])
+        return "bool | None"
+
+    def rules(self) -> Iterator[StatedRule]:
         if self.requires is not None:
-            yield "requires", self.requires
+            yield StatedRule("requires", self.requires)
         for name, rule in self.constants.items():
-            yield f"constants.{name}", rule
+            yield StatedRule(f"constants.{name}", rule, within=name)
+        for name, cases in self.values.items():
+            for index, case in enumerate(cases):
+                if case.when is not None:
+                    yield StatedRule(f"constants.{name}[{index}].when", case.when, within=name)
         for op, candidates in self.dispatch.items():
             for index, candidate in enumerate(candidates):
                 if candidate.when is not None:
-                    yield f"dispatch.{op}[{index}].when", candidate.when
+                    yield StatedRule(f"dispatch.{op}[{index}].when", candidate.when)
         for name, extension in self.extensions.items():
             if extension.when is not None:
-                yield f'extensions."{name}".when', extension.when
+                yield StatedRule(f'extensions."{name}".when', extension.when)
 
     def extension_named(self, name: str) -> str | None:
         """An extension's full name, given that or its name within the package."""
-        return next((n for n in (name, f"{self.package}.{name}") if n in self.extensions), None)
+        for full_name in (name, f"{self.package}.{name}"):
+            if full_name in self.extensions:
+                return full_name
+        return None
 
     def extension_of(self, candidate: Candidate) -> str | None:
         """The extension that a candidate lives in."""
-        module = f"{candidate.module}."
-        return next((name for name in self.extensions if module.startswith(f"{name}.")), None)
+        module = candidate.module
+        while module:
+            if module in self.extensions:
+                return module
+            module = module.rpartition(".")[0]
+        return None
 
 
 def has_name(package: str) -> str:
-    return f"HAS_{package.upper()}"
+    return "HAS_" + package.upper().replace(".", "_")

@@ -6,7 +6,8 @@ from typing import Any
 
 from ..errors import HwconfigError, quoted
 from ..plan.model import Binary, Plan
-from ..rules.names import Reference, involves
+from ..rules.names import Kind
+from ..rules.usage import Usage
 from ..target import archs
 from ..target.settings import SETTINGS
 
@@ -59,7 +60,7 @@ def all_flags(plan: Plan) -> dict[str, Any]:
 
 def on_cpu(plan: Plan) -> frozenset[str]:
     """The constants that describe the target's CPU, which is not the CPU of every variant."""
-    own = (n for n in plan.spec.constants if involves("cpu", [Reference("own", n)], plan.spec))
+    own = Usage(plan.spec).constants_involving(Kind.CPU)
     return frozenset([*own, "CPU_NAME", "CPU_VARIANT"])
 
 

@@ -1,169 +1,232 @@
-"""What the names in a project's rules stand for, and checking that each stands for something."""
+"""What the names in a project's rules stand for."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple, Protocol
 
-from ..data.constants import CONSTANTS
+from ..data.constants import CONSTANTS, Measure
 from ..data.cpu import CPU_ARCHS, cpu_arch
 from ..data.gpu import GPU_FEATURES
 from ..data.vendors import VENDORS
-from ..errors import HwconfigError, point_at, suggest
-from ..project.spec import Spec, has_name
-from ..target.variants import all_variants
-from . import syntax, versions
+from ..errors import suggest
+from ..target.variants import Variant, all_variants
+from . import syntax
 from .syntax import RuleError, Term
+from .values import Case
 
 VENDOR_ALIASES = {"cuda": "nvidia", "rocm": "amd"}
-MAX_CHAIN = 50
 
-_MEASURES = {"sm": "sm", "driver": "cuda", "smem": "bytes"}
+#: What a term can start with, before a dot.
+PREFIXES = ("built", "cpu", "gpu", "runs")
+
+#: The terms for the toolkits, with the constant that each stands for.
+TOOLKITS = {"nvcc": "NVCC_VERSION", "hipcc": "HIPCC_VERSION"}
+
+_GPU_MEASURES = {
+    "sm": Measure.SM,
+    "driver": Measure.CUDA,
+    "smem": Measure.BYTES,
+}
+_GPU_NAMES = frozenset([*_GPU_MEASURES, *VENDOR_ALIASES, *GPU_FEATURES, *VENDORS])
+_AMD_ARCH = re.compile("gfx[0-9a-f]{3,4}")
+
+
+class Kind(str, Enum):
+    OWN = "own"  # an author's constant with a rule
+    VALUE = "value"  # an author's constant with cases
+    BUILTIN = "builtin"
+    PACKAGE = "package"
+    BUILT = "built"
+    RUNS = "runs"
+    CPU = "cpu"
+    GPU = "gpu"
 
 
 @dataclass(frozen=True)
 class Reference:
-    kind: str  # own, builtin, package, built, cpu or gpu
+    kind: Kind
     name: str
-    compare: str | None = None  # how a specifier after it is spelled; None if it takes none
+    compare: Measure | None = None  # how a specifier after it is read; None if it takes none
 
 
-def reference(term: Term, spec: Spec, within: str | None = None) -> Reference:
+class StatedRule(NamedTuple):
+    key: str  # where it stands, below tool.hwconfig
+    text: str
+    within: str | None = None  # the constant that it defines
+
+
+class ExtensionOptions(Protocol):
+    @property
+    def when(self) -> str | None: ...
+
+    @property
+    def vendors(self) -> frozenset[str] | None: ...
+
+
+class Project(Protocol):
+    """What rules can refer to in a project. A Spec is one."""
+
+    @property
+    def constants(self) -> Mapping[str, str]: ...
+
+    @property
+    def values(self) -> Mapping[str, Sequence[Case]]: ...
+
+    @property
+    def extensions(self) -> Mapping[str, ExtensionOptions]: ...
+
+    @property
+    def variants(self) -> Mapping[str, Variant]: ...
+
+    @property
+    def detected(self) -> Collection[str]: ...
+
+    @property
+    def presence_constants(self) -> Mapping[str, str]: ...
+
+    @property
+    def measures(self) -> Mapping[str, Measure | None]: ...
+
+    def extension_named(self, name: str) -> str | None: ...
+
+    def rules(self) -> Iterator[StatedRule]: ...
+
+
+def reference(term: Term, spec: Project, within: str | None = None) -> Reference:
     """Within an author's constant, its own name means the built-in one that it shadows."""
     name = term.name
-    prefix, dot, rest = name.partition(".")
-    if name in spec.constants and name != within:
-        return Reference("own", name)
-    if name in spec.detect:
-        return Reference("package", name, "version")
-    if package := next((each for each in spec.detect if has_name(each) == name), None):
-        return Reference("package", package)
-    if row := CONSTANTS.get(name):
-        if row.result:
-            raise RuleError(
-                f"{name} is worked out from the rules, so none can use it", term.position
-            )
-        return Reference("builtin", name, row.compare)
-    if dot and prefix == "built" and (extension := spec.extension_named(rest)):
-        return Reference("built", extension)
-    if dot and prefix == "cpu" and (known := _cpu_name(rest, spec)):
-        return Reference("cpu", known)
-    if dot and prefix == "gpu" and (rest in _gpu_names() or re.fullmatch("gfx[0-9a-f]{3,4}", rest)):
-        return Reference("gpu", VENDOR_ALIASES.get(rest, rest), _MEASURES.get(rest))
+    if name != within and (name in spec.constants or name in spec.values):
+        return own_reference(name, spec)
+    if name in spec.detected:
+        return Reference(Kind.PACKAGE, name, Measure.VERSION)
+    if name in spec.presence_constants:
+        return Reference(Kind.PACKAGE, spec.presence_constants[name])
+    builtin = TOOLKITS.get(name, name)
+    if builtin in CONSTANTS:
+        if CONSTANTS[builtin].result:
+            problem = f"{name} is worked out from the rules, so none can use it"
+            raise RuleError(problem, term.position)
+        return Reference(Kind.BUILTIN, builtin, CONSTANTS[builtin].compare)
+    found = _prefixed(name, spec)
+    if found:
+        return found
     if name == within:
         raise RuleError(f"{name} depends on itself", term.position)
     raise RuleError(f"{name} is not a known name", term.position, _hint(name, spec))
 
 
-def _gpu_names() -> list[str]:
-    return [*_MEASURES, *VENDOR_ALIASES, *GPU_FEATURES, *VENDORS]
+def own_reference(name: str, spec: Project) -> Reference:
+    """An author's constant, of either kind."""
+    if name in spec.values:
+        return Reference(Kind.VALUE, name, spec.measures[name])
+    return Reference(Kind.OWN, name)
 
 
-def _cpu_name(name: str, spec: Spec) -> str | None:
+def references(text: str | None, spec: Project, within: str | None = None) -> list[Reference]:
+    if not text:
+        return []
+    return [reference(term, spec, within) for term in syntax.terms(syntax.parse(text))]
+
+
+def all_references(spec: Project) -> set[Reference]:
+    found: set[Reference] = set()
+    for rule in spec.rules():
+        found.update(references(rule.text, spec, rule.within))
+    return found
+
+
+def toolkits_named(spec: Project) -> set[str]:
+    """The vendors whose compiler a rule asks about."""
+    used = {each.name for each in all_references(spec) if each.kind is Kind.BUILTIN}
+    vendors = set()
+    if TOOLKITS["nvcc"] in used:
+        vendors.add("nvidia")
+    if TOOLKITS["hipcc"] in used:
+        vendors.add("amd")
+    return vendors
+
+
+def direct_references(used: Reference, spec: Project) -> list[Reference]:
+    """What the definition of a constant or an extension refers to."""
+    if used.kind is Kind.OWN:
+        return references(spec.constants[used.name], spec, used.name)
+    if used.kind is Kind.BUILT:
+        return references(spec.extensions[used.name].when, spec)
+    found = []
+    if used.kind is Kind.VALUE:
+        for case in spec.values[used.name]:
+            found += references(case.when, spec, used.name)
+    return found
+
+
+def reach(start: Iterable[Reference], spec: Project) -> set[Reference]:
+    """These references, and all that they use in turn."""
+    found = set()
+    queue = list(start)
+    while queue:
+        used = queue.pop()
+        if used not in found:
+            found.add(used)
+            queue += direct_references(used, spec)
+    return found
+
+
+def _prefixed(name: str, spec: Project) -> Reference | None:
+    prefix, _, rest = name.partition(".")
+    if prefix == "built" and (extension := spec.extension_named(rest)):
+        return Reference(Kind.BUILT, extension)
+    if prefix == "runs" and rest in spec.detected:
+        return Reference(Kind.RUNS, rest)
+    if prefix == "cpu" and (known := _cpu_name(rest, spec)):
+        return Reference(Kind.CPU, known)
+    if prefix == "gpu" and (rest in _GPU_NAMES or _AMD_ARCH.fullmatch(rest)):
+        return Reference(Kind.GPU, VENDOR_ALIASES.get(rest, rest), _GPU_MEASURES.get(rest))
+    return None
+
+
+def _cpu_name(name: str, spec: Project) -> str | None:
+    """The name of the arch, the feature or the variant, as our tables spell it."""
     if cpu_arch(name).name in CPU_ARCHS:
         return cpu_arch(name).name
     if any(name in arch.known for arch in CPU_ARCHS.values()):
         return name
-    by_flag = next(filter(None, (arch.spelling(name) for arch in CPU_ARCHS.values())), None)
-    return by_flag or (name if name in all_variants(spec.variants) else None)
+    for arch in CPU_ARCHS.values():
+        if feature := arch.spelling(name):
+            return feature
+    if name in all_variants(spec.variants):
+        return name
+    return None
 
 
-def _hint(name: str, spec: Spec) -> str:
-    known = [*spec.constants, *spec.detect, *map(has_name, spec.detect), *CONSTANTS]
+def _hint(name: str, spec: Project) -> str:
+    known = [*spec.constants, *spec.values, *spec.detected, *spec.presence_constants]
+    known += [*CONSTANTS, *TOOLKITS]
     known += [f"built.{each}" for each in spec.extensions]
-    known += [f"gpu.{each}" for each in _gpu_names()]
-    known += [f"cpu.{each}" for arch in CPU_ARCHS.values() for each in (arch.name, *arch.known)]
+    known += [f"gpu.{each}" for each in _GPU_NAMES]
+    for arch in CPU_ARCHS.values():
+        known += [f"cpu.{each}" for each in (arch.name, *arch.known)]
     nearest = suggest(name, known)
     if name.startswith("built."):
         return f"{nearest} List the extension under [tool.hwconfig.extensions].".strip()
-    if "." not in name and not name.isupper():
+    if name.startswith("runs."):
+        return "After runs. comes an import name, such as runs.flash_attn."
+    if name.partition(".")[0] not in PREFIXES and not name.isupper():
         return f"{nearest} If it is a package, add it to `detect`.".strip()
-    return nearest or "A term is a detected package, a constant, built.*, cpu.* or gpu.*."
+    return nearest or "A term is a detected package, a constant, built.*, runs.*, cpu.* or gpu.*."
 
 
-def _owner(key: str) -> str | None:
-    return key.removeprefix("constants.") if key.startswith("constants.") else None
+# These two stay until their callers import them from validation.py and usage.py.
+def validate(spec: Project, origin: str) -> None:
+    from . import validation
+
+    validation.validate(spec, origin)
 
 
-def validate(spec: Spec, origin: str) -> None:
-    for key, text in spec.rules():
-        try:
-            for term in syntax.terms(syntax.parse(text)):
-                _validate_term(term, reference(term, spec, _owner(key)))
-        except RuleError as error:
-            raise HwconfigError(
-                f"bad rule in tool.hwconfig.{key} ({origin}): {error}.",
-                *point_at(text, error.position),
-                error.hint,
-            ) from None
-    depths: dict[Reference, int] = {}
-    for name in spec.constants:
-        _depth(Reference("own", name), spec, [], depths, origin)
-    for name in spec.extensions:
-        _depth(Reference("built", name), spec, [], depths, origin)
+def involves(hardware: str, start: Iterable[Reference], spec: Project) -> bool:
+    from .usage import Usage
 
-
-def _validate_term(term: Term, found: Reference) -> None:
-    if found.compare is None and term.comparisons:
-        raise RuleError(f"{term.name} takes no comparison", term.comparisons[0].position)
-    if found.kind == "gpu" and found.compare and not term.comparisons:
-        raise RuleError(
-            f"{term.name} needs a comparison, such as >=", term.position + len(term.name)
-        )
-    for comparison in term.comparisons:
-        versions.bound(comparison, found.compare or "")
-
-
-def _direct(used: Reference, spec: Spec) -> list[Reference]:
-    if used.kind == "own":
-        return references(spec.constants[used.name], spec, used.name)
-    return references(spec.extensions[used.name].when, spec) if used.kind == "built" else []
-
-
-def _depth(
-    used: Reference, spec: Spec, path: list[Reference], known: dict[Reference, int], origin: str
-) -> int:
-    if used in path:
-        circle = " -> ".join(each.name for each in [*path[path.index(used) :], used])
-        raise HwconfigError(
-            f"rules in tool.hwconfig ({origin}) depend on each other: {circle}.",
-            "Break the circle.",
-        )
-    if used not in known and len(path) <= MAX_CHAIN:
-        below = [_depth(each, spec, [*path, used], known, origin) for each in _direct(used, spec)]
-        known[used] = 1 + max(below, default=0)
-    if known.get(used, len(path)) > MAX_CHAIN:
-        raise HwconfigError(
-            f"constants in tool.hwconfig ({origin}) use each other more than {MAX_CHAIN} deep.",
-            "Flatten them.",
-        )
-    return known[used]
-
-
-def references(text: str | None, spec: Spec, within: str | None = None) -> list[Reference]:
-    return [reference(t, spec, within) for t in syntax.terms(syntax.parse(text))] if text else []
-
-
-def reach(start: Iterable[Reference], spec: Spec) -> set[Reference]:
-    """These meanings, and all that they use in turn."""
-    found, queue = set(), list(start)
-    while queue:
-        if (used := queue.pop()) not in found:
-            found.add(used)
-            queue += _direct(used, spec)
-    return found
-
-
-def all_references(spec: Spec) -> set[Reference]:
-    return {used for key, text in spec.rules() for used in references(text, spec, _owner(key))}
-
-
-def involves(hardware: str, start: Iterable[Reference], spec: Spec) -> bool:
-    """Whether any of these depends on the "cpu" or on the "gpu"."""
-    return any(
-        used.kind == hardware
-        or (used.kind == "builtin" and getattr(CONSTANTS[used.name], hardware))
-        or (used.kind == "built" and hardware == "gpu" and spec.extensions[used.name].vendors)
-        for used in reach(start, spec)
-    )
+    return Usage(spec).involves(Kind(hardware), start)

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+_WORDS = {True: "true", False: "false", None: "unknown"}
+_LONGEST_REASON = 1000
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -15,11 +18,12 @@ class Outcome:
     remedy: str = ""  # the override that would settle an unknown value
 
     def labelled(self, label: str) -> Outcome:
-        return replace(self, reason=f"{label} is {self.word}: {self.reason}")
+        reason = f"{label} is {self.word}: {self.reason}"
+        return Outcome(self.value, reason, self.if_installed, self.awaits, self.remedy)
 
     @property
     def word(self) -> str:
-        return {True: "true", False: "false", None: "unknown"}[self.value]
+        return _WORDS[self.value]
 
 
 def known(value: bool, reason: str) -> Outcome:
@@ -31,30 +35,55 @@ def unknown(reason: str, remedy: str) -> Outcome:
 
 
 def negate(outcome: Outcome) -> Outcome:
-    value, if_installed = (
-        None if each is None else not each for each in (outcome.value, outcome.if_installed)
+    return replace(
+        outcome, value=_opposite(outcome.value), if_installed=_opposite(outcome.if_installed)
     )
-    return replace(outcome, value=value, if_installed=if_installed)
 
 
 def all_of(outcomes: Iterable[Outcome]) -> Outcome:
-    parts = list(outcomes)
-    value = _conjunction([part.value for part in parts])
-    if_installed = _conjunction([part.if_installed for part in parts])
-    deciding = [part for part in parts if part.value is value]
-    # Among unknown parts, one that no arriving package can settle says the most.
-    first = min(deciding, key=lambda part: part.if_installed is True)
-    reasons = list(dict.fromkeys(part.reason for part in deciding)) if value else [first.reason]
-    reason = "; ".join(reasons)
-    if len(reason) > 1000:
-        reason = f"{reason[:1000]}..."
-    awaits = frozenset().union(*(part.awaits for part in parts))
-    return Outcome(value, reason, if_installed, awaits, first.remedy)
+    return _combine(list(outcomes), decisive=False)
 
 
 def any_of(outcomes: Iterable[Outcome]) -> Outcome:
-    return negate(all_of(map(negate, outcomes)))
+    return _combine(list(outcomes), decisive=True)
 
 
-def _conjunction(values: list[bool | None]) -> bool | None:
-    return False if False in values else None if None in values else True
+def _combine(parts: list[Outcome], decisive: bool) -> Outcome:
+    """One part with the `decisive` value settles the whole."""
+    if len(parts) == 1 and len(parts[0].reason) <= _LONGEST_REASON:
+        return parts[0]
+    value = _combined_value([part.value for part in parts], decisive)
+    if_installed = _combined_value([part.if_installed for part in parts], decisive)
+    deciding = [part for part in parts if part.value is value]
+    # Among unknown parts, one that no arriving package can settle says the most.
+    first = min(deciding, key=lambda part: part.if_installed is (not decisive))
+    if value is None or value is decisive:
+        reason = first.reason
+    else:
+        reason = "; ".join(dict.fromkeys(part.reason for part in deciding))
+    if len(reason) > _LONGEST_REASON:
+        reason = f"{reason[:_LONGEST_REASON]}..."
+    return Outcome(value, reason, if_installed, _awaited(parts), first.remedy)
+
+
+def _combined_value(values: list[bool | None], decisive: bool) -> bool | None:
+    if decisive in values:
+        return decisive
+    if None in values:
+        return None
+    return not decisive
+
+
+def _awaited(parts: list[Outcome]) -> frozenset[str]:
+    # One long set may be shared by many rules, so it is copied only to add to it.
+    longest = max((part.awaits for part in parts), key=len)
+    others = [part.awaits for part in parts if part.awaits is not longest]
+    if all(each <= longest for each in others):
+        return longest
+    return longest.union(*others)
+
+
+def _opposite(value: bool | None) -> bool | None:
+    if value is None:
+        return None
+    return not value

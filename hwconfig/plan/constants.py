@@ -1,0 +1,151 @@
+"""The second half of planning: the constants for what was compiled."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+from ..data.constants import CONSTANTS
+from ..data.cpu import cpu_arch
+from ..project.spec import Spec
+from ..rules.truth import Outcome
+from ..target import archs
+from ..target.codec import FORMAT
+from ..target.model import Target
+from ..target.toolchain import Toolchain
+from ..target.variants import BASELINE
+from .by_arch import plan_archs
+from .dispatch import kept, plan_dispatch, without_candidate
+from .evaluate import RuleEvaluator, evaluator_for
+from .facts import presence
+from .gpu import plan_code
+from .math import Math, plan_math
+from .model import Compiled, Dispatch, Plan, Selection
+from .notes import plan_notes, plan_warnings
+from .stops import plan_stops
+
+
+def plan_constants(target: Target, spec: Spec, toolchain: Toolchain, compiled: Compiled) -> Plan:
+    """The constants for code that is already compiled. `stops` says if they cannot be shipped."""
+    gpu, _ = plan_code(target.gpu, toolchain.nvcc)
+    target = replace(target, gpu=gpu)
+    evaluator = evaluator_for(target, spec, compiled)
+    facts = evaluator.facts(gpu.archs)
+    flags = _flags(evaluator)
+    selections = {name: evaluator.select(name, gpu.archs) for name in spec.values}
+    outcomes = {name: fact.outcome for name, fact in facts.items()}
+    outcomes.update(flags)
+    for name in selections:
+        outcomes.pop(name, None)  # the author's constant shadows a built-in one
+
+    by_arch = plan_archs(
+        evaluator, archs.in_order([*gpu.archs, *map(archs.arch_of, compiled.code)])
+    )
+    dispatch: dict[str | None, Dispatch] = {None: plan_dispatch(evaluator, gpu.archs)}
+    for arch, each in by_arch.items():
+        dispatch[arch] = each.dispatch
+    math = plan_math(target, spec)
+    warnings = plan_warnings(evaluator)
+    notes = tuple(dict.fromkeys([*plan_notes(evaluator, toolchain, dispatch[None]), *warnings]))
+
+    builtin = {name: fact.value for name, fact in facts.items()}
+    builtin.update(
+        _compiler_constants(compiled, evaluator.any_cpu),
+        DISPATCH=kept(dispatch[None]),
+        BY_ARCH={arch: each.constants for arch, each in by_arch.items()},
+        SOURCES=_sources(target),
+        WHY=_why(outcomes, selections, compiled, dispatch[None]),
+        NOTES=notes,
+        FORMAT=FORMAT,
+        FINGERPRINT="",
+    )
+    constants = {name: builtin[name] for name in CONSTANTS}
+    constants.update({name: outcome.value for name, outcome in flags.items()})
+    constants.update({name: selection.value for name, selection in selections.items()})
+    fingerprint = _fingerprint(constants, target, compiled, math)
+    if "FINGERPRINT" not in spec.own_constants:
+        constants["FINGERPRINT"] = fingerprint
+    return Plan(
+        target=target,
+        spec=spec,
+        toolchain=toolchain,
+        compiled=compiled,
+        constants=constants,
+        outcomes=outcomes,
+        dispatch=dispatch,
+        math=math,
+        notes=notes,
+        stops=tuple(plan_stops(evaluator)),
+        selections=selections,
+        builtin={**builtin, "FINGERPRINT": fingerprint},
+        warnings=warnings,
+        any_cpu=evaluator.any_cpu,
+    )
+
+
+def _flags(evaluator: RuleEvaluator) -> dict[str, Outcome]:
+    """Each HAS_<NAME>, and each of the author's constants that is a rule."""
+    packages = evaluator.target.packages.by_name
+    flags = {}
+    for name, package in evaluator.spec.presence_constants.items():
+        flags[name] = presence(package, packages[package])
+    for name in evaluator.spec.constants:
+        flags[name] = evaluator.constant(name, evaluator.target.gpu.archs)
+    return flags
+
+
+def _compiler_constants(compiled: Compiled, any_cpu: bool) -> dict[str, tuple[str, ...]]:
+    constants = {
+        "CPU_VARIANTS": tuple(binary.variant for binary in compiled.variants),
+        "CFLAGS": compiled.plain.flags,
+        "GPU_TARGETS": compiled.code,
+        "NVCC_FLAGS": archs.gencode(compiled.code),
+        "HIPCC_FLAGS": archs.offload_archs(compiled.code),
+    }
+    if any_cpu:  # the others are those of the builder's arch
+        constants.update(CPU_VARIANTS=(BASELINE,), CFLAGS=())
+    return constants
+
+
+def _sources(target: Target) -> dict[str, str]:
+    return {
+        "cpu": target.cpu.source,
+        "gpu": target.gpu.source,
+        "driver": target.driver.source,
+        "packages": target.packages.source,
+    }
+
+
+def _why(
+    outcomes: Mapping[str, Outcome],
+    selections: Mapping[str, Selection],
+    compiled: Compiled,
+    dispatch: Dispatch,
+) -> dict[str, str]:
+    why = {name: outcome.reason for name, outcome in outcomes.items() if not outcome.value}
+    for name, selection in selections.items():
+        if selection.why:
+            why[name] = selection.why
+    for name, build in compiled.extensions.items():
+        if not build.binaries:
+            why[name] = build.why
+    why.update(without_candidate(dispatch))
+    return why
+
+
+def _fingerprint(
+    constants: Mapping[str, Any], target: Target, compiled: Compiled, math: Math | None
+) -> str:
+    facts = dict(constants)
+    for name in ("SOURCES", "WHY", "NOTES"):
+        facts.pop(name)
+    # Most of a CPU's flags are about its mitigations and its hypervisor, and come and go.
+    table = cpu_arch(target.cpu.arch)
+    relevant = table.features.keys() or table.known
+    facts["CPU_FEATURES"] = sorted((target.cpu.features or frozenset()) & relevant)
+    builds = {name: asdict(replace(build, why="")) for name, build in compiled.extensions.items()}
+    text = json.dumps([facts, builds, math and asdict(math)], sort_keys=True, default=sorted)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
