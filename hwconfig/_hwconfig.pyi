@@ -22,6 +22,7 @@ TORCH_VERSION: str | None
 TORCH_CUDA: str | None
 TORCH_HIP: str | None
 TORCH_CXX11_ABI: bool | None
+TORCH_GPU_USABLE: bool | None
 TRITON_VERSION: str | None
 TRITON_VERSION_INFO: tuple[int, int] | None
 TRITON_USABLE: bool | None

@@ -52,6 +52,7 @@ CONSTANTS = {
     "TORCH_CUDA": Constant(type="str | None", source="packages", compare=Measure.VERSION, doc="The CUDA that torch was built for."),
     "TORCH_HIP": Constant(type="str | None", source="packages", compare=Measure.VERSION, doc="The HIP that torch was built for."),
     "TORCH_CXX11_ABI": Constant(type="bool | None", source="packages", doc="Whether torch uses libstdc++'s C++11 ABI."),
+    "TORCH_GPU_USABLE": Constant(type="bool | None", source="packages", gpu=True, by_arch=True, doc="torch and a GPU are there, and no link between them is known to be broken."),
     "TRITON_VERSION": Constant(type="str | None", source="packages", compare=Measure.VERSION, doc="Triton's version."),
     "TRITON_VERSION_INFO": Constant(type="tuple[int, int] | None", source="packages", compare=Measure.VERSION, doc="Its major and minor."),
     "TRITON_USABLE": Constant(type="bool | None", source="packages", gpu=True, by_arch=True, doc="Triton can compile for the GPU."),

@@ -26,8 +26,7 @@ def plan_build(
 
     `notes` are on the toolchain. `toolkits_unknown` says that no compiler was looked for.
     """
-    gpu, code = plan_code(target.gpu, toolchain.nvcc)
-    target = replace(target, gpu=gpu)
+    target, code = plan_code(target, toolchain.nvcc)
     cpu = CpuPlanner(target, spec, toolchain.cc)
     compiled = Compiled(
         plain=cpu.plain(),

@@ -23,8 +23,8 @@ def per_arch(plan: Plan) -> dict[str, ArchPlan]:
     """For the plan's own archs, for every known arch of the target's vendor, and for NO_GPU."""
     evaluator = evaluator_for(plan.target, plan.spec, plan.compiled)
     names = [arch for arch in plan.dispatch if arch]
-    if plan.target.gpu.vendor == "nvidia":
-        names += archs.known_archs()
+    if plan.target.gpu.vendor:
+        names += archs.known_archs(plan.target.gpu.vendor)
     plans = plan_archs(evaluator, archs.in_order(names))
     no_gpu = Gpu(present=False, why="the device is a CPU")
     on_cpu = evaluator.about(replace(plan.target, gpu=no_gpu, driver=Driver()))

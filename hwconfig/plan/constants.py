@@ -20,8 +20,8 @@ from ..target.variants import BASELINE
 from .by_arch import plan_archs
 from .dispatch import kept, plan_dispatch, without_candidate
 from .evaluate import RuleEvaluator, evaluator_for
-from .facts import presence
-from .gpu import plan_code
+from .facts import describe_device, presence
+from .gpu import archs_served, plan_code
 from .math import Math, plan_math
 from .model import Compiled, Dispatch, Plan, Selection
 from .notes import plan_notes, plan_warnings
@@ -30,8 +30,8 @@ from .stops import plan_stops
 
 def plan_constants(target: Target, spec: Spec, toolchain: Toolchain, compiled: Compiled) -> Plan:
     """The constants for code that is already compiled. `stops` says if they cannot be shipped."""
-    gpu, _ = plan_code(target.gpu, toolchain.nvcc)
-    target = replace(target, gpu=gpu)
+    target, _ = plan_code(target, toolchain.nvcc)
+    gpu = target.gpu
     evaluator = evaluator_for(target, spec, compiled)
     facts = evaluator.facts(gpu.archs)
     flags = _flags(evaluator)
@@ -41,9 +41,7 @@ def plan_constants(target: Target, spec: Spec, toolchain: Toolchain, compiled: C
     for name in selections:
         outcomes.pop(name, None)  # the author's constant shadows a built-in one
 
-    by_arch = plan_archs(
-        evaluator, archs.in_order([*gpu.archs, *map(archs.arch_of, compiled.code)])
-    )
+    by_arch = plan_archs(evaluator, archs_served(gpu, compiled.code))
     dispatch: dict[str | None, Dispatch] = {None: plan_dispatch(evaluator, gpu.archs)}
     for arch, each in by_arch.items():
         dispatch[arch] = each.dispatch
@@ -146,6 +144,8 @@ def _fingerprint(
     table = cpu_arch(target.cpu.arch)
     relevant = table.features.keys() or table.known
     facts["CPU_FEATURES"] = sorted((target.cpu.features or frozenset()) & relevant)
+    # A GPU's memory moves with the driver and with ECC.
+    facts["GPUS"] = [describe_device(replace(each, memory=None)) for each in target.gpu.devices]
     builds = {name: asdict(replace(build, why="")) for name, build in compiled.extensions.items()}
     text = json.dumps([facts, builds, math and asdict(math)], sort_keys=True, default=sorted)
     return hashlib.sha256(text.encode()).hexdigest()[:32]

@@ -16,7 +16,7 @@ from ..target.toolchain import Nvcc
 from .cpu import CpuPlanner
 from .evaluate import RuleEvaluator
 from .facts import settled_later, without_archs
-from .gpu import best_code
+from .gpu import archs_served, best_code
 from .model import Binary, Build, Compiled
 
 
@@ -88,7 +88,7 @@ class ExtensionPlanner:
                 return {None: self._condition(self._on_any_gpu, extension, None)}
             scope = gpu.archs
         else:
-            scope = archs.in_order([*gpu.archs, *map(archs.arch_of, self._code)])
+            scope = archs_served(gpu, self._code)
         outcomes: dict[str | None, Outcome] = {}
         for arch in scope or [None]:
             parts = [self._condition(self._evaluator, extension, arch)]
@@ -150,9 +150,9 @@ class ExtensionPlanner:
         specific = named & archs.specific_features()
         code = set()
         for each in self._code:
-            arch = archs.arch_of(each)
-            if arch not in wanted:
+            if set(archs.archs_of(each)).isdisjoint(wanted):
                 continue
+            arch = archs.arch_of(each)
             if specific & archs.features_of(arch) and not archs.suffix_of(each):
                 # Plain targets, and so plain PTX, cannot hold an arch-specific instruction.
                 code.add(archs.native_code(arch))

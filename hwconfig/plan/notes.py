@@ -9,6 +9,7 @@ from .cpu import CpuPlanner
 from .dispatch import waiting
 from .evaluate import RuleEvaluator
 from .model import Dispatch
+from .triton import chain_notes
 
 #: NVIDIA's features that also have a term for any vendor.
 _NEUTRAL_TERMS = {"bf16": "gpu.dtype.bf16", "fp8": "gpu.dtype.fp8", "fp4": "gpu.dtype.fp4"}
@@ -21,10 +22,6 @@ def plan_notes(evaluator: RuleEvaluator, toolchain: Toolchain, dispatch: Dispatc
         notes += CpuPlanner(target, spec, toolchain.cc).notes()
     if not spec.adaptive:  # an adaptive package needs no `freeze`
         notes += waiting(dispatch)
-    if spec.math and target.gpu.present is None:
-        notes.append(
-            "the GPU is unknown, so _hwmath uses its own fallbacks until `hwconfig freeze`"
-        )
     if target.gpu.vendor == "amd":
         notes += _nvidia_only_terms(evaluator)
     return notes
@@ -33,7 +30,7 @@ def plan_notes(evaluator: RuleEvaluator, toolchain: Toolchain, dispatch: Dispatc
 def plan_warnings(evaluator: RuleEvaluator) -> tuple[str, ...]:
     """The notes that mean "this will not run here as built"."""
     gpu, code = evaluator.target.gpu, evaluator.compiled.code
-    warnings: list[str] = []
+    warnings = [*gpu.warnings, *chain_notes(evaluator.target)]
     builds = evaluator.compiled.extensions.values()
     if any(build.code for build in builds):
         compiled = {*code, *(each for build in builds for each in build.code)}

@@ -6,14 +6,15 @@ from dataclasses import replace
 
 from ..data.constants import Measure
 from ..data.cpu import CPU_ARCHS, cpu_arch
+from ..data.gpu import AMD_FEATURES
 from ..data.vendors import VENDORS
 from ..project.spec import Extension, Spec
 from ..rules import versions
-from ..rules.names import Reference
+from ..rules.names import DTYPE_TERMS, Reference
 from ..rules.syntax import Term
 from ..rules.truth import Outcome, known, unknown
 from ..runtime.release import torch_fits
-from ..target import archs
+from ..target import archs, module_needs
 from ..target.driver import cuda_name
 from ..target.model import Device, Target, vendor_of
 from ..target.variants import BASELINE, ladder
@@ -24,6 +25,9 @@ from .model import Build
 #: The gpu.* terms for a device's sizes: the field, and words for it and for its unit.
 _SIZES = {
     "smem": ("shared_memory_per_block_optin", "shared memory", "bytes"),
+    "memory": ("memory", "memory", "bytes of memory"),
+    "sm_count": ("sm_count", "number of multiprocessors", "multiprocessors"),
+    "warp_size": ("warp_size", "warp size", "threads in a warp"),
 }
 
 
@@ -51,7 +55,22 @@ def package_term(term: Term, name: str, target: Target) -> Outcome:
 
 
 def runs_term(name: str, target: Target, device: Device | None) -> Outcome:
-    return facts.presence(name, target.packages.by_name[name])
+    """A module that is still to come counts as its presence does."""
+    package, gpu = target.packages.by_name[name], target.gpu
+    if package.pending or not package.present:
+        return facts.presence(name, package)
+    needs = target.packages.modules.get(name)
+    if needs is None:  # it was stated, or came from a profile
+        reason = f"the files of {name} were not examined"
+        return Outcome(None, reason, if_installed=True, remedy="HWCONFIG_PYTHON")
+    vendor = module_needs.NO_GPU if gpu.present is False else gpu.vendor
+    arch = device.arch if device else None
+    runs, reason = module_needs.verdict(needs, vendor, arch, target.driver.cuda)
+    if runs is not None:
+        return known(runs, reason)
+    if device is None and gpu.present is not False:
+        return unknown(reason, facts.REMEDY_GPU)
+    return known(True, f"nothing shows that it fails ({reason})")  # as `doctor` would pass it
 
 
 def cpu_term(name: str, target: Target, spec: Spec, any_cpu: bool) -> Outcome:
@@ -95,7 +114,12 @@ def gpu_term(term: Term, used: Reference, target: Target, device: Device | None)
         return compare(term, fact(number, reason), Measure.SM)
     if name.startswith("gfx"):
         return known(name == device.arch, reason)
-    has = archs.has_feature(device.arch, name)
+    if name in DTYPE_TERMS:
+        has = archs.has_dtype(device.arch, DTYPE_TERMS[name])
+    elif name in AMD_FEATURES:
+        has = archs.has_amd_feature(device.arch, name)
+    else:
+        has = archs.has_feature(device.arch, name)
     if has is None:
         return unknown(f"{device.arch} is newer than hwconfig's tables", "a newer hwconfig")
     return known(has, reason)
@@ -103,9 +127,9 @@ def gpu_term(term: Term, used: Reference, target: Target, device: Device | None)
 
 def _vendors_asked(name: str) -> tuple[str, ...]:
     """The vendors for whose GPUs a term can be true."""
-    if name in _SIZES:
+    if name in _SIZES or name in DTYPE_TERMS:
         return tuple(VENDORS)
-    if name.startswith("gfx"):
+    if name in AMD_FEATURES or name.startswith("gfx"):
         return ("amd",)
     return ("nvidia",)
 

@@ -32,6 +32,7 @@ from .checked import (
     table,
 )
 from .constant_options import parse_constants
+from .math_names import math_name_problem
 from .spec import ALWAYS_DETECTED, Candidate, Extension, Spec, Template, has_name
 
 __all__ = ["ORIGIN", "bad_option", "parse_options", "read_templates"]
@@ -256,10 +257,12 @@ def _variant(value: Any, key: str, earlier: Mapping[str, Variant]) -> Variant:
 
 
 def _math(value: Any) -> tuple[str, ...]:
-    known = list(MATH_FUNCTIONS)
     if value is True:
-        return tuple(known)
+        return tuple(MATH_FUNCTIONS)
     if value is False:
         return ()
-    listed = expect(value, list, "triton.math")
-    return tuple(sorted({one_of(each, known, "triton.math", "function") for each in listed}))
+    for name in expect(value, list, "triton.math"):
+        if problem := math_name_problem(expect(name, str, "triton.math")):
+            clause, hint = problem
+            raise bad_option("triton.math", f"{quoted(name)} {clause}", hint)
+    return tuple(sorted(set(value)))

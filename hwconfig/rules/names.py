@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 from ..data.constants import CONSTANTS, Measure
 from ..data.cpu import CPU_ARCHS, cpu_arch
-from ..data.gpu import GPU_FEATURES
+from ..data.gpu import AMD_FEATURES, DTYPES, GPU_FEATURES
 from ..data.vendors import VENDORS
 from ..errors import suggest
 from ..target.variants import Variant, all_variants
@@ -26,12 +26,20 @@ PREFIXES = ("built", "cpu", "gpu", "runs")
 #: The terms for the toolkits, with the constant that each stands for.
 TOOLKITS = {"nvcc": "NVCC_VERSION", "hipcc": "HIPCC_VERSION"}
 
+#: What follows gpu. in the term for each data type.
+DTYPE_TERMS = {f"dtype.{dtype}": dtype for dtype in DTYPES}
+
 _GPU_MEASURES = {
     "sm": Measure.SM,
     "driver": Measure.CUDA,
     "smem": Measure.BYTES,
+    "memory": Measure.BYTES,
+    "sm_count": Measure.COUNT,
+    "warp_size": Measure.COUNT,
 }
-_GPU_NAMES = frozenset([*_GPU_MEASURES, *VENDOR_ALIASES, *GPU_FEATURES, *VENDORS])
+_GPU_NAMES = frozenset(
+    [*_GPU_MEASURES, *VENDOR_ALIASES, *VENDORS, *GPU_FEATURES, *AMD_FEATURES, *DTYPE_TERMS]
+)
 _AMD_ARCH = re.compile("gfx[0-9a-f]{3,4}")
 
 
