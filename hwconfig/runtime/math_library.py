@@ -107,6 +107,8 @@ def _chosen_by_compiler(name: str, fallback: Any) -> Any:
         return chosen(*args, _semantic=_semantic, **named)
 
     call.__name__ = call.__qualname__ = name
+    if not hasattr(tl, "tuple"):  # before 3.3, Triton knows a builtin by its module's name
+        call.__module__ = tl.__name__
     # The last two put the fallback's source into the cache key of each kernel that calls this.
     vars(call).update(__triton_builtin__=True, __triton_aggregate__=True, hash_attrs=[fallback])
     return call

@@ -113,7 +113,7 @@ def _fallback_lgamma(x: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _bessel_near(x: tl.tensor) -> tl.tuple:
+def _bessel_near(x: tl.tensor) -> tuple[tl.tensor, ...]:
     """J0, J1 and Y0 for x from 0 to 25, from the ratios J(n) / J(n - 1), downward from n = 64."""
     order = _number(64, x)
     sign = _number(1, x)
@@ -140,7 +140,7 @@ def _bessel_ratio(x: tl.tensor, order: tl.tensor, above: tl.tensor) -> tl.tensor
 
 
 @triton.jit
-def _bessel_far(x: tl.tensor, ORDER: tl.constexpr) -> tl.tuple:
+def _bessel_far(x: tl.tensor, ORDER: tl.constexpr) -> tuple[tl.tensor, ...]:
     """Hankel's expansion, for x from 25 on: J0 and Y0 for order 0, and -Y1 and J1 for order 1."""
     term = tl.full(x.shape, 1, x.dtype)
     p = term
