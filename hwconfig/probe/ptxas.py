@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,19 +27,18 @@ def assembled_archs(folder: Path, environ: Mapping[str, str]) -> dict[str, int |
 
     None if a ptxas could not be asked.
     """
-    first = _ask(folder, "ptxas", environ)
-    if first is None:
-        return None
+    # Before it had knobs.py, Triton looked for this variable under a name with a hyphen.
+    if not (folder / "knobs.py").exists():
+        chosen = environ.get("TRITON_PTXAS-BLACKWELL_PATH", "")
+        environ = {**environ, "TRITON_PTXAS_BLACKWELL_PATH": chosen}
     threshold = _second_ptxas_from(folder)
-    second: _Ptxas | None = first
-    if threshold is not None:
-        # Before it had knobs.py, Triton looked for the variable under a name with a hyphen.
-        if not (folder / "knobs.py").exists():
-            chosen = environ.get("TRITON_PTXAS-BLACKWELL_PATH", "")
-            environ = {**environ, "TRITON_PTXAS_BLACKWELL_PATH": chosen}
-        if find_ptxas(folder, "ptxas-blackwell", environ):
-            second = _ask(folder, "ptxas-blackwell", environ)
-    if second is None:
+    names = ["ptxas"]
+    if threshold is not None and find_ptxas(folder, "ptxas-blackwell", environ):
+        names.append("ptxas-blackwell")
+    with ThreadPoolExecutor(len(names)) as pool:
+        answers = list(pool.map(lambda name: _ask(folder, name, environ), names))
+    first, second = answers[0], answers[-1]
+    if first is None or second is None:
         return None
 
     found = {}

@@ -13,8 +13,10 @@ _FUNCTION = re.compile(rb"^(def \w+)\(.*\n(?:[ \t)].*\n|\r?\n)*", re.MULTILINE)
 
 
 def _emptied(function: re.Match[bytes]) -> bytes:
-    within_text = any(function[0].count(quotes) % 2 for quotes in (b'"""', b"'''"))
-    return function[0] if within_text else function[1] + b"(): pass\n"
+    for quotes in (b'"""', b"'''"):
+        if function[0].count(quotes) % 2:  # the match ends inside a string
+            return function[0]
+    return function[1] + b"(): pass\n"
 
 
 def _parse(source: bytes) -> ast.Module:
@@ -50,23 +52,35 @@ def _assigned(statement: ast.stmt) -> list[str]:
 
 def literals(path: Path) -> dict[str, object]:
     """The names that a file sets to plain constants."""
-    return {
-        name: statement.value.value
-        for statement in _statements(path)
-        if isinstance(statement, (ast.Assign, ast.AnnAssign))
-        and isinstance(statement.value, ast.Constant)
-        for name in _assigned(statement)
-    }
+    values: dict[str, object] = {}
+    for statement in _statements(path):
+        value = getattr(statement, "value", None)
+        if isinstance(value, ast.Constant):
+            values.update(dict.fromkeys(_assigned(statement), value.value))
+    return values
 
 
-def module_file(root: Path, module: str) -> Path | None:
+def _module_file(root: Path, module: str) -> Path | None:
     base = root.joinpath(*module.split("."))
-    return next((p for p in (base / "__init__.py", base.with_suffix(".py")) if p.is_file()), None)
+    for path in (base / "__init__.py", base.with_suffix(".py")):
+        if path.is_file():
+            return path
+    return None
+
+
+def _imported_module(statement: ast.ImportFrom, package: tuple[str, ...]) -> str:
+    """The absolute name of the module that a statement in `package` imports from."""
+    parts: list[str] = []
+    if statement.level:
+        parts += package[: len(package) - statement.level + 1]
+    if statement.module:
+        parts.append(statement.module)
+    return ".".join(parts)
 
 
 def defined_names(root: Path, module: str, seen: frozenset[str] = frozenset()) -> set[str]:
     """The names in a module below `root`, following `import *`."""
-    path = module_file(root, module)
+    path = _module_file(root, module)
     if path is None or module in seen:
         return set()
     names = set()
@@ -75,9 +89,7 @@ def defined_names(root: Path, module: str, seen: frozenset[str] = frozenset()) -
         if isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
             names.add(statement.name)
         elif isinstance(statement, ast.ImportFrom) and statement.names[0].name == "*":
-            package = path.parent.relative_to(root).parts
-            start = package[: len(package) - statement.level + 1] if statement.level else ()
-            source = ".".join([*start, *filter(None, [statement.module])])
+            source = _imported_module(statement, path.parent.relative_to(root).parts)
             names.update(defined_names(root, source, seen | {module}))
         elif isinstance(statement, ast.ImportFrom):
             names.update(alias.asname or alias.name for alias in statement.names)
