@@ -180,13 +180,15 @@ def test_we_pick_the_ptxas_that_triton_picks(tmp_path, cli, monkeypatch, version
             return int(major) * 1000 + int(minor) * 10
     """
     picked = evaluate(site, '{f"sm_{n}": cuda(n) for n in (80, 89, 90, 100, 120)}', setup)
-    ours = cli("probe", "--json", "--python", site).json["packages"]["triton"]["ptxas_cuda"]
+    ours = cli("probe", "--with-packages", "--python", site).json["packages"]["triton"][
+        "ptxas_cuda"
+    ]
     assert {arch: ours[arch] for arch in picked} == picked
 
 
 def test_a_profile_from_before_the_chain_leaves_its_links_unknown(tmp_path, cli, facts):
     site = beside_triton(fake_torch(tmp_path / "site", **CUDA_12))
-    profile = cli("probe", "--json", "--python", site).json
+    profile = cli("probe", "--with-packages", "--python", site).json
     stated = {"target": tmp_path / "machine.json", "gpu": "7.5 9.0", "cuda_driver": "12.8"}
     stated["target"].write_text(json.dumps(profile))
     found = facts(**stated)

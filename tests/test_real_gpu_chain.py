@@ -54,7 +54,7 @@ def test_torch_gpu_usable_equals_is_available(facts, cli, torch_says):
     found = facts()
     assert found["TORCH_GPU_USABLE"] is torch_says["available"] is True
     assert (found["TORCH_DEVICE"], found["TRITON_USABLE"]) == ("cuda", True)
-    archs = cli("probe", "--json").json["packages"]["torch"]["archs"]
+    archs = cli("probe", "--with-packages").json["packages"]["torch"]["archs"]
     assert set(archs) == set(torch_says["archs"])
 
 

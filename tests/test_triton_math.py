@@ -12,6 +12,7 @@ import hwconfig
 from hwconfig.data.math import MATH_FALLBACKS, MATH_FUNCTIONS, OTHER_LIBDEVICE_NAMES
 from hwconfig.probe.source import defined_names
 from hwconfig.project.math_names import math_name_problem
+from hwconfig.render.math import math_module
 
 OLDEST, NEWEST = "triton-3.3.1", "triton-3.9.0"
 UNKNOWN_GPU = {"target": "portable"}
@@ -165,6 +166,27 @@ def test_importing_with_an_unknown_gpu_starts_no_driver(tmp_path):
     expression = "[triton.runtime.driver._active, 'libcuda.so' in maps, 'torch' in sys.modules]"
     path = [with_math(tmp_path, **UNKNOWN_GPU), extra(NEWEST), extra("torch")]
     assert evaluate(path, expression, setup) == [None, False, False]
+
+
+@pytest.mark.parametrize("gpu", ["9.0", "gfx942", "none"])
+def test_an_open_module_equals_the_one_frozen_on_the_machine(tmp_path, gpu):
+    site, folder = extra(NEWEST), project(tmp_path, "triton.math = true")
+    built = hwconfig.configure(folder, gpu="8.0 9.0", python=site)._plan
+    frozen = hwconfig.configure(folder, gpu=gpu, python=site)._plan
+    files = {
+        "demo/_hwconfig.py": f"_ADAPTED = {{'math': {{'modules': {frozen.math.modules!r}}}}}",
+        "demo/left_open.py": math_module(built, is_open=True),
+        "demo/frozen.py": math_module(frozen),
+    }
+    setup = f"""
+        from demo import frozen, left_open
+        def origins(module):
+            functions = [getattr(module, name) for name in {MATH_FALLBACKS}]
+            return [(f.__module__.replace(module.__name__, ""), f.__name__) for f in functions]
+    """
+    expression = "[origins(left_open), origins(frozen)]"
+    left_open, wanted = evaluate([write(folder, files), site], expression, setup)
+    assert left_open == wanted
 
 
 def test_a_package_carries_only_the_fallbacks_that_it_needs(tmp_path):
