@@ -155,7 +155,7 @@ def _usable(target: Target, arch: str | None) -> Outcome:
         parts.append(without_archs(gpu))
 
     if triton and gpu.vendor:
-        parts.append(_has_back_end(triton, gpu.vendor))
+        parts.append(has_back_end(triton, gpu.vendor))
     if triton and triton.archs is not None and gpu.vendor == "nvidia" and arch:
         ptxas = f"the ptxas of Triton {triton.version}"
         if arch in triton.archs:
@@ -165,7 +165,7 @@ def _usable(target: Target, arch: str | None) -> Outcome:
     return all_of(parts)
 
 
-def _has_back_end(triton: Triton, vendor: str) -> Outcome:
+def has_back_end(triton: Triton, vendor: str) -> Outcome:
     row = VENDORS[vendor]
     if triton.backends.isdisjoint([vendor, *row.math, *row.backends]):
         return known(False, f"Triton {triton.version} has no back end for {vendor}")

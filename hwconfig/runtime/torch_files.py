@@ -84,12 +84,27 @@ def _torch_rocm_archs(folder: str | os.PathLike[str]) -> tuple[str, ...] | None:
     """No header lists them. The string that get_arch_list() splits is in this library."""
     import re
 
-    library = _torch_file(folder, "lib/libtorch_python.so")
     codes = []
-    for listed in re.findall(rb"\0(gfx[0-9][\w:+ -]*)(?=\0)", library):
-        words = listed.decode().split()
-        if all(word.startswith("gfx") for word in words):
+    for text in _strings_holding(os.path.join(folder, "lib/libtorch_python.so"), b"gfx"):
+        words = text.split()
+        if "amdgcnspirv" in words:  # code that the driver compiles for any GPU
+            return None
+        if all(re.fullmatch(r"gfx[0-9]{2}[a-z0-9:+-]+", word) for word in words):
             codes += [word.partition(":")[0] for word in words]
-    if b"amdgcnspirv" in library:  # code that the driver compiles for any GPU
-        return None
     return tuple(dict.fromkeys(codes)) or None
+
+
+def _strings_holding(path: str, part: bytes) -> list[str]:
+    """The C strings of a binary that have `part` in them."""
+    import mmap
+
+    found = []
+    try:
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            at = data.find(part)
+            while at >= 0 and (end := data.find(b"\0", at)) >= 0:
+                found.append(data[data.rfind(b"\0", 0, at) + 1 : end].decode(errors="replace"))
+                at = data.find(part, end)
+    except (OSError, ValueError):
+        return []
+    return found
