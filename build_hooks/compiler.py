@@ -73,6 +73,9 @@ class _Hooks(_Base):  # type: ignore[misc]
                 words[place] = "-I" + context.folders.stable(word[2:])
             elif words[place - 1] == "-isystem" or word.endswith(".c"):
                 words[place] = context.folders.stable(word)
+        how = self.hwconfig_compilation
+        if how and how.gpu and "-shared" in words:
+            words = how.gpu.link_command(words)
         run_unless_current(words, context.folders, run)
 
     def compile(self, sources: Sequence[str], *arguments: Any, **options: Any) -> list[str]:

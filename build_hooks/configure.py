@@ -75,7 +75,7 @@ class Configurator:
         if self._options.torch_range:
             add_stable_abi(extension, self._options.torch_range, self._vendor)
         if self._vendor == "nvidia" and nvcc:  # torch guesses wrong where nvcc is a wrapper
-            extension.library_dirs.append(nvcc.libraries)
+            gpu.add_toolkit_libraries(extension, nvcc)
         gpu.add_driver_stubs(extension, self._plan)
         if not isinstance(given, Mapping) and not (self._vendor and is_torchs):
             extension.extra_compile_args = own.host
@@ -129,13 +129,12 @@ class Configurator:
         if self._vendor is None:
             return _Flags(host=[*host, *self._binary.flags], gpu=[], device_link=None)
 
+        if any("code=lto_" in flag for flag in own):
+            own.append("-dlto")
         own = self._without_archs(self._allowed(own, unlisted=True))
         device_link = None
         if "nvcc_dlink" in by_compiler or gpu.needs_device_link(own):
-            asked = self._without_archs(self._allowed(by_compiler.get("nvcc_dlink", ()), True))
-            device_link = [flag for flag in asked if flag != "-dlink"]
-            if "-dlto" in own and "-dlto" not in asked:
-                device_link.append("-dlto")
+            device_link = self._device_link_flags(by_compiler.get("nvcc_dlink", ()), own)
         inherited = [] if by_compiler else self._allowed(host, unlisted=True)
         for_gpu = [flag for flag in own if flag != "-dlto"]  # the arch flags say that
         if "-dlto" in own and not flags.makes_relocatable_code(for_gpu):
@@ -143,6 +142,15 @@ class Configurator:
         for_gpu += self._for_gpu([*inherited, *self._cpu_flags_for_gpu_sources()])
         for_gpu += gpu.arch_flags(self._vendor, self._code, own)
         return _Flags(host=[*host, *self._binary.flags], gpu=for_gpu, device_link=device_link)
+
+    def _device_link_flags(self, given: Any, compile_flags: list[str]) -> list[str]:
+        asked = self._without_archs(self._allowed(given, unlisted=True))
+        found = [flag for flag in asked if flag not in ("-dlink", "-dlto")]
+        # torch always asks for -dlto, which only LTO code needs and pip's toolkit cannot do.
+        has_libraries = any(flag.startswith("-l") for flag in asked)
+        if "-dlto" in compile_flags or ("-dlto" in asked and has_libraries):
+            found.append("-dlto")
+        return found
 
     def _allowed(self, words: Any, unlisted: bool) -> list[str]:
         kept, dropped = flags.without(words, beyond(self._plan, self._binary, unlisted))

@@ -104,19 +104,24 @@ class GpuCompiler:
     def link_device_code(self, objects: Mapping[str, str]) -> list[str]:
         """The objects for the host's linker, given each source's."""
         device = [path for source, path in objects.items() if Path(source).suffix in GPU_SOURCES]
-        if self.link_flags is None or not device:
+        if self.vendor == "amd" or self.link_flags is None or not device:
             return list(objects.values())
         output = Path(device[0]).with_name("device_link" + Path(device[0]).suffix)
         command = [*self._program(), *self.link_flags, *device, "-o", str(output)]
-        if self.vendor == "amd":  # its result also holds the host code of those objects
-            self.run([*command, "-fgpu-rdc", "--hip-link", "-r", *archs.offload_archs(self.code)])
-            return [*(path for path in objects.values() if path not in device), str(output)]
         command += ["-dlink", *archs.gencode(self.code)]
         command += map(os.fspath, self.extension.extra_objects)
         command += [f"-L{folder}" for folder in self.extension.library_dirs]
         command += [f"-l{library}" for library in self._static_libraries()]
         self.run(command)
         return [*objects.values(), str(output)]
+
+    def link_command(self, command: list[str]) -> list[str]:
+        """The final link. hipcc links device code only as a part of that, so it takes over."""
+        if self.vendor != "amd" or self.link_flags is None:
+            return command
+        device = ["-fgpu-rdc", "--hip-link", *archs.offload_archs(self.code), *self.link_flags]
+        arguments = split_launcher(command)[1][1:]
+        return ["env", "HIP_PLATFORM=amd", *self._program(), *device, *arguments]
 
     def run(self, command: list[str]) -> None:
         _log.info("%s", shlex.join(command))
@@ -182,7 +187,6 @@ def add_runtime(extension: Any, plan: Plan, vendor: str, device_linked: bool) ->
     if vendor == "nvidia" and nvcc:
         if nvcc.include:
             extension.include_dirs.append(nvcc.include)
-        extension.library_dirs.append(nvcc.libraries)
         if device_linked:
             extension.libraries.append("cudadevrt")
         # Linked statically, the extension imports on a machine with no toolkit and no GPU.
@@ -190,6 +194,7 @@ def add_runtime(extension: Any, plan: Plan, vendor: str, device_linked: bool) ->
             extension.libraries.append("cudart_static")
             if sys.platform == "linux":
                 extension.libraries += ["rt", "pthread", "dl"]
+        add_toolkit_libraries(extension, nvcc)
     elif hipcc:
         home = Path(hipcc.path).resolve().parent.parent
         if home != Path("/usr"):
@@ -197,6 +202,16 @@ def add_runtime(extension: Any, plan: Plan, vendor: str, device_linked: bool) ->
             extension.library_dirs.append(str(home / "lib"))
         extension.define_macros.append(("__HIP_PLATFORM_AMD__", None))
         extension.libraries.append("amdhip64")
+
+
+def add_toolkit_libraries(extension: Any, nvcc: Nvcc) -> None:
+    """NVIDIA's pip packages have libcudart.so.13, but not the libcudart.so that -l looks for."""
+    extension.library_dirs.append(nvcc.libraries)
+    folder = Path(nvcc.libraries)
+    for place, name in enumerate(extension.libraries):
+        if _LIBRARIES["nvidia"].fullmatch(name) and not (folder / f"lib{name}.so").exists():
+            for versioned in folder.glob(f"lib{name}.so.*"):
+                extension.libraries[place] = f":{versioned.name}"
 
 
 def add_driver_stubs(extension: Any, plan: Plan) -> None:
