@@ -127,3 +127,121 @@ def test_our_own_stubs_are_current():
 
     for name, text in render.stubs(pyproject.read_spec(ROOT)).items():
         assert (ROOT / "hwconfig" / name).read_text() == text
+
+
+def setup_py(arguments, before=""):
+    return f"{before}\nfrom setuptools import *\nsetup(version='1', {arguments})"
+
+
+def chosen(folder):
+    return tomllib.loads((folder / "pyproject.toml").read_text())["tool"]["hwconfig"]["package"]
+
+
+def test_init_names_a_checkout_by_its_path(tmp_path, cli):
+    write(tmp_path, {"demo/__init__.py": "", "pyproject.toml": ""})
+    cli("init")
+    assert f'"hwconfig @ {ROOT.as_uri()}"' in (tmp_path / "pyproject.toml").read_text()
+
+
+def test_init_ignores_loaders_but_no_source_of_the_authors(tmp_path, cli):
+    modules = "[Extension('demo._fast', ['a.c']), Extension('demo.twin', ['b.c'])]"
+    files = {
+        "setup.py": setup_py(f"name='demo', packages=['demo'], ext_modules={modules}"),
+        "pyproject.toml": "[tool.hwconfig]\nadaptive = true",
+        "demo/__init__.py": "",
+        "demo/twin.py": "mine",
+        "demo/_hwconfig.pyi": "mine",
+    }
+    write(tmp_path, files)
+    assert "_hwconfig.pyi is your own" in cli("init", "--from", URL).err
+    ignored = (tmp_path / ".gitignore").read_text().splitlines()
+    assert {"/demo/_fast.py", "/demo/twin.*.so", "/demo/_hwadaptive/"} <= set(ignored)
+    assert "/demo/twin.py" not in ignored
+    assert (tmp_path / "demo/_hwconfig.pyi").read_text() == "mine"
+
+
+def test_init_keeps_links_mixed_line_ends_and_other_encodings(tmp_path, cli):
+    folder = write(tmp_path / "p", {"demo/__init__.py": ""})
+    mixed = BEFORE.replace("\n", "\r\n", 2)
+    (tmp_path / "real.toml").write_bytes(mixed.encode())
+    (folder / "pyproject.toml").symlink_to("../real.toml")
+    ignored = b"# caf\xe9\r\n*.log\n*.tmp\n"
+    (folder / ".gitignore").write_bytes(ignored)
+    cli("init", folder, "--from", URL)
+    assert (folder / "pyproject.toml").is_symlink()
+    assert (tmp_path / "real.toml").read_bytes().decode() == AFTER.replace("\n", "\r\n", 2)
+    assert (folder / ".gitignore").read_bytes().startswith(ignored + b"\n# Generated")
+
+
+NAMED = '[project]\nname = "kernels"\nversion = "1"\n'
+COMPUTED = "packages=['de' + 'mo'], package_dir={'demo': 'py' + 'thon'}"
+LAYOUTS = {
+    "namespace": ({"pyproject.toml": NAMED, "src/acme/ops/__init__.py": ""}, "acme.ops"),
+    "old namespace": (
+        {
+            "pyproject.toml": NAMED,
+            "acme/__init__.py": "__path__ = __import__('pkgutil').extend_path(__path__, __name__)",
+            "acme/ops/__init__.py": "",
+        },
+        "acme.ops",
+    ),
+    "find": (
+        {
+            "pyproject.toml": NAMED + '[tool.setuptools.packages.find]\nexclude = ["other*"]',
+            "other/__init__.py": "",
+            "tests/__init__.py": "",
+            "demo/__init__.py": "",
+        },
+        "demo",
+    ),
+    "computed folder": ({"setup.py": setup_py(COMPUTED), "python/__init__.py": ""}, "demo"),
+    "setup.py cannot run": (
+        {
+            "setup.py": setup_py("package_dir={'demo': 'python'}", before="import not_here"),
+            "python/__init__.py": "",
+        },
+        "demo",
+    ),
+    "setup.cfg": (
+        {
+            "setup.cfg": "[options]\npackages = demo\npackage_dir =\n  demo = python",
+            "python/__init__.py": "",
+        },
+        "demo",
+    ),
+}
+
+
+@pytest.mark.parametrize(("files", "package"), LAYOUTS.values(), ids=LAYOUTS)
+def test_init_names_the_package_that_setuptools_ships(tmp_path, cli, files, package):
+    write(tmp_path, files)
+    cli("init", "--from", URL)
+    assert chosen(tmp_path) == package
+    assert (tmp_path / list(files)[-1]).with_name("_hwconfig.pyi").exists()
+    assert cli("init").out == "The project is already set up.\n"
+
+
+def test_init_asks_where_only_a_setup_py_that_cannot_run_knows(tmp_path, cli):
+    files = {"setup.py": setup_py(COMPUTED, before="import not_here"), "python/__init__.py": ""}
+    before = snapshot(write(tmp_path, files))
+    message = cli("init", "--from", URL, status=2).err
+    assert "No module named 'not_here').\n  Name it with --package." in message
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("pin", "needs"),
+    [
+        ("setuptools<77", "setuptools>=77.0.3"),
+        ("Setuptools ~= 69.0", "setuptools>=77.0.3"),
+        ("packaging==23.*", "packaging>=24.2"),
+        ("setuptools>=61,<80", None),
+        ("setuptools>78,<79", None),
+        ("setuptools==77.*", None),
+        ("setuptools<77; python_version < '3.8'", None),
+    ],
+)
+def test_init_says_which_pin_to_lift(tmp_path, cli, pin, needs):
+    project(tmp_path, requires=[pin])
+    message = cli("init", "--from", URL, status=2 if needs else 0).err
+    assert (f"has {pin!r}, and hwconfig needs {needs}.\n  Lift" in message) == bool(needs)

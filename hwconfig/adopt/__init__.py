@@ -2,56 +2,134 @@
 
 from __future__ import annotations
 
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .. import render
 from ..errors import HwconfigError
 from ..project import layout, pyproject
-from ..project.options import ORIGIN
+from ..project.options import ORIGIN, parse_options
 from ..project.spec import Spec
-from ..target.text import read_bytes, read_text
-from .pyproject_edit import edit
+from ..project.toml_edit import TomlEditor, usual_newline
+from ..target.text import encoding_of, read_bytes, read_text
+from .pyproject_edit import check_build_system, edit
+from .survey import Survey, survey
 
 
-def adopt(project: Path, package: str | None, url: str | None) -> dict[Path, bytes]:
-    """The files that need to change, with their new contents."""
+@dataclass
+class Adoption:
+    changes: dict[Path, bytes] = field(default_factory=dict)  # the new contents of each file
+    notes: list[str] = field(default_factory=list)
+
+    def write(self, path: Path, text: str) -> None:
+        data = text.encode(errors="surrogateescape")
+        if path.exists() and read_bytes(path, str(path)) == data:
+            return
+        if path.is_symlink():  # the link stays, and what it points to changes
+            path = path.resolve()
+        self.changes[path] = data
+
+
+def adopt(project: Path, package: str | None, url: str | None) -> Adoption:
+    """What has to change in a project. Nothing is written yet."""
     path = project / ORIGIN
     if not any((project / name).exists() for name in (ORIGIN, "setup.py", "setup.cfg")):
         raise HwconfigError(
             f"{project} has no pyproject.toml, setup.py or setup.cfg.", "Name the project's folder."
         )
-    document = pyproject.read_document(project) if path.exists() else {}
-    text = read_text(path, str(path)) if path.exists() else ""
-    text, document = edit(text, document, project, package, url)
-    spec = pyproject.spec_of(document, project)
-    folder = layout.package_folder(project, document, str(spec.package))
-    wanted = {
-        path: text,
-        project / ".gitignore": _ignoring(project, folder, spec),
-        **{folder / name: stub for name, stub in render.stubs(spec).items()},
-    }
-    changes = {}
-    for each, content in wanted.items():
-        old = read_bytes(each, str(each)) if each.exists() else b""
-        new = (content.replace("\n", "\r\n") if b"\r\n" in old else content).encode()
-        if new != old:
-            changes[each] = new
-    return changes
+    document = {}
+    if path.exists():
+        document = pyproject.read_document(project)
+    options = parse_options(document)
+    editor = TomlEditor(re.sub(r"\r(?!\n)", "\n", _text(path)))
+    check_build_system(editor)
+
+    found = survey(project, document)
+    chosen = found.package(options.package or package)
+    if package and package != chosen:
+        raise HwconfigError(
+            f"--package names {package}, but tool.hwconfig.package ({ORIGIN}) is {chosen}.",
+            "Change that key, or leave --package out.",
+        )
+    needs_key = package or "hwconfig" not in editor.table("tool") or not _is_default(found, chosen)
+    edit(editor, project, chosen if needs_key else None, url)
+    spec = pyproject.spec_of(editor.document, project)
+
+    adoption = Adoption()
+    adoption.write(path, editor.text)
+    adoption.write(project / ".gitignore", _ignoring(project, _generated(found, spec, chosen)))
+    _add_stubs(adoption, found.folder_of(chosen), spec)
+    return adoption
 
 
-def _ignoring(project: Path, folder: Path, spec: Spec) -> str:
-    path = project / ".gitignore"
-    text = read_text(path, str(path)) if path.exists() else ""
-    base = f"/{folder.relative_to(project).as_posix()}"
-    names = [*layout.GENERATED, f"{layout.CPU_CHECK}.*", *(each.output for each in spec.templates)]
+def _is_default(found: Survey, package: str) -> bool:
+    """Whether a build would choose this package by itself."""
+    try:
+        chosen = layout.choose_package(None, found.tree.packages, found.name)
+    except HwconfigError:
+        return False
+    return chosen == package
+
+
+def _text(path: Path) -> str:
+    """A file's text with its own line ends, to be written back as UTF-8; empty if it is missing."""
+    if not path.exists():
+        return ""
+    data = read_bytes(path, str(path))
+    encoding = encoding_of(data)
+    if not encoding.startswith("utf-8"):  # neither git nor setuptools can read it as it is
+        return read_text(path, str(path))
+    return data.decode(encoding, errors="surrogateescape")
+
+
+def _add_stubs(adoption: Adoption, folder: Path, spec: Spec) -> None:
+    for name, stub in render.stubs(spec).items():
+        path = folder / name
+        if layout.is_authors(path):
+            adoption.notes.append(f"{path} is your own, so it is kept. Delete it to get ours.")
+        else:
+            adoption.write(path, stub.replace("\n", usual_newline(_text(path))))
+
+
+def _generated(found: Survey, spec: Spec, package: str) -> list[str]:
+    """Patterns for what an editable install writes into the project."""
+    folder = found.folder_of(package)
+    files = [folder / name for name in layout.GENERATED]
+    patterns = [f"{_pattern(found.project, folder / layout.CPU_CHECK)}.*"]
+    for template in spec.templates:
+        patterns.append(_pattern(found.project, folder / template.output))
     if spec.adaptive:
-        names.append(f"{layout.ADAPTIVE}/")
-    for extension in spec.extensions:
-        if extension.startswith(f"{spec.package}."):
-            module = extension.removeprefix(f"{spec.package}.").replace(".", "/")
-            names += [f"{module}.py", f"{module}.*.so"]
-    missing = [f"{base}/{name}" for name in names if f"{base}/{name}" not in text.splitlines()]
-    if not missing:
+        patterns.append(f"{_pattern(found.project, folder / layout.ADAPTIVE)}/")
+    for extension in dict.fromkeys([*spec.extensions, *found.extensions]):
+        relative = layout.source_path(found.tree.package_dir, extension.replace(".", "/"))
+        module = found.project / relative
+        files.append(module.with_name(f"{module.name}.py"))  # its loader
+        patterns.append(f"{_pattern(found.project, module)}.*.so")
+    ours = [path for path in files if path.name == layout.RECORD or not layout.is_authors(path)]
+    return [*(_pattern(found.project, path) for path in ours), *patterns]
+
+
+def _pattern(project: Path, path: Path) -> str:
+    relative = Path(os.path.relpath(path, project)).as_posix()
+    return "/" + re.sub(r"([*?\[\\])", r"\\\1", relative)
+
+
+def _ignoring(project: Path, patterns: Iterable[str]) -> str:
+    """The text of .gitignore, with the patterns that it lacks added at its end."""
+    text = _text(project / ".gitignore")
+    present = set(text.splitlines())
+    lines = [pattern for pattern in patterns if pattern not in present]
+    if not lines:
         return text
-    heading = [] if f"# {layout.MARK}" in text else [*([""] if text else []), f"# {layout.MARK}"]
-    return "\n".join([*text.splitlines(), *heading, *missing, ""])
+    heading = f"# {layout.MARK}"
+    if heading not in present:
+        lines.insert(0, heading)
+        if text:
+            lines.insert(0, "")
+    newline = usual_newline(text)
+    if text and not text.endswith("\n"):
+        text += newline
+    return text + newline.join(lines) + newline

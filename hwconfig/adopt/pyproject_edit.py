@@ -1,34 +1,37 @@
-"""Naming hwconfig in a pyproject.toml, keeping its comments and its order."""
+"""Naming hwconfig in a pyproject.toml."""
 
 from __future__ import annotations
 
-import copy
-import json
-import re
+import contextlib
+import os
 import sys
 from pathlib import Path
-from typing import Any
 
-from ..errors import HwconfigError
+from ..errors import HwconfigError, quoted
 from ..installed.package import origin_of
 from ..probe.packages import Distribution
-from ..project import layout
 from ..project.options import ORIGIN
-from ..project.toml import tomllib
+from ..project.requirements import conflict_with_ours, is_hwconfig, is_named
+from ..project.toml_edit import TomlEditor, UnusualFormError
 from ..runtime.origin import requirement_url
 
 BACKEND = "hwconfig.build_hooks.backend"
 
 _SETUPTOOLS = ("setuptools.build_meta", "setuptools.build_meta:__legacy__")
-_HEADER = re.compile(r"^[ \t]*\[[ \t]*[\"']?build-system[\"']?[ \t]*\].*\n", re.MULTILINE)
+
+# uv's own defaults, which any list replaces.
+_UV_CACHE_KEYS = [
+    {"file": "pyproject.toml"},
+    {"file": "setup.py"},
+    {"file": "setup.cfg"},
+    {"dir": "src"},
+]
+_ENVIRONMENT_KEY = {"dir": ".venv"}
 
 
-def edit(
-    text: str, document: dict[str, Any], project: Path, package: str | None, url: str | None
-) -> tuple[str, dict[str, Any]]:
-    """Edits the text, to keep its comments, then checks that it means what it should."""
-    wanted = copy.deepcopy(document)
-    system = wanted.setdefault("build-system", {})
+def check_build_system(editor: TomlEditor) -> None:
+    """Raise if hwconfig cannot build this project."""
+    system = editor.table("build-system")
     backend = system.get("build-backend")
     if backend not in (None, BACKEND, *_SETUPTOOLS):
         raise HwconfigError(
@@ -36,60 +39,55 @@ def edit(
             " wraps only setuptools.",
             "Call `hwconfig render` or hwconfig.configure() from that backend.",
         )
-    text += "\n" if text and not text.endswith("\n") else ""
-    if "build-system" not in document:
-        text += ("\n" if text else "") + "[build-system]\n"
-    if backend != BACKEND:
-        system["build-backend"] = BACKEND
-        line = f'build-backend = "{BACKEND}"'
-        text = _in_system(text, r"build-backend[\"']?\s*=\s*[\"'][^\"'\n]*[\"']", line, line)
-    named = any(re.match(r"hwconfig\b(?![-_.])", each) for each in system.get("requires", ()))
-    if not named and document.get("project", {}).get("name") != "hwconfig":
+    conflict = conflict_with_ours(system.get("requires", ()))
+    if conflict:
+        theirs, ours = conflict
+        raise HwconfigError(
+            f"build-system.requires ({ORIGIN}) has {quoted(theirs)}, and hwconfig needs {ours}.",
+            "Lift that pin, then run this again.",
+        )
+
+
+def edit(editor: TomlEditor, project: Path, package: str | None, url: str | None) -> None:
+    """`package` is None where [tool.hwconfig] needs no such key."""
+    requirement = None
+    is_ours = editor.table("project").get("name") == "hwconfig"
+    if not is_ours and not any(map(is_hwconfig, editor.table("build-system").get("requires", ()))):
         requirement = f"hwconfig @ {url or _own_url()}"
-        system["requires"] = [requirement, *system.get("requires", ())]
-        item = json.dumps(requirement, ensure_ascii=False)
-        text = _in_system(text, r"requires[\"']?\s*=\s*\[", None, f"requires = [{item}]", item)
-    options = wanted.setdefault("tool", {}).get("hwconfig")
-    if options is None or (package and "package" not in options):
-        packages = [package] if package else layout.find_packages(project, document)
-        chosen = layout.choose_package(package, packages, document.get("project", {}).get("name"))
-        wanted["tool"]["hwconfig"] = {**(options or {}), "package": chosen}
-        line = f"[tool.hwconfig]\npackage = {json.dumps(chosen)}"
-        text = (
-            text.replace("[tool.hwconfig]", line)
-            if "[tool.hwconfig]" in text
-            else f"{text}\n{line}\n"
-        )
+        if url and (":" not in url or not is_named(requirement)):
+            raise HwconfigError(
+                f"{quoted(url)} (from --from) is not a URL.",
+                "Give one such as git+https://HOST/hwconfig.git or file:///path/to/hwconfig.",
+            )
     try:
-        if tomllib.loads(text) == wanted:
-            return text, wanted
-    except tomllib.TOMLDecodeError:
-        pass
-    raise HwconfigError(
-        f"cannot edit {ORIGIN} safely, since its tables are written in an unusual form.",
-        f'Set build-backend = "{BACKEND}" and requires = {json.dumps(system.get("requires"))},',
-        "add a [tool.hwconfig] table, then run this again.",
-    )
+        editor.set("build-system", "build-backend", BACKEND)
+        if requirement:
+            editor.prepend("build-system", "requires", requirement)
+        if _uses_uv(editor, project):
+            _rebuild_for_new_environments(editor)
+        if package:
+            editor.set("tool.hwconfig", "package", package)
+    except UnusualFormError:
+        raise HwconfigError(
+            f"cannot edit {ORIGIN} safely, since its tables are written in an unusual form.",
+            f'Set build-backend = "{BACKEND}", add "{requirement or "hwconfig"}" to requires,',
+            "add a [tool.hwconfig] table, then run this again.",
+        ) from None
 
 
-def _in_system(text: str, key: str, replacement: str | None, line: str, item: str = "") -> str:
-    """In [build-system]: replaces the key, puts an item first in its list, or adds a line."""
-    header = _HEADER.search(text)
-    if header is None:
-        return text
-    following = re.search(r"^[ \t]*\[[^\n,]*\][ \t]*(#.*)?$", text[header.end() :], re.MULTILINE)
-    end = header.end() + following.start() if following else len(text)
-    match = re.compile(rf"^[ \t]*([\"']?{key})", re.MULTILINE).search(text, header.end(), end)
-    if match is None:
-        return f"{text[: header.end()]}{line}\n{text[header.end() :]}"
-    if replacement:
-        return text[: match.start(1)] + replacement + text[match.end() :]
-    rest = text[match.end() :]
-    if broken := re.match(r"([ \t]*(?:#.*)?\n)([ \t]*)", rest):
-        return (
-            f"{text[: match.end()]}{broken[1]}{broken[2] or '  '}{item},\n{rest[broken.end(1) :]}"
-        )
-    return f"{text[: match.end()]}{item}{'' if rest.lstrip().startswith(']') else ', '}{rest}"
+def _uses_uv(editor: TomlEditor, project: Path) -> bool:
+    # uv sets UV for what it runs, as in `uvx hwconfig init`.
+    return (project / "uv.lock").exists() or "uv" in editor.table("tool") or "UV" in os.environ
+
+
+def _rebuild_for_new_environments(editor: TomlEditor) -> None:
+    """After `git clean -xdf`, uv would reuse its editable wheel, whose generated files are gone."""
+    with contextlib.suppress(UnusualFormError):  # then the import error names the cure
+        keys = editor.table("tool.uv").get("cache-keys")
+        if keys is None:
+            editor.set("tool.uv", "cache-keys", [*_UV_CACHE_KEYS, _ENVIRONMENT_KEY])
+        elif isinstance(keys, list) and _ENVIRONMENT_KEY not in keys:
+            editor.prepend("tool.uv", "cache-keys", _ENVIRONMENT_KEY)
 
 
 def _own_url() -> str:
@@ -98,7 +96,7 @@ def _own_url() -> str:
         for path in sorted(folder.glob("hwconfig-*.dist-info")):
             if url := requirement_url(origin_of(Distribution.at(path))):
                 return url
-    checkout = Path(__file__).absolute().parent.parent
+    checkout = Path(__file__).absolute().parents[2]
     if (checkout / "build_hooks").is_dir():
         return checkout.as_uri()
     raise HwconfigError(

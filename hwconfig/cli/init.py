@@ -6,12 +6,17 @@ from argparse import Namespace
 
 from ..adopt import adopt
 from ..render.files import write_all
+from . import output
 
 
 def run(options: Namespace) -> int:
-    changes = adopt(options.project, options.package, options.url)
-    write_all(changes)
-    for path in changes:
+    adoption = adopt(options.project, options.package, options.url)
+    write_all(adoption.changes)
+    for path in adoption.changes:
         print(f"wrote {path}")
-    print("Next: pip install -e ." if changes else "The project is already set up.")
+    output.notes(adoption.notes)
+    if adoption.changes:
+        print("Next: pip install -e .")
+    else:
+        print("The project is already set up.")
     return 0

@@ -21,11 +21,18 @@ def open_package(options: Namespace) -> tuple[Installed, BuildEnvironment]:
 
 def project_spec(project: Path | None) -> Spec:
     """That of the project named; else of this folder's, if it uses hwconfig; else of none."""
-    if project is None and Path(ORIGIN).exists():
-        document = read_document(Path())
-        backend = str(document.get("build-system", {}).get("build-backend"))
-        if "hwconfig" in document.get("tool", {}) or backend.startswith("hwconfig."):
-            project = Path()
-    if project and project.name == ORIGIN:
+    if project is None:
+        if not _uses_hwconfig(Path()):
+            return Spec()
+        project = Path()
+    if project.name == ORIGIN:
         project = project.parent
-    return read_spec(project) if project else Spec()
+    return read_spec(project)
+
+
+def _uses_hwconfig(project: Path) -> bool:
+    if not (project / ORIGIN).exists():
+        return False
+    document = read_document(project)
+    backend = document.get("build-system", {}).get("build-backend", "")
+    return "hwconfig" in document.get("tool", {}) or backend.startswith("hwconfig.")

@@ -1,8 +1,15 @@
-"""The import names of distributions, where they differ from the distribution's own name.
+"""Facts about distributions."""
 
-Authors add to this in [tool.hwconfig.distributions].
-"""
+#: hwconfig's own dependencies, which every build environment must be able to hold.
+OWN_REQUIREMENTS = (
+    "archspec>=0.2.7",
+    "jinja2>=3.1",
+    "packaging>=24.2",
+    "setuptools>=77.0.3",
+    "tomli>=2; python_version < '3.11'",
+)
 
+#: Import names that differ from the distribution's. Authors add to [tool.hwconfig.distributions].
 IMPORT_NAMES = {
     "apache-tvm-ffi": ("tvm_ffi",),
     "cuda-bindings": ("cuda",),

@@ -80,7 +80,8 @@ class _Build:
         return Destination(python, _INSTALLING, self.users_environ(*folders), request=request)
 
     def not_found(self, why: str) -> Destination:
-        return Destination(None, f"unknown: {why}", self.environ, request=Request(complete=False))
+        request = Request(complete=False)
+        return Destination(None, f"unknown: {why}", self.users_environ(), request=request)
 
     def release(self, isolated: bool) -> Destination:
         """With no isolation, what the build has is taken to be there later too."""

@@ -9,12 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import HwconfigError, quoted, suggest
-from ..rules import names
+from ..rules.validation import validate
 from ..target.text import read_text
 from . import layout, requirements
-from .options import ORIGIN, bad_option, parse_options, read_templates
+from .checked import ORIGIN, bad_option
+from .discovery import discover
+from .options import parse_options, read_templates
+from .setup_script import SetupScript
 from .spec import GPU_SOURCES, Extension, Spec
+from .tables import check_tables
 from .toml import tomllib
+
+_Vendors = frozenset[str] | None
 
 
 def read_document(project: Path) -> dict[str, Any]:
@@ -26,16 +32,27 @@ def read_document(project: Path) -> dict[str, Any]:
         )
     text = read_text(path, str(path))
     try:
-        return tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        # Quoting the line shows a character that cannot be seen, such as a no-break space.
-        number = re.search(r"at line (\d+)", str(error))
-        line = f"That line is {quoted(text.split(chr(10))[int(number[1]) - 1])}." if number else ""
-        raise HwconfigError(f"{path} is not valid TOML: {error}.", line) from None
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise HwconfigError(f"{path} is not valid TOML: {error}.", _line_of(error, text)) from None
+    check_tables(document)
+    return document
+
+
+def _line_of(error: Exception, text: str) -> str:
+    """Quoting the line shows a character that cannot be seen, such as a no-break space."""
+    number = re.search(r"at line (\d+)", str(error))
+    if number is None:
+        return ""
+    line = text.split("\n")[int(number[1]) - 1]
+    return f"That line is {quoted(line)}."
 
 
 def project_above(folder: Path) -> Path | None:
-    return next((each for each in folder.parents if (each / ORIGIN).exists()), None)
+    for parent in folder.parents:
+        if (parent / ORIGIN).exists():
+            return parent
+    return None
 
 
 def read_spec(project: Path, built: Spec | None = None) -> Spec:
@@ -45,26 +62,43 @@ def read_spec(project: Path, built: Spec | None = None) -> Spec:
 def spec_of(document: Mapping[str, Any], project: Path, built: Spec | None = None) -> Spec:
     """A Spec from the files alone. What only a setup.py declares comes from `built`, if at all."""
     spec = parse_options(document)
-    metadata = document.get("project", {})
-    modules = document.get("tool", {}).get("setuptools", {}).get("ext-modules", [])
-    declared: dict[str, frozenset[str] | None] = dict.fromkeys(spec.extensions)
-    declared.update({m.get("name", ""): gpu_vendors(m.get("sources", [])) for m in modules})
-    packages = layout.find_packages(project, document)
+    setuptools = document.get("tool", {}).get("setuptools", {})
+    sources: dict[str, _Vendors] = {}
     if built:
-        declared = {name: each.vendors for name, each in built.extensions.items()}
         packages = [str(built.package)]
+        for name, extension in built.extensions.items():
+            if not extension.undeclared:
+                sources[name] = extension.vendors
+    else:
+        packages = _packages(spec, document, project)
+        sources = dict.fromkeys(spec.extensions)
+        for module in setuptools.get("ext-modules", []):
+            sources[module["name"]] = gpu_vendors(module.get("sources", []))
+
     earlier = built or Spec()
-    extras = [r for extra in metadata.get("optional-dependencies", {}).values() for r in extra]
+    metadata = document.get("project", {})
+    extras = []
+    for extra in metadata.get("optional-dependencies", {}).values():
+        extras += extra
     return complete(
         spec,
         project,
         document,
         name=metadata.get("name", earlier.name),
         packages=packages,
-        sources=declared,
+        sources=sources,
         dependencies=metadata.get("dependencies", earlier.dependencies),
         extras=extras or earlier.extras,
     )
+
+
+def _packages(spec: Spec, document: Mapping[str, Any], project: Path) -> list[str]:
+    listed = document.get("tool", {}).get("setuptools", {}).get("packages")
+    if isinstance(listed, list):
+        return listed
+    if spec.package:  # the build checks it
+        return [spec.package]
+    return list(discover(project, document).packages)
 
 
 def complete(
@@ -74,7 +108,7 @@ def complete(
     *,
     name: str | None,
     packages: Sequence[str],
-    sources: Mapping[str, frozenset[str] | None],
+    sources: Mapping[str, _Vendors],
     dependencies: Iterable[str],
     extras: Iterable[str],
 ) -> Spec:
@@ -82,15 +116,13 @@ def complete(
 
     `sources` gives each declared extension's `gpu_vendors()`.
     """
-    for each in sorted(spec.extensions.keys() - sources.keys()):
-        known = f"It declares {', '.join(sources)}." if sources else "It declares none."
-        problem = "the project declares no such extension"
-        raise bad_option(f'extensions."{each}"', problem, suggest(each, sources), known)
-    extensions = {
-        each: replace(spec.extensions.get(each, Extension()), vendors=vendors)
-        for each, vendors in sources.items()
-    }
     package = layout.choose_package(spec.package, packages, name)
+    extensions = {}
+    for module, vendors in sources.items():
+        extensions[module] = replace(spec.extensions.get(module, Extension()), vendors=vendors)
+    for module in sorted(spec.extensions.keys() - sources.keys()):
+        _check_left_out(module, spec, list(sources), project, package)
+        extensions[module] = replace(spec.extensions[module], vendors=frozenset(), undeclared=True)
     spec = replace(
         spec,
         package=package,
@@ -100,11 +132,34 @@ def complete(
         dependencies=requirements.normalize(dependencies),
         extras=requirements.normalize(extras),
     )
-    names.validate(spec, ORIGIN)
+    validate(spec, ORIGIN)
     return spec
 
 
-def gpu_vendors(sources: Sequence[str]) -> frozenset[str] | None:
+def _check_left_out(
+    module: str, spec: Spec, declared: list[str], project: Path, package: str
+) -> None:
+    """A setup.py may leave a listed extension out of one build. A misspelled name is an error."""
+    script = SetupScript(project)
+    if script.mentions(module):
+        return
+    top = package.partition(".")[0]
+    others = (script.modules_in(top) | set(declared)) - spec.extensions.keys()
+    if module.startswith(f"{top}.") and not suggest(module, others, cutoff=0.85):
+        if script.mentions(module.rpartition(".")[2]):  # it puts the name together
+            return
+        if script.sets("ext_modules") and not declared and not others:  # or imports the list
+            return
+    known = "It declares none."
+    if declared:
+        known = f"It declares {', '.join(declared)}."
+    problem = "the project declares no such extension"
+    raise bad_option(f'extensions."{module}"', problem, suggest(module, others), known)
+
+
+def gpu_vendors(sources: Sequence[str]) -> _Vendors:
     """The vendors that there is GPU code for; None if the extension lists no sources."""
+    if not sources:
+        return None
     suffixes = {Path(source).suffix for source in sources}
-    return frozenset(v for s, v in GPU_SOURCES.items() if s in suffixes) if sources else None
+    return frozenset(GPU_SOURCES[suffix] for suffix in suffixes & GPU_SOURCES.keys())

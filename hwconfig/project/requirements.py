@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from ..data.distributions import OWN_REQUIREMENTS
 from ..errors import HwconfigError, quoted
 from ..target.model import Package
 from ..target.packages import Arrivals, import_names, normalize_name
@@ -67,6 +70,33 @@ def is_named(text: str) -> bool:
     except (InvalidRequirement, HwconfigError):
         return False
     return not requirement.name.endswith((".whl", ".zip", ".tar.gz"))
+
+
+def is_hwconfig(line: str) -> bool:
+    """Whether a build requirement is the one on hwconfig."""
+    return bool(re.match(r"\s*hwconfig(?![\w.-])", line, re.IGNORECASE))
+
+
+def conflict_with_ours(lines: Iterable[str]) -> tuple[str, str] | None:
+    """A build requirement that cannot be met together with one of hwconfig's, and that one."""
+    ours = {each.name: each for each in applicable(OWN_REQUIREMENTS, {})}
+    for line in filter(is_named, lines):
+        theirs = Requirement(line)
+        own = ours.get(normalize_name(theirs.name))
+        if own and _applies(theirs, {}) and not _can_be_met(own.specifier & theirs.specifier):
+            return line, f"{own.name}{own.specifier}"
+    return None
+
+
+def _can_be_met(specifier: SpecifierSet) -> bool:
+    # A range that holds any version holds one of its bounds, or the version just above one.
+    for clause in specifier:
+        bound = clause.version.removesuffix(".*")
+        if any(specifier.filter([bound], prereleases=True)):
+            return True
+        if re.fullmatch(r"[\d.]+", bound) and specifier.contains(f"{bound}.0.0.1"):
+            return True
+    return False
 
 
 def arrivals(

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import enum
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from ..data.distributions import IMPORT_NAMES
 from ..runtime.release import same_version
@@ -131,19 +130,3 @@ def _describes(said: Package, there: Package) -> bool:
     if not said.present or not there.present:
         return False
     return said.version is None or same_version(said.version, there.version or "")
-
-
-def applicable(requirements: Iterable[str], markers: Mapping[str, str]) -> list[Any]:
-    """Moved to project.requirements."""
-    import importlib
-
-    module = importlib.import_module("hwconfig.project.requirements")
-    return list(module.applicable(requirements, markers))
-
-
-def satisfies(requirement: Any, version: str | None) -> bool:
-    """Moved to project.requirements."""
-    import importlib
-
-    module = importlib.import_module("hwconfig.project.requirements")
-    return bool(module.satisfies(requirement, version))

@@ -1,0 +1,45 @@
+"""An editable wheel outlives the files that its build wrote into the source tree.
+
+`git clean` removes those, and uv then installs the same wheel from its cache. So the wheel carries
+a module that names the cure. Python loads it only when the constants are missing.
+"""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import zipfile
+from pathlib import Path
+
+from hwconfig.runtime import unbuilt
+
+from .project import Project
+
+
+def add_cure(project: Project, wheel: Path) -> None:
+    constants = project.constants_file
+    if constants is None or project.is_hwconfig:
+        return
+    distribution = wheel.name.partition("-")[0]
+    module = f"_{distribution}_unbuilt"
+    is_built = f"os.path.exists({str(constants.absolute())!a})"
+    explain = f"__import__({module!r}).explain_missing_modules({distribution!r})"
+    added = {
+        f"{module}.py": Path(unbuilt.__file__).read_bytes(),
+        f"{module}.pth": f"import os; {is_built} or {explain}\n".encode(),
+    }
+
+    with zipfile.ZipFile(wheel) as archive:
+        members = {info: archive.read(info) for info in archive.infolist()}
+    with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in added.items():
+            archive.writestr(name, data)
+        for info, data in members.items():
+            if info.filename.endswith(".dist-info/RECORD"):
+                data = b"".join(_record_row(*item) for item in added.items()) + data
+            archive.writestr(info, data)
+
+
+def _record_row(name: str, data: bytes) -> bytes:
+    digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+    return f"{name},sha256={digest},{len(data)}\n".encode()

@@ -1,0 +1,78 @@
+"""Sdists that carry hwconfig, and source trees that have lost their generated files."""
+
+import shutil
+import sys
+import tarfile
+import zipfile
+
+import pytest
+from support import SITE, constants_in, extra, hook, project, run
+
+URL = "hwconfig @ file:///nowhere/hwconfig"
+
+
+def snapshot(folder):
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    return {path: path.read_bytes() for path in files if "egg-info" not in str(path)}
+
+
+def members(sdist):
+    with tarfile.open(sdist) as archive:
+        files = [each for each in archive if each.isfile()]
+        return {each.name: archive.extractfile(each).read() for each in files}
+
+
+@pytest.fixture
+def index_only(tmp_path):
+    """Variables under which pip and uv find hwconfig's dependencies, but not hwconfig."""
+    links = extra("wheels")
+    return {
+        "PIP_NO_INDEX": 1,
+        "PIP_FIND_LINKS": links,
+        "PIP_NO_CACHE_DIR": 1,
+        "UV_OFFLINE": 1,
+        "UV_FIND_LINKS": links,
+        "UV_CACHE_DIR": tmp_path / "uv",
+    }
+
+
+def test_a_bundled_sdist_builds_without_hwconfigs_url(tmp_path, environment, index_only):
+    import uv
+
+    # Everything that could draw the bundle into the wheel, and a child that needs hwconfig.
+    files = {
+        "MANIFEST.in": "global-include *.py *.j2",
+        "setup.py": """
+            import subprocess, sys, setuptools
+            subprocess.run([sys.executable, "-m", "hwconfig", "--help"], check=True)
+            setuptools.setup(packages=setuptools.find_namespace_packages(exclude=["build*"]))
+        """,
+    }
+    folder = project(tmp_path / "p", "bundle = true", files, requires=[URL, "setuptools"])
+    before = snapshot(folder)
+    assert "warning: the sdist" not in hook(folder, "build_sdist", "../first").stderr
+    assert snapshot(folder) == before
+
+    shutil.unpack_archive(tmp_path / "first/demo-1.0.tar.gz", tmp_path)
+    build = ("build", "--python", sys.executable, "-o", "second", "demo-1.0")
+    run(uv.find_uv_bin(), *build, env=index_only)  # an sdist, and from that a wheel
+    first, second = (members(tmp_path / each / "demo-1.0.tar.gz") for each in ("first", "second"))
+    for contents in (first, second):
+        del contents["demo-1.0/demo.egg-info/SOURCES.txt"]
+    assert first == second
+    assert not [name for name in first if name.endswith(("_hwconfig.py", ".pyc"))]
+    with zipfile.ZipFile(next(tmp_path.glob("second/*.whl"))) as wheel:
+        assert {name.split("/")[0] for name in wheel.namelist()} == {"demo", "demo-1.0.dist-info"}
+
+    pip = (sys.executable, "-m", "pip", "--python", environment / "bin/python")
+    run(*pip, "install", "second/demo-1.0.tar.gz", "-Chwconfig.gpu=h100", env=index_only)
+    found = constants_in(environment / SITE / "demo")
+    assert (found["SM_ARCH"], found["HAS_TORCH"]) == (90, False)
+
+
+def test_an_sdist_that_needs_a_local_hwconfig_warns(tmp_path):
+    folder = project(tmp_path / "p", files={"demo/_hwadaptive/__init__.py": ""}, requires=[URL])
+    message = hook(folder, "build_sdist", "../out").stderr
+    assert f"the sdist requires '{URL}'" in message
+    assert "Set bundle = true" in message
+    assert not [name for name in members(tmp_path / "out/demo-1.0.tar.gz") if "_hwadaptive" in name]
