@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from support import H200, evaluate, extra, fake_package, project, script, write
+from support import H200, evaluate, extra, fake_package, need, project, run, script, write
 
 from hwconfig.runtime.torch_files import read_torch_files, torch_version
 from hwconfig.runtime.triton_files import triton_digest
@@ -31,9 +31,13 @@ def fake_torch(site, version, cuda=None, hip=None, xpu=None, archs=None):
     if cuda and archs:
         flags = [f"-gencode;arch=compute_{a.split('_')[1]},code={a}" for a in archs.split()]
         files["include/ATen/cuda/CUDAConfig.h"] = f'#define NVCC_FLAGS_EXTRA "{";".join(flags)}"'
-    if hip and archs:
-        files["lib/libtorch_python.so"] = f"ELF\0gfx950 is needed for this\0{archs}\0more"
     write(site / "torch", files)
+    if hip and archs:
+        need("gcc")
+        source = f'const char *message = "gfx950 is needed for this", *flags = "{archs}";'
+        library = site / "torch/lib/libtorch_python.so"
+        library.parent.mkdir()
+        run("gcc", "-shared", "-nostdlib", "-xc", "-", "-o", library, stdin=source)
     return site
 
 

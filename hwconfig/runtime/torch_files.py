@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from .elf import elf_sections, read_exactly
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -84,27 +86,18 @@ def _torch_rocm_archs(folder: str | os.PathLike[str]) -> tuple[str, ...] | None:
     """No header lists them. The string that get_arch_list() splits is in this library."""
     import re
 
+    try:
+        with open(os.path.join(folder, "lib/libtorch_python.so"), "rb") as file:
+            strings = read_exactly(file, *elf_sections(file)[".rodata"]).split(b"\0")
+    except (OSError, ValueError, KeyError):
+        return None
     codes = []
-    for text in _strings_holding(os.path.join(folder, "lib/libtorch_python.so"), b"gfx"):
-        words = text.split()
+    for text in strings:
+        if b"gfx" not in text:
+            continue
+        words = text.decode(errors="replace").split()
         if "amdgcnspirv" in words:  # code that the driver compiles for any GPU
             return None
-        if all(re.fullmatch(r"gfx[0-9]{2}[a-z0-9:+-]+", word) for word in words):
+        if all(re.fullmatch(r"gfx[0-9][a-z0-9:+-]{2,}", word) for word in words):
             codes += [word.partition(":")[0] for word in words]
     return tuple(dict.fromkeys(codes)) or None
-
-
-def _strings_holding(path: str, part: bytes) -> list[str]:
-    """The C strings of a binary that have `part` in them."""
-    import mmap
-
-    found = []
-    try:
-        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            at = data.find(part)
-            while at >= 0 and (end := data.find(b"\0", at)) >= 0:
-                found.append(data[data.rfind(b"\0", 0, at) + 1 : end].decode(errors="replace"))
-                at = data.find(part, end)
-    except (OSError, ValueError):
-        return []
-    return found
