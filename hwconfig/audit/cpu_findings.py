@@ -64,8 +64,8 @@ def _judge(
 ) -> list[Finding]:
     lacking = survey.features - (_X86_64_V2 if have is None else have)
     needed = lacking
-    if dispatches:
-        needed = lacking & (survey.required | _named_features(name))
+    if dispatches and not lacking & _named_features(name):
+        needed = lacking & survey.required
     # No list of a CPU's features need name those that our table lacks.
     fatal = needed & cpu_arch("x86_64").known
 

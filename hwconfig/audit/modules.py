@@ -34,7 +34,8 @@ def recorded_binaries(record: str) -> list[str]:
         name = record[record.rfind("\n", 0, match.start()) + 1 : match.end()]
         if name.startswith('"'):
             name = name[1:].replace('""', '"')
-        names.append(name)
+        if "\0" not in name:
+            names.append(name)
     return names
 
 

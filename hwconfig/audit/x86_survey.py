@@ -19,7 +19,7 @@ from .linking import read_ifuncs, read_symbols, symbols_in
 from .x86 import Usage, decode, read_usage
 from .x86_features import uses_legacy_sse
 
-_DECODED_WHOLE = 2**17  # bytes of code
+_DECODED_WHOLE = 2**18  # bytes of code
 _SEARCHED_WHOLE = 2**25
 _SAMPLES, _SAMPLE_SIZE = 160, 768
 _FEWEST_TO_JUDGE = 40  # functions in a sample

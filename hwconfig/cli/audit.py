@@ -24,7 +24,7 @@ from . import output
 from .parser import overrides
 from .progress import Progress
 
-_FEATURES_WITH_A_LINE = 12  # where there are more files than this, a file's features share a line
+_FILES_IN_DETAIL = 12  # with more files than this, no functions are listed
 
 
 def run(options: Namespace) -> int:
@@ -55,7 +55,7 @@ def run(options: Namespace) -> int:
         output.print_json({"fits": not failed, "files": [asdict(report) for report in reports]})
         return int(bool(failed))
     for report in reports:
-        _print(report, brief=len(reports) > _FEATURES_WITH_A_LINE)
+        _print(report, brief=len(reports) > _FILES_IN_DETAIL)
     print(output.paint(output.clean(_summary(reports, failed)), "red" if failed else "green"))
     return int(bool(failed))
 

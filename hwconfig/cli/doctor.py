@@ -45,7 +45,8 @@ def run(options: Namespace) -> int:
     _print_rows(diagnosis.rows)
     for line in diagnosis.unchecked:
         print(output.paint(f"Not checked: {line}.", "dim"))
-    print(output.paint(output.clean(_summary(diagnosis, failures)), "red" if failed else "green"))
+    summary = output.clean(_summary(diagnosis, failures, failed))
+    print(output.paint(summary, "red" if failed else "green"))
     return int(failed)
 
 
@@ -114,9 +115,11 @@ def _grouped(rows: list[Row]) -> list[list[Row]]:
     return list(groups.values())
 
 
-def _summary(diagnosis: Diagnosis, failures: list[Row]) -> str:
+def _summary(diagnosis: Diagnosis, failures: list[Row], failed: bool) -> str:
     if failures:
         return f"Failed: {', '.join(row.name for row in failures)}."
+    if failed:
+        return "Failed: CPU instructions were not checked."
     counts = f"{len(diagnosis.rows)} of {diagnosis.examined} packages depend on the hardware"
     unknown = [row.name for row in diagnosis.rows if not row.is_healthy]
     if unknown:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ..target.findings import Finding, Topic, Verdict, worst_verdict
 
 # In a healthy row, these are about a file that the package can do without. One is enough.
-_AMISS = {Topic.DRIVER, Topic.NO_CODE, Topic.LOADING}
+_AMISS = {Topic.CUDA_VERSION, Topic.NO_CODE, Topic.LOADING}
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ class Topic(Enum):
     TORCH = auto()
     TRITON = auto()
     CHECK = auto()  # from `hwconfig check`
-    DRIVER = auto()
+    CUDA_VERSION = auto()  # too new for the driver, or for the GPU
     NO_CODE = auto()  # none that runs on the GPU
     LOADING = auto()
     GPU_UNUSED = auto()  # it works, and not on the GPU

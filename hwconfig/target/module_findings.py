@@ -11,6 +11,8 @@ from .findings import Finding, Topic, Verdict, worst_verdict
 from .model import Target
 from .module_needs import NO_GPU, FileNeeds, ModuleNeeds, Part
 
+_OLDEST_FOR_CUDA_13 = 75
+
 
 def judge_target(
     needs: ModuleNeeds, target: Target, cpu_findings: Mapping[str, Sequence[Finding]]
@@ -127,7 +129,9 @@ def _best_build(
 
 
 def _merit(findings: list[Finding]) -> tuple[int, bool, int]:
-    return worst_verdict(findings).rank, _serves(findings), -len(findings)
+    """Of two that fail, the one with less to say against it is nearer to running."""
+    length = sum(len(finding.reason) for finding in findings)
+    return worst_verdict(findings).rank, _serves(findings), -length
 
 
 def _loading_findings(file: FileNeeds, vendor: str | None) -> list[Finding]:
@@ -149,13 +153,8 @@ def _gpu_findings(
     def finding(verdict: Verdict, topic: Topic, reason: str, cure: str = "") -> list[Finding]:
         return [Finding(verdict, topic, reason, file.name, cure)]
 
-    if vendor == "nvidia" and file.cuda and driver and driver // 1000 < file.cuda // 1000:
-        needed = file.cuda // 1000
-        reason = f"it is built for CUDA {needed}, and the driver supports only {cuda_name(driver)}"
-        if arch and file.ptx_toolkit and _only_ptx_serves(file.code, arch):
-            reason = _ptx_too_new(file.ptx_toolkit, arch, driver)
-        cure = f"Install a build for CUDA {driver // 1000}, or a driver for CUDA {needed}.0."
-        return finding(Verdict.FAILS, Topic.DRIVER, reason, cure)
+    if vendor == "nvidia" and (too_new := _cuda_too_new(file, arch, driver)):
+        return finding(Verdict.FAILS, Topic.CUDA_VERSION, *too_new)
     if not (file.code or file.compiles or file.unexamined):
         return []
     if vendor == NO_GPU:
@@ -170,19 +169,33 @@ def _gpu_findings(
     if _code_runs(file, file.code, arch, driver):
         verdict, reason = _coverage(file, arch, driver)
         return finding(verdict, Topic.SERVES_GPU, reason)
-    if vendor in file.vendors and file.compiles and not _older_than_all(arch, file.code):
+    if vendor in file.vendors and file.compiles:
         return finding(Verdict.PROBABLY, Topic.SERVES_GPU, "it compiles its GPU code at run time")
     if vendor in file.vendors and file.unexamined:
         return finding(Verdict.UNKNOWN, Topic.UNREAD, f"it holds {file.unexamined}")
     if file.ptx_toolkit and driver and archs.covers(file.code, arch):
         cure = f"Install a build for {arch}, or a driver for CUDA {cuda_name(file.ptx_toolkit)}."
         reason = _ptx_too_new(file.ptx_toolkit, arch, driver)
-        return finding(Verdict.FAILS, Topic.DRIVER, reason, cure)
+        return finding(Verdict.FAILS, Topic.CUDA_VERSION, reason, cure)
     held = ", ".join(archs.in_order(file.code))
     if vendor not in file.vendors:
         held = f"code only for {'AMD' if vendor == 'nvidia' else 'NVIDIA'}'s GPUs"
     reason = f"it holds {held}, and none of that runs on {arch}"
     return finding(Verdict.FAILS, Topic.NO_CODE, reason, f"Install a build for {arch}.")
+
+
+def _cuda_too_new(file: FileNeeds, arch: str | None, driver: int | None) -> tuple[str, str] | None:
+    """The reason and the cure."""
+    major = (file.cuda or 0) // 1000
+    if arch and major >= 13 and (archs.sm_number(arch) or 0) < _OLDEST_FOR_CUDA_13:
+        reason = f"it is built for CUDA {major}, which does not support {arch}"
+        return reason, "Install a build for CUDA 12 or older."
+    if not driver or driver // 1000 >= major:
+        return None
+    reason = f"it is built for CUDA {major}, and the driver supports only {cuda_name(driver)}"
+    if arch and file.ptx_toolkit and _only_ptx_serves(file.code, arch):
+        reason = _ptx_too_new(file.ptx_toolkit, arch, driver)
+    return reason, f"Install a build for CUDA {driver // 1000}, or a driver for CUDA {major}.0."
 
 
 def _code_runs(file: FileNeeds, codes: Sequence[str], arch: str, driver: int | None) -> bool:
@@ -214,9 +227,3 @@ def _coverage(file: FileNeeds, arch: str, driver: int | None) -> tuple[Verdict, 
     if _only_ptx_serves(file.code, arch):
         return Verdict.RUNS, f"it has PTX, which the driver compiles for {arch} at first use"
     return Verdict.RUNS, f"it has code for {arch}"
-
-
-def _older_than_all(arch: str, codes: Sequence[str]) -> bool:
-    """A compiler that a library carries goes back no further than its embedded code does."""
-    numbers = [archs.sm_number(code) or 0 for code in codes]
-    return (archs.sm_number(arch) or 0) < min(numbers, default=0)
