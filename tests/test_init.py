@@ -38,6 +38,11 @@ package = "demo"
 """
 
 
+@pytest.fixture(autouse=True)
+def _not_under_uv(monkeypatch):
+    monkeypatch.delenv("UV", raising=False)
+
+
 def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
@@ -194,7 +199,14 @@ LAYOUTS = {
         },
         "demo",
     ),
-    "computed folder": ({"setup.py": setup_py(COMPUTED), "python/__init__.py": ""}, "demo"),
+    "computed folder": (
+        {
+            "pyproject.toml": "[tool.hwconfig]\ngpu = false",
+            "setup.py": setup_py(COMPUTED),
+            "python/__init__.py": "",
+        },
+        "demo",
+    ),
     "setup.py cannot run": (
         {
             "setup.py": setup_py("package_dir={'demo': 'python'}", before="import not_here"),
@@ -218,7 +230,7 @@ def test_init_names_the_package_that_setuptools_ships(tmp_path, cli, files, pack
     cli("init", "--from", URL)
     assert chosen(tmp_path) == package
     assert (tmp_path / list(files)[-1]).with_name("_hwconfig.pyi").exists()
-    assert cli("init").out == "The project is already set up.\n"
+    assert vars(cli("init")) == {"out": "The project is already set up.\n", "err": ""}
 
 
 def test_init_asks_where_only_a_setup_py_that_cannot_run_knows(tmp_path, cli):
@@ -245,3 +257,12 @@ def test_init_says_which_pin_to_lift(tmp_path, cli, pin, needs):
     project(tmp_path, requires=[pin])
     message = cli("init", "--from", URL, status=2 if needs else 0).err
     assert (f"has {pin!r}, and hwconfig needs {needs}.\n  Lift" in message) == bool(needs)
+
+
+def test_init_brings_every_stub_of_its_own_up_to_date(tmp_path, cli):
+    options = 'dispatch.op = [{ use = "a:b" }]\ntriton.math = ["tanh"]\n'
+    project(tmp_path, options)
+    cli("init")
+    project(tmp_path, options + 'constants.ADDED_LATER = "torch"')
+    assert cli("init").err == ""
+    assert "ADDED_LATER" in (tmp_path / "demo/_hwconfig.pyi").read_text()

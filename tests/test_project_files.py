@@ -15,7 +15,7 @@ MALFORMED = {
     '[[project]]\nname = "demo"': "Write [project], in single brackets",
     HEAD + 'dependencies = "numpy"': "Write dependencies = ['numpy']",
     HEAD + "dependencies = [\"numpy; os_name ~= 'posix'\"]": "cannot be evaluated",
-    HEAD + "dependencies = [\"numpy; 'a' in extras\"]": "cannot be evaluated",
+    HEAD + "dependencies = [\"numpy; 'a' in extras\"]": "in extras",
     HEAD + "dependencies = [1]": "project.dependencies[0]",
     HEAD + 'optional-dependencies = ["numpy"]': "must be a table",
     HEAD + 'optional-dependencies.fast = "numpy"': "optional-dependencies.fast",
@@ -137,3 +137,9 @@ def test_a_skip_is_told_from_a_typo(tmp_path, listed, script, declared, skipped)
 
 def test_the_table_of_our_own_requirements_is_current():
     assert list(OWN_REQUIREMENTS) == pyproject.read_document(ROOT)["project"]["dependencies"]
+
+
+def test_an_extension_that_was_listed_after_the_build_needs_another(tmp_path):
+    files = {"pyproject.toml": '[tool.hwconfig.extensions."demo._x"]', "setup.py": "'demo._x'"}
+    with pytest.raises(HwconfigError, match="Build the project again"):
+        pyproject.read_spec(write(tmp_path, files), built=Spec(package="demo"))

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from .. import render
 from ..errors import HwconfigError
 from ..project import layout, pyproject
+from ..project.discovery import discover
 from ..project.options import ORIGIN, parse_options
 from ..project.spec import Spec
 from ..project.toml_edit import TomlEditor, usual_newline
@@ -54,8 +56,11 @@ def adopt(project: Path, package: str | None, url: str | None) -> Adoption:
             f"--package names {package}, but tool.hwconfig.package ({ORIGIN}) is {chosen}.",
             "Change that key, or leave --package out.",
         )
-    needs_key = package or "hwconfig" not in editor.table("tool") or not _is_default(found, chosen)
-    edit(editor, project, chosen if needs_key else None, url)
+    has_table = "hwconfig" in editor.table("tool")
+    if has_table and not package and _is_default(chosen, found, document):
+        edit(editor, project, package=None, url=url)
+    else:
+        edit(editor, project, package=chosen, url=url)
     spec = pyproject.spec_of(editor.document, project)
 
     adoption = Adoption()
@@ -65,13 +70,15 @@ def adopt(project: Path, package: str | None, url: str | None) -> Adoption:
     return adoption
 
 
-def _is_default(found: Survey, package: str) -> bool:
-    """Whether a build would choose this package by itself."""
+def _is_default(package: str, found: Survey, document: Mapping[str, Any]) -> bool:
+    """Whether a build, and commands that run no setup.py, would choose this package anyway."""
+    name = document.get("project", {}).get("name")
     try:
-        chosen = layout.choose_package(None, found.tree.packages, found.name)
+        by_build = layout.choose_package(None, found.tree.packages, found.name)
+        by_command = layout.choose_package(None, discover(found.project, document).packages, name)
     except HwconfigError:
         return False
-    return chosen == package
+    return package == by_build == by_command
 
 
 def _text(path: Path) -> str:
@@ -88,7 +95,7 @@ def _text(path: Path) -> str:
 def _add_stubs(adoption: Adoption, folder: Path, spec: Spec) -> None:
     for name, stub in render.stubs(spec).items():
         path = folder / name
-        if layout.is_authors(path):
+        if layout.is_authors(path, layout.STUB_MARK):
             adoption.notes.append(f"{path} is your own, so it is kept. Delete it to get ours.")
         else:
             adoption.write(path, stub.replace("\n", usual_newline(_text(path))))

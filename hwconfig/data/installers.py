@@ -16,6 +16,7 @@ SHORT_OPTIONS = {
     "r": "--requirement",
     "t": "--target",
     "U": "--upgrade",
+    "w": "--with",
 }
 
 OPTIONS_WITH_VALUE = frozenset(
@@ -82,5 +83,6 @@ OPTIONS_WITH_VALUE = frozenset(
         "--upgrade-strategy",
         "--use-deprecated",
         "--use-feature",
+        "--with",
     }
 )

@@ -66,6 +66,7 @@ def spec_of(document: Mapping[str, Any], project: Path, built: Spec | None = Non
     sources: dict[str, _Vendors] = {}
     if built:
         packages = [str(built.package)]
+        _check_was_built(spec, built)
         for name, extension in built.extensions.items():
             if not extension.undeclared:
                 sources[name] = extension.vendors
@@ -90,6 +91,14 @@ def spec_of(document: Mapping[str, Any], project: Path, built: Spec | None = Non
         dependencies=metadata.get("dependencies", earlier.dependencies),
         extras=extras or earlier.extras,
     )
+
+
+def _check_was_built(spec: Spec, built: Spec) -> None:
+    for name in spec.extensions:
+        if name not in built.extensions:
+            problem = "the project declares no such extension, or did not when it was built"
+            remedy = suggest(name, built.extensions) or "Build the project again."
+            raise bad_option(f'extensions."{name}"', problem, remedy)
 
 
 def _packages(spec: Spec, document: Mapping[str, Any], project: Path) -> list[str]:
