@@ -88,16 +88,14 @@ def _torch_rocm_archs(folder: str | os.PathLike[str]) -> tuple[str, ...] | None:
 
     try:
         with open(os.path.join(folder, "lib/libtorch_python.so"), "rb") as file:
-            strings = read_exactly(file, *elf_sections(file)[".rodata"]).split(b"\0")
+            strings = read_exactly(file, *elf_sections(file)[".rodata"])
     except (OSError, ValueError, KeyError):
         return None
+    if b"amdgcnspirv" in strings:  # code that the driver compiles for any GPU
+        return None
     codes = []
-    for text in strings:
-        if b"gfx" not in text:
-            continue
+    for text in re.findall(rb"gfx(?<![^\0]gfx)[^\0]*", strings):  # each string that starts so
         words = text.decode(errors="replace").split()
-        if "amdgcnspirv" in words:  # code that the driver compiles for any GPU
-            return None
         if all(re.fullmatch(r"gfx[0-9][a-z0-9:+-]{2,}", word) for word in words):
             codes += [word.partition(":")[0] for word in words]
     return tuple(dict.fromkeys(codes)) or None
