@@ -140,13 +140,9 @@ def _interpreter(build_env: BuildEnvironment) -> str:
 
 
 def _job_count(environ: Mapping[str, str]) -> int:
-    stated = environ.get("MAX_JOBS", "").strip()
+    stated = resources.stated_count("MAX_JOBS", environ)
     if stated:
-        if not (stated.isdecimal() and len(stated) < 6 and int(stated) > 0):
-            raise HwconfigError(
-                f"cannot use {quoted(stated)} (from MAX_JOBS).", "It takes a number, 1 or more."
-            )
-        return int(stated)
+        return stated
     memory = resources.memory()
     if memory is None:
         return resources.cores()
