@@ -207,6 +207,18 @@ def test_a_helper_library_is_held_to_the_loader_of_its_user(cc, package, stop):
     assert "is trusted" in notes(package(cc(INIT + calls + CPUID, helper), helpers=[helper]))
 
 
+def test_a_module_that_asks_the_cpu_may_open_libraries_by_name(cc, package, stop):
+    fast = cc(SCALE, "-mavx", "-Wl,-soname,libh.so.1", name="libh.so.1")
+    opens = '#include <dlfcn.h>\nvoid *best(void) { return dlopen("libh.so.1", RTLD_NOW); }\n'
+    data = {"demo/libh.so.1": fast}
+    assert "is trusted" in notes(package(cc(INIT + CPUID), helpers=[fast]))
+    assert "before it opens demo/libh.so.1" in notes(package(cc(INIT + CPUID + opens), others=data))
+    assert "uses avx" in stop(cc(INIT + opens), others=data)
+    assert "uses avx" in stop(cc(INIT + CPUID), others=data)
+    linked = cc(INIT + CPUID, "-Wl,--no-as-needed", fast)
+    assert "is trusted" in notes(package(linked, others={**data, "demo/libh.so": fast}))
+
+
 def test_a_helper_that_asks_the_cpu_does_not_excuse_its_user(cc, stop):
     helper = cc(CPUID, "-Wl,-soname,libh.so", name="libh.so")
     user = cc(INIT + FAST + "int has_avx(void); int f(void) { return has_avx(); }", helper)

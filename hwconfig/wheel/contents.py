@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import posixpath
 import re
 from dataclasses import dataclass, field
@@ -54,6 +55,18 @@ class Contents:
                 library = self._library(name, user=path)
                 if library and library not in found:
                     found.append(library)
+        return found
+
+    def aliases(self) -> set[str]:
+        """Copies of linked libraries that nothing links to, as libx.so is of libx.so.1."""
+        linked = {each for path in self.binaries for each in self.linked(path)[1:]}
+        sources = [self.binaries[path].source for path in linked]
+        found = set()
+        for path in self.binaries.keys() - linked:
+            if any(
+                filecmp.cmp(self.binaries[path].source, each, shallow=False) for each in sources
+            ):
+                found.add(path)
         return found
 
     def _library(self, name: str, user: str) -> str | None:

@@ -57,7 +57,7 @@ class CpuLeakCheck:
     def check_variant(self, shipped: ShippedVariant, binary: Binary) -> Binary:
         """Returns the variant with all the features that must be checked before it is loaded."""
         name = shipped.extension
-        paths = self._contents.linked(shipped.path, *shipped.helpers)
+        paths = self._contents.linked(*self._contents.linked(shipped.path), *shipped.helpers)
         self._checked.update(paths)
         if self._plan.spec.extensions[name].self_dispatch:
             return binary
@@ -80,18 +80,20 @@ class CpuLeakCheck:
 
     def check_the_rest(self) -> None:
         """The binaries that no extension links to: package data, and modules with no loader."""
-        if any(each.self_dispatch for each in self._plan.spec.extensions.values()):
-            opened_by_name = {path for path in self._contents.in_place if not self._is_module(path)}
-            self._checked.update(opened_by_name)  # that extension may choose among them
         available = self._on_target(())
-        rest = sorted(self._contents.binaries.keys() - self._checked)
+        aliases = self._contents.aliases()
+        rest = sorted(self._contents.binaries.keys() - self._checked - aliases)
         linked = {each for path in rest for each in self._contents.linked(path)[1:]}
         for path in sorted(rest, key=linked.__contains__):  # a library goes with what links to it
             if path in self._checked:
                 continue
             paths = self._contents.linked(path)
             self._checked.update(paths)
-            for leak in self._leaks(paths, checked=frozenset()):
+            leaks = self._leaks(paths, checked=frozenset())
+            if leaks and not self._is_module(path) and (chooser := self._chooser()):
+                self._notes.append(f"{chooser} is trusted to ask the CPU before it opens {path}")
+                continue
+            for leak in leaks:
                 label = leak.binary.label
                 self._stop_beyond(available, leak, label, _NOT_ON_TARGET)
                 if used := available.intersection(leak.functions):
@@ -104,6 +106,16 @@ class CpuLeakCheck:
         usage = self._usage(binary)
         leak = _Leak(binary, usage.functions)
         self._stop_beyond(frozenset(), leak, binary.label, "nothing can check for before it runs")
+
+    def _chooser(self) -> str | None:
+        """An extension that may choose among the package's libraries, and open one by name."""
+        for each in self._contents.variants:
+            binary = self._contents.binaries[each.path]
+            if self._plan.spec.extensions[each.extension].self_dispatch:
+                return each.extension
+            if "dlopen" in binary.symbols.undefined and self._dispatch(binary).asks:
+                return each.extension
+        return None
 
     def _is_module(self, path: str) -> bool:
         defined = self._contents.binaries[path].symbols.defined
@@ -118,7 +130,10 @@ class CpuLeakCheck:
         return cpu.features or frozenset()
 
     def _leaks(self, paths: list[str], checked: frozenset[str]) -> list[_Leak]:
-        """Of binaries that are loaded together. One that asks the CPU guards those it links to."""
+        """Of binaries that are loaded together. One that asks the CPU guards those it links to.
+
+        The first is the one that loads the others, if only by name.
+        """
         leaks = []
         for path in paths:
             binary = self._contents.binaries[path]
@@ -148,7 +163,7 @@ class CpuLeakCheck:
         if self._dispatch(self._contents.binaries[path]).native:
             return False
         for other in paths:
-            is_user = path in self._contents.linked(other)[1:]
+            is_user = other == paths[0] or path in self._contents.linked(other)[1:]
             if is_user and self._dispatch(self._contents.binaries[other]).asks:
                 return True
         return False
