@@ -9,7 +9,7 @@ from ..data.constants import CONSTANTS
 from ..errors import HwconfigError, quoted, suggest
 from ..installed.package import Installed
 from ..plan import evaluator_for
-from ..plan.model import Choice
+from ..plan.model import Choice, Plan, Selection
 from . import output
 from .subjects import open_package
 from .wording import describe_build, source_of
@@ -17,90 +17,184 @@ from .wording import describe_build, source_of
 
 def run(options: Namespace) -> int:
     package, _ = open_package(options)
-    spec, name = package.record.spec, options.name
-    if name in spec.dispatch:
-        facts = _op(package, name)
-    elif extension := spec.extension_named(name.removeprefix("built.")):
-        facts = {"name": extension, "value": describe_build(package, extension)}
-        facts["rule"] = spec.extensions[extension].when
-    elif name.upper() in package.constants:
-        facts = _constant(package, name.upper())
-    else:
-        raise HwconfigError(
-            f"{quoted(name)} is not a constant, an op or an extension of {package.name}.",
-            suggest(name, [*package.constants, *spec.dispatch, *spec.extensions]),
-            f"`hwconfig show {package.name}` lists them.",
-        )
+    facts = _explain(package, options.name)
     if options.json:
         output.print_json(facts)
+    elif "candidates" in facts:
+        _print_op(facts)
     else:
-        _print(facts)
+        _print_value(facts)
     return 0
 
 
-def _constant(package: Installed, name: str) -> dict[str, Any]:
-    plan, rule = package.plan, package.record.spec.constants.get(name)
-    target, outcome = plan.target, plan.outcomes.get(name)
-    group = source_of(name)
-    evaluator = evaluator_for(target, plan.spec, plan.compiled)
-    by_arch = {}
-    for arch in filter(None, plan.dispatch):
-        if rule:
-            by_arch[arch] = evaluator.rule(rule, arch, name)
-        elif (
-            name in CONSTANTS and CONSTANTS[name].by_arch and isinstance(plan.constants[name], bool)
-        ):
-            by_arch[arch] = evaluator.facts((arch,))[name].outcome
-    differ = len({each.value for each in by_arch.values()}) > 1
+def _explain(package: Installed, name: str) -> dict[str, Any]:
+    spec = package.record.spec
+    if name in spec.dispatch:
+        return _op(package.plan, name)
+    if extension := spec.extension_named(name.removeprefix("built.")):
+        return {
+            "name": extension,
+            "value": describe_build(package, extension),
+            "rule": spec.extensions[extension].when,
+        }
+    if name.upper() in spec.values:
+        return _constant_with_cases(package, name.upper())
+    if name.upper() in package.constants:
+        return _constant(package, name.upper())
+    raise HwconfigError(
+        f"{quoted(name)} is not a constant, an op or an extension of {package.name}.",
+        suggest(name, [*package.constants, *spec.dispatch, *spec.extensions]),
+        f"`hwconfig show {package.name}` lists them.",
+    )
+
+
+def _blank(package: Installed, name: str) -> dict[str, Any]:
+    """The keys that --json has for every constant."""
     return {
         "name": name,
-        "value": package.constants[name],
-        "meaning": CONSTANTS[name].doc if name in CONSTANTS and not rule else None,
-        "rule": rule,
-        "because": outcome.reason if outcome else None,
-        "source": getattr(target, group).source if group and not rule else None,
-        "settled by": outcome.remedy if outcome and outcome.value is None else None,
-        "by_arch": {
-            a: {"value": o.value, "because": o.reason} for a, o in by_arch.items() if differ
-        },
+        "value": package.constants.get(name),
+        "meaning": None,
+        "rule": package.record.spec.own_constants.get(name),
+        "because": None,
+        "source": None,
+        "settled by": None,
+        "by_arch": {},
     }
 
 
-def _op(package: Installed, name: str) -> dict[str, Any]:
-    def candidates(choices: tuple[Choice, ...]) -> list[dict[str, Any]]:
-        first = next((choice for choice in choices if choice.outcome.value), None)
-        found = []
-        for choice in choices:
-            waiting = "if it imports" if choice.kept else "after freeze"
-            holding = "chosen" if choice is first else "fallback"
-            status = {True: holding, False: "no", None: waiting}[choice.outcome.value]
-            use, when = choice.candidate.use, choice.candidate.when
-            holds, because = choice.outcome.value, choice.outcome.reason
-            found.append(
-                {"use": use, "when": when, "holds": holds, "status": status, "because": because}
-            )
-        return found
-
-    by_arch = {arch: candidates(ops[name]) for arch, ops in package.plan.dispatch.items()}
-    overall = by_arch.pop(None)
-    statuses = [each["status"] for each in overall]
-    others = {a: c for a, c in by_arch.items() if [each["status"] for each in c] != statuses}
-    return {"name": name, "candidates": overall, "by_arch": others}
+def _constant(package: Installed, name: str) -> dict[str, Any]:
+    plan, facts = package.plan, _blank(package, name)
+    if name not in plan.spec.constants:
+        if name in CONSTANTS:
+            facts["meaning"] = CONSTANTS[name].doc
+        if group := source_of(name):
+            facts["source"] = getattr(plan.target, group).source
+    if outcome := plan.outcomes.get(name):
+        facts["because"] = outcome.reason
+        if outcome.value is None:
+            facts["settled by"] = outcome.remedy
+    facts["by_arch"] = _by_arch(plan, name)
+    return facts
 
 
-def _print(facts: dict[str, Any]) -> None:
-    if "candidates" in facts:
-        scopes = {facts["name"]: facts["candidates"]}
-        scopes.update({f"for_arch({a!r}).{facts['name']}": c for a, c in facts["by_arch"].items()})
-        for index, (title, candidates) in enumerate(scopes.items()):
-            output.heading(title, first=not index)
-            output.table(
-                (output.truth(c["holds"], c["status"]), c["use"], c["because"]) for c in candidates
-            )
-        return
-    output.heading(f"{facts['name']} = {output.describe(facts['value'])}", first=True)
-    rows = [(k, v) for k, v in facts.items() if v and k not in ("name", "value", "by_arch")]
-    rows += [
-        (f"on {a}", f"{o['value']}: {o['because']}") for a, o in facts.get("by_arch", {}).items()
-    ]
+def _constant_with_cases(package: Installed, name: str) -> dict[str, Any]:
+    plan, facts = package.plan, _blank(package, name)
+    selection = plan.selections[name]
+    facts["because"] = selection.reason
+    if selection.undecided:
+        _, outcome = selection.undecided[0]
+        facts["settled by"] = outcome.remedy
+    facts["by_arch"] = _by_arch(plan, name)
+    facts["cases"] = _cases(plan, name, selection)
+    return facts
+
+
+def _cases(plan: Plan, name: str, selection: Selection) -> list[dict[str, Any]]:
+    rows = []
+    for index, case in enumerate(plan.spec.values[name]):
+        if index < len(selection.passed_over):
+            _, outcome = selection.passed_over[index]
+            holds, because = outcome.value, outcome.reason
+            status = "unknown" if holds is None else "no"
+        elif index == len(selection.passed_over):
+            holds, status, because = True, "chosen", selection.reason
+        else:
+            holds, status, because = None, "not tried", "an earlier case is true"
+        row = {"value": case.value, "when": case.when}
+        rows.append({**row, "holds": holds, "status": status, "because": because})
+    return rows
+
+
+def _by_arch(plan: Plan, name: str) -> dict[str, dict[str, Any]]:
+    """Each arch's own value and the reason for it; empty if there is no difference to show."""
+    evaluator = evaluator_for(plan.target, plan.spec, plan.compiled)
+    by_arch: dict[str, dict[str, Any]] = {}
+    for arch in filter(None, plan.dispatch):
+        if name in plan.spec.values:
+            selection = evaluator.select(name, (arch,))
+            by_arch[arch] = {"value": selection.value, "because": selection.why or selection.reason}
+            continue
+        if name in plan.spec.constants:
+            outcome = evaluator.constant(name, (arch,))
+        elif name in CONSTANTS and CONSTANTS[name].by_arch and "bool" in CONSTANTS[name].type:
+            outcome = evaluator.facts((arch,))[name].outcome
+        else:
+            continue
+        by_arch[arch] = {"value": outcome.value, "because": outcome.reason}
+    if all(each["value"] == plan.constants.get(name) for each in by_arch.values()):
+        return {}
+    return by_arch
+
+
+def _op(plan: Plan, name: str) -> dict[str, Any]:
+    overall = _candidates(plan.dispatch[None][name])
+    by_arch = {}
+    for arch in filter(None, plan.dispatch):
+        candidates = _candidates(plan.dispatch[arch][name])
+        if _statuses(candidates) != _statuses(overall):
+            by_arch[arch] = candidates
+    return {"name": name, "candidates": overall, "by_arch": by_arch}
+
+
+def _statuses(candidates: list[dict[str, Any]]) -> list[str]:
+    return [each["status"] for each in candidates]
+
+
+def _candidates(choices: tuple[Choice, ...]) -> list[dict[str, Any]]:
+    rows = []
+    one_is_chosen = False
+    for choice in choices:
+        rows.append(
+            {
+                "use": choice.candidate.use,
+                "when": choice.candidate.when,
+                "holds": choice.outcome.value,
+                "status": _status(choice, one_is_chosen),
+                "because": choice.outcome.reason,
+            }
+        )
+        if choice.outcome.value:
+            one_is_chosen = True
+    return rows
+
+
+def _status(choice: Choice, one_is_chosen: bool) -> str:
+    if choice.outcome.value is False:
+        return "no"
+    if choice.outcome.value is None:
+        return "if it imports" if choice.kept else "after freeze"
+    return "fallback" if one_is_chosen else "chosen"
+
+
+def _print_op(facts: dict[str, Any]) -> None:
+    output.heading(facts["name"], first=True)
+    _print_candidates(facts["candidates"])
+    for arch, candidates in facts["by_arch"].items():
+        output.heading(f"for_arch({arch!r}).{facts['name']}")
+        _print_candidates(candidates)
+
+
+def _print_candidates(candidates: list[dict[str, Any]]) -> None:
+    output.table(
+        (output.truth(each["holds"], each["status"]), each["use"], each["because"])
+        for each in candidates
+    )
+
+
+def _print_value(facts: dict[str, Any]) -> None:
+    has_cases = "cases" in facts
+    value = repr(facts["value"]) if has_cases else output.describe(facts["value"])
+    output.heading(f"{facts['name']} = {value}", first=True)
+    rows = []
+    for key in ("meaning", "rule", "because", "source", "settled by"):
+        if facts.get(key):
+            rows.append((key, facts[key]))
+    for arch, each in facts.get("by_arch", {}).items():
+        rows.append((f"on {arch}", f"{each['value']!r}: {each['because']}"))
     output.table(rows)
+    if has_cases:
+        output.heading("Cases")
+        output.table(
+            (output.truth(each["holds"], each["status"]), quoted(each["value"]), each["because"])
+            for each in facts["cases"]
+        )

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
+from typing import NamedTuple
 
 from ..data.cpu import cpu_arch
 from ..errors import HwconfigError
@@ -14,105 +15,128 @@ from ..target.variants import BASELINE, Variant, best, ladder
 from .model import Binary
 
 
+class _Machine(NamedTuple):
+    """A kind of CPU that the build should serve."""
+
+    features: frozenset[str]
+    variant: str | None = None  # the one that was asked for
+
+
 def features_to_try(target: Target, spec: Spec) -> frozenset[str]:
     """Every feature that this build could ask of the compiler."""
-    rungs = (variant.features for variant in ladder(target.cpu.arch, spec.variants).values())
-    return cpu_arch(target.cpu.arch).usable(target.cpu.features or frozenset()).union(*rungs)
+    features = cpu_arch(target.cpu.arch).usable(target.cpu.features or frozenset())
+    for variant in ladder(target.cpu.arch, spec.variants).values():
+        features |= variant.features
+    return features
 
 
 class CpuPlanner:
     def __init__(self, target: Target, spec: Spec, compiler: Compiler | None) -> None:
-        self.target, self.compiler = target, compiler
-        self.table = cpu_arch(target.cpu.arch)
-        self.ladder = ladder(target.cpu.arch, spec.variants)
-        self.rejected = compiler.rejected if compiler else frozenset()
-        self.tune = compiler.tune if compiler else None
-        self.wanted = self._wanted()
-
-    def _wanted(self) -> list[tuple[str | None, frozenset[str]]]:
-        """The machines to serve: each as its features, and the variant that was asked for."""
-        cpu, stated = self.target.cpu, self.target.stated
-        names: Iterable[str]
-        if stated.variants and "all" not in stated.variants:
-            names = [name for name in stated.variants if name in self.ladder]
-        elif stated.variants or stated.portable or cpu.features is None:
-            names = self.ladder
-        elif "cpu" in self.target.probed:
-            first = self.ladder[next(iter(self.table.ladder), BASELINE)].features
-            moved = [first] if first <= cpu.features else []
-            return [(None, cpu.features), *((None, f) for f in moved), (BASELINE, frozenset())]
-        else:
-            return [(stated.named_variant, each) for each in cpu.members or [cpu.features]]
-        return [(name, self.ladder[name].features) for name in names]
-
-    def variants(self, listed: Collection[str] = ("all",)) -> tuple[Binary, ...]:
-        """The variants to build, best first, for an extension that offers those `listed`."""
-        offered = {
-            name: variant
-            for name, variant in self.ladder.items()
-            if ("all" in listed or name in listed) and not variant.features & self.rejected
-        }
-        chosen = {name if name in offered else best(offered, f) for name, f in self.wanted}
-        # The kernel may refuse AMX to a process, which must then have something to step down to.
-        free = {name: variant for name, variant in offered.items() if not self._permit(variant)}
-        chosen |= {
-            best(free, variant.features)
-            for name, variant in offered.items()
-            if name in chosen and name not in free
-        }
-        # The variant that the target itself loads is tuned for it, which turns no instruction on.
-        own = best(offered, self.target.cpu.features or ())
-        return tuple(
-            self._binary(name, variant, self.tune if name == own else None)
-            for name, variant in offered.items()
-            if name in chosen
-        )
-
-    def _permit(self, variant: Variant) -> bool:
-        return any(self.table.features[name].permit for name in variant.features)
+        self._target = target
+        self._compiler = compiler
+        self._table = cpu_arch(target.cpu.arch)
+        self._ladder = ladder(target.cpu.arch, spec.variants)
+        self._features = target.cpu.features or frozenset()
+        self._rejected: frozenset[str] = frozenset()
+        self._tune = None
+        if compiler:
+            self._rejected, self._tune = compiler.rejected, compiler.tune
+        self._machines = self._machines_to_serve()
 
     def plain(self) -> Binary:
         """All that the target has and the compiler can build."""
-        features = self.table.usable((self.target.cpu.features or frozenset()) - self.rejected)
-        name = best(self.ladder, features) or BASELINE
-        return self._binary(name, Variant(features=features), self.tune, exact=True)
+        features = self._table.usable(self._features - self._rejected)
+        name = best(self._ladder, features) or BASELINE
+        return self._binary(name, Variant(features=features), self._tune, exact=True)
 
-    def _binary(self, name: str, variant: Variant, tune: str | None, exact: bool = False) -> Binary:
-        features, flags = variant.features, gnu_flags(self.table, variant.features, tune)
-        if self.compiler and self.compiler.kind == "msvc":
-            switch, emitted = msvc_flags(self.table, features, exact)
-            features, flags = features | emitted, (switch,) if switch else ()
-        return Binary(name, self.table.ordered(features), flags, variant.defines)
+    def variants(self, listed: Collection[str] = ("all",)) -> tuple[Binary, ...]:
+        """The variants to build, best first, for an extension that offers those `listed`."""
+        offered = {}
+        for name, variant in self._ladder.items():
+            if ("all" in listed or name in listed) and not variant.features & self._rejected:
+                offered[name] = variant
+        chosen = self._choose(offered)
+        # The variant that the target itself loads is tuned for it, which turns no instruction on.
+        own = best(offered, self._features)
+        binaries = []
+        for name, variant in offered.items():
+            if name in chosen:
+                tune = self._tune if name == own else None
+                binaries.append(self._binary(name, variant, tune))
+        return tuple(binaries)
 
     def notes(self) -> list[str]:
-        needed = frozenset().union(*(features for _, features in self.wanted))
-        left_out = self.table.ordered(
-            self.rejected & (needed | (self.target.cpu.features or set()))
-        )
+        needed = self._features.union(*(machine.features for machine in self._machines))
+        left_out = self._table.ordered(self._rejected & needed)
         if not left_out:
             return []
         return [
-            f"{self.compiler} or its assembler cannot build {', '.join(left_out)}, so the flags and"
-            " the variants go without"
+            f"{self._compiler} or its assembler cannot build {', '.join(left_out)}, so the flags"
+            " and the variants go without"
         ]
 
     def stops(self) -> list[HwconfigError]:
-        stated = self.target.stated
-        source = "HWCONFIG_VARIANTS" if stated.variants else "HWCONFIG_CPU"
-        if not self.wanted:
-            return [
-                HwconfigError(
-                    f"none of {', '.join(stated.variants)} (from {source}) is a variant of"
-                    f" {self.table.name}.",
-                    f"Choose from {', '.join(self.ladder)}.",
-                )
-            ]
-        return [
-            HwconfigError(
-                f"cannot build the variant {name} (from {source}): {self.compiler} or its assembler"
-                f" rejects {', '.join(self.table.ordered(lacking))}.",
-                "Point CC at a newer compiler with newer binutils, or choose a lower variant.",
+        stated = self._target.stated
+        if not self._machines:
+            problem = (
+                f"none of {', '.join(stated.variants)} (from HWCONFIG_VARIANTS) is a variant of"
+                f" {self._table.name}."
             )
-            for name in stated.variants or filter(None, [stated.named_variant])
-            if name in self.ladder and (lacking := self.ladder[name].features & self.rejected)
-        ]
+            return [HwconfigError(problem, f"Choose from {', '.join(self._ladder)}.")]
+        names, source = stated.variants, "HWCONFIG_VARIANTS"
+        if not names and stated.named_variant:
+            names, source = (stated.named_variant,), "HWCONFIG_CPU"
+        errors = []
+        for name in names:
+            lacking = self._ladder.get(name, Variant()).features & self._rejected
+            if lacking:
+                problem = (
+                    f"cannot build the variant {name} (from {source}): {self._compiler} or its"
+                    f" assembler rejects {', '.join(self._table.ordered(lacking))}."
+                )
+                hint = "Point CC at a newer compiler with newer binutils, or choose a lower variant."
+                errors.append(HwconfigError(problem, hint))
+        return errors
+
+    def _machines_to_serve(self) -> list[_Machine]:
+        cpu, stated = self._target.cpu, self._target.stated
+        if stated.variants or stated.portable or cpu.features is None:
+            names = list(self._ladder)
+            if stated.variants and "all" not in stated.variants:
+                names = [name for name in stated.variants if name in self._ladder]
+            return [_Machine(self._ladder[name].features, name) for name in names]
+        if "cpu" not in self._target.probed:
+            return [_Machine(each, stated.named_variant) for each in cpu.members or [cpu.features]]
+        # A probed build may be moved, so it also gets the ladder's two lowest steps.
+        machines = [_Machine(cpu.features), _Machine(frozenset(), BASELINE)]
+        first_step = self._ladder[next(iter(self._table.ladder), BASELINE)].features
+        if first_step <= cpu.features:
+            machines.append(_Machine(first_step))
+        return machines
+
+    def _choose(self, offered: dict[str, Variant]) -> set[str | None]:
+        chosen: set[str | None] = set()
+        for machine in self._machines:
+            if machine.variant in offered:
+                chosen.add(machine.variant)
+            else:
+                chosen.add(best(offered, machine.features))
+        # The kernel may refuse AMX to a process, which must then have something to step down to.
+        free = {name: each for name, each in offered.items() if not self._needs_permission(each)}
+        for name, variant in offered.items():
+            if name in chosen and name not in free:
+                chosen.add(best(free, variant.features))
+        return chosen
+
+    def _needs_permission(self, variant: Variant) -> bool:
+        return any(self._table.features[name].permit for name in variant.features)
+
+    def _binary(self, name: str, variant: Variant, tune: str | None, exact: bool = False) -> Binary:
+        features = variant.features
+        if self._compiler and self._compiler.kind == "msvc":
+            switch, emitted = msvc_flags(self._table, features, exact)
+            features |= emitted
+            flags: tuple[str, ...] = (switch,) if switch else ()
+        else:
+            flags = gnu_flags(self._table, features, tune)
+        return Binary(name, self._table.ordered(features), flags, variant.defines)

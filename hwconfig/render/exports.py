@@ -1,15 +1,37 @@
-"""What other build systems are told: the flags per variant, and the archs in each dialect."""
+"""What other build systems are told: the constants, the flags, and the archs in each dialect."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..data.cpu import CPU_ARCHS, cpu_arch
+from ..data.gpu import GPU_FEATURES
 from ..errors import HwconfigError, quoted
 from ..plan.model import Binary, Plan
 from ..rules.names import Kind
 from ..rules.usage import Usage
 from ..target import archs
-from ..target.settings import SETTINGS
+from ..target.settings import SETTINGS, gather, variable
+from ..target.variants import all_variants
+
+# What follows HWCONFIG_ in names of our own, besides the settings and those made from tables.
+_OUR_VARIABLES = (
+    "CACHE_DIR",
+    "DEBUG",
+    "DIR",
+    "DISABLE",
+    "FORCE_VARIANT",
+    "INCLUDE_DIR",
+    "VARIANT",
+)
+_OUR_MACROS = ("GPU_SOURCES", "H", "VARIANT")
+
+
+class Variables(NamedTuple):
+    """Each file's variables, by what follows HWCONFIG_ in their names."""
+
+    cmake: dict[str, Any]
+    shell: dict[str, Any]
 
 
 def variant_defines(binary: Binary) -> tuple[str, ...]:
@@ -18,20 +40,23 @@ def variant_defines(binary: Binary) -> tuple[str, ...]:
 
 
 def variant_flags(plan: Plan) -> dict[str, tuple[str, ...]]:
-    return {
-        binary.variant: (*binary.flags, *(f"-D{each}" for each in variant_defines(binary)))
-        for binary in plan.compiled.variants
-    }
+    flags = {}
+    for binary in plan.compiled.variants:
+        defines = [f"-D{each}" for each in variant_defines(binary)]
+        flags[binary.variant] = (*binary.flags, *defines)
+    return flags
 
 
 def cflags(plan: Plan, variant: str | None) -> tuple[str, ...]:
+    if variant is None:
+        return plan.compiled.plain.flags
     flags = variant_flags(plan)
-    if variant is not None and variant not in flags:
+    if variant not in flags:
         raise HwconfigError(
             f"{quoted(variant)} is not among this target's variants ({', '.join(flags)}).",
             "Ask for it with --variants or HWCONFIG_VARIANTS.",
         )
-    return plan.compiled.plain.flags if variant is None else flags[variant]
+    return flags[variant]
 
 
 def arch_lists(plan: Plan) -> dict[str, str]:
@@ -65,15 +90,66 @@ def on_cpu(plan: Plan) -> frozenset[str]:
 
 
 def scalars(plan: Plan) -> dict[str, Any]:
-    """The constants that are a truth value, a number or a string, where they are known."""
-    return {name: v for name, v in plan.constants.items() if isinstance(v, (int, str))}
+    """For the header: the truth values, numbers and strings, less the names of our own macros."""
+    ours = set(_OUR_MACROS)
+    ours.update(f"VARIANT_{name}".upper() for name in all_variants(plan.spec.variants))
+    ours.update(f"GPU_{name}".upper() for name in GPU_FEATURES)
+    for arch in CPU_ARCHS.values():
+        ours.update(f"CPU_{name}".upper() for name in arch.features)
+    found = {}
+    for name, value in _constants(plan).items():
+        if _is_scalar(value) and name not in ours:
+            found[name] = value
+    return found
 
 
-def variables(plan: Plan) -> dict[str, Any]:
-    """The scalars and the lists of words. None may take the name of a setting."""
-    lists = {
-        name: value
-        for name, value in plan.constants.items()
-        if isinstance(value, (tuple, frozenset)) and name not in ("GPUS", "NOTES")
-    }
-    return {k: v for k, v in (scalars(plan) | lists).items() if k.lower() not in SETTINGS}
+def variables(plan: Plan) -> Variables:
+    """The scalars and the built-in lists of words, less the names of our own variables."""
+    ours = {*_OUR_VARIABLES, *map(str.upper, SETTINGS)}
+    # Windows does not tell these from the lower-case ones.
+    ours.update(f"CFLAGS_{name}".upper() for name in all_variants(plan.spec.variants))
+    cmake = {}
+    for name, value in _constants(plan).items():
+        if name not in ours and (_is_scalar(value) or _is_word_list(plan, name, value)):
+            cmake[name] = value
+    # What a compiler is given is ours, whatever constants the project defines.
+    flags = all_flags(plan)
+    cmake.update(
+        CFLAGS=flags["cc"],
+        NVCC_FLAGS=flags["nvcc"],
+        HIPCC_FLAGS=flags["hipcc"],
+        CPU_VARIANTS=tuple(flags["variants"]),
+        GPU_TARGETS=plan.compiled.code,
+    )
+    shell = {name: value for name, value in cmake.items() if not _is_refused(name)}
+    return Variables(cmake, shell)
+
+
+def _constants(plan: Plan) -> dict[str, Any]:
+    """These files serve compilers, and what those build is for one arch."""
+    constants = dict(plan.constants)
+    if plan.any_cpu:
+        arch = plan.target.cpu.arch
+        known = {"CPU_ARCH": arch, "CPU_FEATURES": frozenset(cpu_arch(arch).baseline)}
+        for name in known.keys() - plan.spec.own_constants.keys():
+            constants[name] = known[name]
+    return constants
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, (int, float, str))
+
+
+def _is_word_list(plan: Plan, name: str, value: Any) -> bool:
+    if name in ("GPUS", "NOTES") or name in plan.spec.own_constants:
+        return False
+    return isinstance(value, (tuple, frozenset))
+
+
+def _is_refused(name: str) -> bool:
+    """Whether hwconfig, run by a shell that has this variable, would see a misspelt setting."""
+    try:
+        gather({variable(name): "1"})
+    except HwconfigError:
+        return True
+    return False
