@@ -132,7 +132,10 @@ def test_the_toolkit_is_the_one_that_compiled_the_package():
     nvidia = plan_of(spec, "9.0", Toolchain(nvcc=NVCC_13)).constants
     assert [nvidia[name] for name in ("NVCC_VERSION", "NEW", "HIP")] == [13000, True, False]
     amd = plan_of(spec, "gfx942", Toolchain(hipcc=Hipcc(60100000))).constants
-    assert (amd["HIPCC_VERSION"], amd["WHY"]["HIP"]) == (60100000, "hipcc>=6.2 is false: hipcc is 6.1")
+    assert (amd["HIPCC_VERSION"], amd["WHY"]["HIP"]) == (
+        60100000,
+        "hipcc>=6.2 is false: hipcc is 6.1",
+    )
 
 
 def test_a_matrix_takes_the_toolkit_to_be_new_enough():
@@ -151,7 +154,9 @@ def test_thors_old_number_is_built_as_nvcc_13_spells_it():
     plan = plan_of(spec_of({"demo._g": CUDA}), "9.0 10.1a", Toolchain(nvcc=NVCC_13))
     assert plan.compiled.extensions["demo._g"].code == ("sm_90", "sm_110a")
     assert plan.constants["GPU_ARCHS"] == ("sm_90", "sm_110")
-    assert plan.notes == ("nvcc 13.0 calls 10.1 11.0, so sm_101a (from HWCONFIG_GPU) is built as sm_110a",)
+    assert plan.notes == (
+        "nvcc 13.0 calls 10.1 11.0, so sm_101a (from HWCONFIG_GPU) is built as sm_110a",
+    )
 
 
 def test_a_generic_amd_target_counts_for_all_of_its_archs():
@@ -161,7 +166,11 @@ def test_a_generic_amd_target_counts_for_all_of_its_archs():
 
 
 def test_every_known_arch_and_the_cpu_get_their_own_ops():
-    candidates = [{"use": "demo._g:f", "when": "gpu.tma"}, {"use": "demo._g:g"}, {"use": "demo.plain"}]
+    candidates = [
+        {"use": "demo._g:f", "when": "gpu.tma"},
+        {"use": "demo._g:g"},
+        {"use": "demo.plain"},
+    ]
     spec = spec_of({"demo._g": CUDA}, dispatch={"f": candidates}, constants={"FP8": "gpu.fp8"})
     plan = plan_of(spec, "8.0 9.0a")
     plans = per_arch(plan)
@@ -193,7 +202,9 @@ def test_runs_asks_whether_an_installed_module_has_code_for_the_gpu():
 
 def test_a_dotted_name_is_detected(tmp_path, facts, environment, site):
     write(fake_package(site, "fi"), {"fi/sampling.py": ""})
-    options = 'detect = ["fi.sampling", "fi.other"]\nconstants.X = "fi.sampling and not HAS_FI_OTHER"'
+    options = (
+        'detect = ["fi.sampling", "fi.other"]\nconstants.X = "fi.sampling and not HAS_FI_OTHER"'
+    )
     found = facts(project(tmp_path / "p", options), python=environment)
     assert [found[name] for name in ("HAS_FI_SAMPLING", "HAS_FI_OTHER", "X")] == [True, False, True]
 
@@ -214,7 +225,11 @@ def test_optional_gpu_code_is_left_out_where_it_cannot_be_built(gpu, portable, c
 def test_optional_gpu_code_needs_no_gpu_but_must_run_on_one():
     spec = spec_of({"demo._g": CUDA}, **OPTIONAL)
     plans = per_arch(plan_of(spec, "9.0"))
-    assert [plans[arch].constants["X"] for arch in (NO_GPU, "sm_90", "sm_80")] == [True, True, False]
+    assert [plans[arch].constants["X"] for arch in (NO_GPU, "sm_90", "sm_80")] == [
+        True,
+        True,
+        False,
+    ]
     assert "cannot tell whether to build demo._g" in str(plan_of(spec, UNKNOWN).stops[-1])
 
 

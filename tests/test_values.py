@@ -97,7 +97,9 @@ SCALARS = st.one_of(
 )
 VALUES = st.recursive(
     SCALARS,
-    lambda inner: st.lists(inner, max_size=3).map(tuple) | st.dictionaries(st.text(), inner, max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=3).map(tuple) | st.dictionaries(st.text(), inner, max_size=3)
+    ),
     max_leaves=8,
 )
 
@@ -202,7 +204,7 @@ def test_stubs_give_mypy_the_types_of_values_and_ops(tmp_path):
         reveal_type(ops.str())
         reveal_type(ops.sampling.scale(1.0))
         reveal_type(ops.for_arch("sm_90").scale(1.0, by=3))
-        reveal_type(ops.for_device(0).sampling.scale(1.0))
+        reveal_type(ops.for_device(0).scale(1.0))
         reveal_type(ops.compiled(1))
         reveal_type(ops.for_device(0).foreign(1))
         ops.for_device(0).scale("one")

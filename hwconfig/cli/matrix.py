@@ -12,7 +12,7 @@ from ..pipeline import plan_without_compilers
 from ..plan.model import Choice, Plan
 from ..probe.build_environment import BuildEnvironment
 from ..project.pyproject import read_spec
-from ..project.spec import Spec
+from ..project.spec import Candidate, Spec
 from ..target.settings import SETTINGS, Setting, flag
 from . import output
 from .parser import overrides
@@ -58,7 +58,7 @@ def _targets(options: Namespace) -> list[tuple[Setting, ...]]:
 
 
 def _unreached(spec: Spec, plans: Iterable[Plan]) -> list[tuple[str, str]]:
-    reached = set()
+    reached: set[tuple[str, Candidate]] = set()
     for plan in plans:
         if plan.stops:
             continue

@@ -32,7 +32,7 @@ class Constant(NamedTuple):
 
 # fmt: off
 CONSTANTS = {
-    "CPU_ARCH": Constant(type="str | None", source="cpu", doc="The CPU's architecture. None in a wheel for any."),
+    "CPU_ARCH": Constant(type="str | None", source="cpu", doc="The CPU's architecture. None in a wheel that is tagged any."),
     "CPU_NAME": Constant(type="str | None", source="cpu", cpu=True, doc="The nearest known model, used for tuning only."),
     "CPU_FEATURES": Constant(type="frozenset[str]", source="cpu", cpu=True, doc="What every core has, in Linux's spellings."),
     "CPU_VARIANT": Constant(type="str", source="cpu", cpu=True, doc="The best variant that the target runs."),

@@ -94,7 +94,9 @@ class CpuPlanner:
                     f"cannot build the variant {name} (from {source}): {self._compiler} or its"
                     f" assembler rejects {', '.join(self._table.ordered(lacking))}."
                 )
-                hint = "Point CC at a newer compiler with newer binutils, or choose a lower variant."
+                hint = (
+                    "Point CC at a newer compiler with newer binutils, or choose a lower variant."
+                )
                 errors.append(HwconfigError(problem, hint))
         return errors
 
