@@ -46,7 +46,7 @@ def plan_constants(target: Target, spec: Spec, toolchain: Toolchain, compiled: C
     for arch, each in by_arch.items():
         dispatch[arch] = each.dispatch
     math = plan_math(target, spec)
-    warnings = plan_warnings(evaluator)
+    warnings = plan_warnings(target)
     notes = tuple(dict.fromkeys([*plan_notes(evaluator, toolchain, dispatch[None]), *warnings]))
 
     builtin = {name: fact.value for name, fact in facts.items()}

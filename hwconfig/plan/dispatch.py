@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from ..project.spec import Candidate, Spec
-from ..rules.truth import all_of, known
+from ..rules.truth import UNCONDITIONAL, all_of
 from .evaluate import RuleEvaluator
 from .model import Choice, Dispatch
-
-_UNCONDITIONAL = known(True, "it has no condition")
 
 
 def conditions(candidate: Candidate, spec: Spec) -> list[str]:
@@ -30,7 +28,7 @@ def plan_dispatch(evaluator: RuleEvaluator, scope: tuple[str, ...]) -> Dispatch:
 
 def _choose(evaluator: RuleEvaluator, candidate: Candidate, scope: tuple[str, ...]) -> Choice:
     parts = [evaluator.on(scope, rule) for rule in conditions(candidate, evaluator.spec)]
-    return Choice(candidate, all_of(parts or [_UNCONDITIONAL]))
+    return Choice(candidate, all_of(parts or [UNCONDITIONAL]))
 
 
 def kept(dispatch: Dispatch) -> dict[str, tuple[str, ...]]:

@@ -11,7 +11,7 @@ from ..project.spec import Spec
 from ..rules import syntax, values
 from ..rules.names import Kind, Reference, reference
 from ..rules.syntax import AnyArch, Not, Rule, Term
-from ..rules.truth import Outcome, all_of, any_of, known, negate, unknown
+from ..rules.truth import UNCONDITIONAL, Outcome, all_of, any_of, known, negate, unknown
 from ..rules.usage import Usage
 from ..rules.values import Case
 from ..target.model import Device, Target
@@ -20,8 +20,6 @@ from .facts import Fact
 from .model import Build, Compiled, Selection
 from .torch import torch_facts
 from .triton import triton_facts
-
-_ALWAYS = known(True, "it has no condition")
 
 
 def evaluator_for(target: Target, spec: Spec, compiled: Compiled) -> RuleEvaluator:
@@ -147,7 +145,7 @@ class RuleEvaluator:
     def _select(self, name: str, devices: Sequence[Device | None]) -> Selection:
         passed_over: list[tuple[Case, Outcome]] = []
         for case in self.spec.values[name]:
-            outcome = _ALWAYS
+            outcome = UNCONDITIONAL
             if case.when is not None:
                 rule = syntax.parse(case.when)
                 outcome = all_of([self._rule(rule, device, name) for device in devices])

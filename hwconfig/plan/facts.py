@@ -42,7 +42,7 @@ def settled_later(target: Target, spec: Spec) -> bool:
     """Whether the package will work out, on its user's machine, what this build cannot know."""
     if not spec.adaptive:
         return False
-    if target.stated.portable or target.cpu.members or len(target.gpu.archs) > 1:
+    if target.stated.portable or target.stated.fleet or len(target.gpu.archs) > 1:
         return True
     return any(each.pending or not each.present for each in target.packages.by_name.values())
 

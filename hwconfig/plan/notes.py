@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from ..rules.names import Kind, all_references
-from ..target import archs
+from ..target.model import Target
 from ..target.toolchain import Toolchain
 from .cpu import CpuPlanner
 from .dispatch import waiting
 from .evaluate import RuleEvaluator
+from .facts import settled_later
 from .model import Dispatch
 from .triton import chain_notes
 
@@ -20,24 +21,16 @@ def plan_notes(evaluator: RuleEvaluator, toolchain: Toolchain, dispatch: Dispatc
     notes = [*target.gpu.notes, *toolchain.notes, *evaluator.compiled.notes]
     if not evaluator.any_cpu:
         notes += CpuPlanner(target, spec, toolchain.cc).notes()
-    if not spec.adaptive:  # an adaptive package needs no `freeze`
+    if not settled_later(target, spec):  # an open package needs no `freeze`
         notes += waiting(dispatch)
     if target.gpu.vendor == "amd":
         notes += _nvidia_only_terms(evaluator)
     return notes
 
 
-def plan_warnings(evaluator: RuleEvaluator) -> tuple[str, ...]:
+def plan_warnings(target: Target) -> tuple[str, ...]:
     """The notes that mean "this will not run here as built"."""
-    gpu, code = evaluator.target.gpu, evaluator.compiled.code
-    warnings = [*gpu.warnings, *chain_notes(evaluator.target)]
-    builds = evaluator.compiled.extensions.values()
-    if any(build.code for build in builds):
-        compiled = {*code, *(each for build in builds for each in build.code)}
-        for arch in gpu.archs:
-            if not archs.covers(compiled, arch):
-                warnings.append(f"none of the GPU code ({', '.join(code)}) runs on {arch}")
-    return tuple(dict.fromkeys(warnings))
+    return tuple(dict.fromkeys([*target.gpu.warnings, *chain_notes(target)]))
 
 
 def _nvidia_only_terms(evaluator: RuleEvaluator) -> list[str]:

@@ -26,6 +26,10 @@ class Outcome:
         return _WORDS[self.value]
 
 
+#: Of a case or a candidate with no `when`.
+UNCONDITIONAL = Outcome(True, "it has no condition", if_installed=True)
+
+
 def known(value: bool, reason: str) -> Outcome:
     return Outcome(value, reason, value)
 
