@@ -7,6 +7,7 @@ build-backend = "hwconfig.build_hooks.backend"
 from __future__ import annotations
 
 import contextlib
+from pathlib import Path
 from typing import Any
 
 from setuptools import build_meta
@@ -70,9 +71,12 @@ def build_editable(
     wheel_directory: str, config_settings: _Config = None, metadata_directory: str | None = None
 ) -> str:
     from .build import building_wheel
+    from .editable import add_cure
 
-    with _hooked(config_settings, building_wheel):
-        return build_meta.build_editable(wheel_directory, config_settings, metadata_directory)
+    with _hooked(config_settings, building_wheel) as project:
+        name = build_meta.build_editable(wheel_directory, config_settings, metadata_directory)
+        add_cure(project, Path(wheel_directory, name))
+        return name
 
 
 def build_sdist(sdist_directory: str, config_settings: _Config = None) -> str:

@@ -35,7 +35,9 @@ _LIBRARIES = {
         r"(cuda|cudart|cudadevrt|cublas(Lt)?|cudnn|cufft|curand|cusolver|cusparse(Lt)?|nccl|nvrtc"
         r"|nvidia-ml|nvJitLink|nvToolsExt|c10_cuda|torch_cuda)(_static)?"
     ),
-    "amd": re.compile(r"amdhip64|hiprtc|(hip|roc)(blas(lt)?|fft|rand|solver|sparse)|rccl|\w+_hip"),
+    "amd": re.compile(
+        r"amdhip64|hiprtc|(hip|roc)(blas(lt)?|fft|rand|solver|sparse)|rccl|c10_hip|torch_hip"
+    ),
 }
 _DRIVER_LIBRARIES = {"cuda", "nvidia-ml"}
 

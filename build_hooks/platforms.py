@@ -18,7 +18,7 @@ from hwconfig.probe.cc import builds_for, find_compiler
 
 def tag(build_env: BuildEnvironment, plan: Plan, has_binaries: bool) -> str | None:
     """None where setuptools knows best: `any`, or what it reads from the binaries."""
-    if plan.target.stated.portable and not has_binaries:
+    if plan.any_cpu and not has_binaries:
         return None
     arch, own = plan.target.cpu.arch, sysconfig.get_platform()
     if arch != build_env.host.arch and not build_env.host.cross_arch:

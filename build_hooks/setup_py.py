@@ -6,6 +6,8 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
+import setuptools
+
 from hwconfig.project.toml import tomllib
 
 from .entry_point import BACKEND
@@ -13,7 +15,9 @@ from .entry_point import BACKEND
 #: Commands whose result is what they leave in build/.
 _STEPS = {"build", "build_clib", "build_ext", "build_py"}
 _PACKAGERS = {"bdist", "bdist_dumb", "bdist_egg", "bdist_wheel", "install", "install_lib"}
-_EDITABLE = {"develop", "editable_wheel"}
+_EDITABLE = {"editable_wheel"}
+if int(setuptools.__version__.partition(".")[0]) < 80:  # since then it runs pip, and so the backend
+    _EDITABLE.add("develop")
 
 
 def take_over(distribution: Any) -> None:
@@ -78,12 +82,11 @@ def _run_builders(project: Any, distribution: Any, commands: list[str]) -> None:
     packs = not _PACKAGERS.isdisjoint(commands)
     leaves_build = "build" in commands or (not in_place and not _STEPS.isdisjoint(commands))
     reuses_build = any(_is_set(distribution, each, "skip_build") for each in commands)
-    with building(
-        project,
-        distribution,
-        editable=in_place or not _EDITABLE.isdisjoint(commands),
-        fresh=not reuses_build and (packs or not leaves_build),
-    ):
+    editable = in_place or not _EDITABLE.isdisjoint(commands)
+    fresh = not reuses_build and (packs or not leaves_build)
+    with building(project, distribution, editable=editable, fresh=fresh):
+        if not fresh and not reuses_build:
+            _remove_last_build(distribution, distribution.cmdclass[PLACE_FILES].state.spec.package)
         for command in commands:
             distribution.run_command(command)
         if not distribution.have_run.get("build_ext") or "editable_wheel" in commands:
@@ -91,6 +94,20 @@ def _run_builders(project: Any, distribution: Any, commands: list[str]) -> None:
         if distribution.get_command_obj("build_ext").inplace:
             distribution.reinitialize_command(PLACE_FILES).editable_mode = True
         distribution.run_command(PLACE_FILES)
+
+
+def _remove_last_build(distribution: Any, package: str | None) -> None:
+    """What an earlier `setup.py build` left for another target must not stay beside the new."""
+    from hwconfig.plan.record import parse_record
+    from hwconfig.project import layout
+    from hwconfig.target.text import read_text
+
+    build = distribution.get_command_obj("build")
+    build.ensure_finalized()
+    record = Path(build.build_lib, layout.in_package(package, layout.RECORD))
+    if record.exists():
+        for relative in parse_record(read_text(record, str(record)), str(record)).files:
+            Path(build.build_lib, relative).unlink(missing_ok=True)
 
 
 def _is_set(distribution: Any, command: str, option: str) -> bool:

@@ -64,7 +64,7 @@ class BuildState:
         if self.reported:
             return
         self.reported = True
-        warnings = [*final.target.gpu.warnings, *filter(is_waiver, final.notes)]
+        warnings = [*final.warnings, *filter(is_waiver, final.notes)]
         project = self.spec.name or self.spec.package
         lines = [f"hwconfig: warning: {project}: {each}" for each in dict.fromkeys(warnings)]
         told = bool(lines) and tell_person(lines)

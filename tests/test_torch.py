@@ -10,7 +10,9 @@ from support import (
     fake_package,
     hook,
     need,
+    need_x86,
     project,
+    run,
     write,
 )
 
@@ -88,7 +90,9 @@ def test_torch_is_asked_for_only_when_it_is_needed(tmp_path, environment, site):
     def asked(options=OPTIONS):
         folder = torch_project(tmp_path / "p", options)
         return hook(
-            folder, "get_requires_for_build_wheel", env={"HWCONFIG_PYTHON": environment}
+            folder,
+            "get_requires_for_build_wheel",
+            env={"HWCONFIG_PYTHON": environment, "HWCONFIG_ALLOW": "cpu-leak"},
         ).stdout.splitlines()[-1]
 
     assert asked() == "['torch==2.13.0']"
@@ -149,3 +153,37 @@ def test_a_setup_py_that_imported_another_torch_is_stopped(tmp_path, environment
         "setup.py imported torch 2.13.0, but the environment being installed into has torch 2.12.0"
         in message
     )
+
+
+STABLE_LIBRARY = """
+    #include <torch/csrc/stable/library.h>
+    static_assert(TORCH_FEATURE_VERSION == TORCH_VERSION_2_10_0);
+    static int64_t has_avx2() {
+    #ifdef __AVX2__
+        return 1;
+    #endif
+        return 0;
+    }
+    STABLE_TORCH_LIBRARY(demo, m) { m.def("has_avx2() -> int"); }
+    STABLE_TORCH_LIBRARY_IMPL(demo, CompositeExplicitAutograd, m) { m.impl("has_avx2", TORCH_BOX(&has_avx2)); }
+"""
+
+
+def test_a_library_of_ops_for_the_stable_abi_with_variants(tmp_path):
+    need_x86()
+    need("g++", "readelf")
+    options = 'extensions."demo.libops" = { kind = "library", torch = ">=2.10", variants = true }'
+    extension = {"sources": ["ops.cpp"], "extra-compile-args": ["-O0", "-g0"]}
+    files = {"ops.cpp": STABLE_LIBRARY}
+    folder = project(tmp_path / "p", options, files, extensions={"libops": extension})
+    built = build(folder, python=extra("torch"), variants="avx2,baseline")
+    assert "torch_python" not in run("readelf", "-d", *built.site.glob("demo/libops*.so")).stdout
+    setup = """
+        import torch
+        from demo._hwruntime import library_path
+        torch.ops.load_library(library_path("demo.libops"))
+    """
+    assert evaluate([built.site, extra("torch")], "torch.ops.demo.has_avx2()", setup) == 1
+
+    old = fake_torch(tmp_path / "old", "2.9.1")
+    assert "must be built against torch>=2.10" in failed_build(folder, python=old)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..data.cpu import cpu_arch
 from ..project.spec import Spec
+from ..rules.names import toolkits_named
 from ..target import archs
 from ..target.model import Target
 from ..target.toolchain import Compiler, Nvcc, Toolchain
@@ -34,13 +35,13 @@ def probe_toolchain(
     compiler: Compiler | None,
     for_nvcc: bool = False,
 ) -> tuple[Toolchain, list[str]]:
-    """The toolchain, and notes on it. GPU compilers are looked for only if they may be used."""
+    """The toolchain, and notes on it. A GPU compiler is looked for only if it matters."""
     notes: list[str] = []
     if compiler is None and cpu_arch(target.cpu.arch).features:
         notes.append(
             f"no C compiler for {target.cpu.arch} was found, so CFLAGS were not tried on one"
         )
-    vendors = _vendors(spec, target, for_nvcc)
+    vendors = _vendors(spec, target, for_nvcc) | toolkits_named(spec)
     nvcc = hipcc = None
     if "nvidia" in vendors:
         nvcc = _nvcc(build_env, spec, target, notes)
@@ -67,7 +68,7 @@ def _nvcc(build_env: BuildEnvironment, spec: Spec, target: Target, notes: list[s
 
 
 def _vendors(spec: Spec, target: Target, for_nvcc: bool) -> set[str]:
-    """The vendors whose compilers matter."""
+    """The vendors whose compilers this build may run."""
     gpu, vendors = target.gpu, set()
     if not gpu.present and "gpu" not in target.probed:
         return set()

@@ -1,0 +1,386 @@
+"""The ways in which real projects build, and that none of them lets the builder's CPU through."""
+
+import ast
+import os
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hwconfig.build_hooks import flags, platforms
+from packaging.tags import mac_platforms
+from support import (
+    MODULE,
+    ROOT,
+    Built,
+    build,
+    evaluate,
+    failed_build,
+    hook,
+    need,
+    need_x86,
+    project,
+    run,
+    write,
+)
+
+from hwconfig.data.cpu import cpu_arch
+from hwconfig.target.cflags import is_unlisted_feature
+
+VARIANTS = 'extensions."demo._v".variants = true\n'
+TWO = {"target": "portable", "variants": "avx2,baseline"}
+
+#: A module that has no use for hwconfig.h.
+BARE = MODULE.replace(
+    '#include "hwconfig.h"', '#undef HWCONFIG_VARIANT\n#define HWCONFIG_VARIANT ""'
+)
+#: gcc uses AVX for this as soon as it may.
+SCALE = "float scale(float a, float b) { return a * b + b; }\n"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _needs():
+    need_x86()
+    need("gcc", "qemu-x86_64")
+
+
+def on(cpu, site, expression, setup):
+    return evaluate(site, expression, setup, prefix=("qemu-x86_64", "-cpu", cpu))
+
+
+def left_out(built):
+    return next(note for note in built.constants["NOTES"] if note.startswith("left out"))
+
+
+def test_flags_from_everywhere_leave_a_portable_build_safe(tmp_path):
+    setup = """
+        from setuptools import Extension, setup
+        from setuptools.command.build_ext import build_ext
+
+        class Own(build_ext):
+            def build_extension(self, ext):
+                if ext.name == "demo.native":
+                    ext.extra_compile_args.append("-march=native")
+                if ext.name == "demo.line":
+                    self.compiler.compiler_so.append("-mavx2")
+                if ext.name == "demo.single":
+                    ext.extra_objects += self.compiler.compile(["scale.c"], self.build_temp, extra_postargs=["-march=native"])
+                super().build_extension(ext)
+
+        modules = [Extension(f"demo.{n}", [f"{n}.c"]) for n in ("native", "line", "single", "static", "twin")]
+        modules.append(Extension("demo.rare", ["rare.c"], extra_compile_args=["-mavx512vp2intersect"]))
+        library = ("scale", {"sources": ["scale.c"], "cflags": ["-march=native"]})
+        setup(packages=["demo"], ext_modules=modules, libraries=[library], cmdclass={"build_ext": Own})
+    """
+    names = ["native", "line", "single", "static", "twin", "rare"]
+    source = BARE.replace(
+        "float s = scale;", "float scale_(float, float), s = scale_(scale, 1) - 1;"
+    )
+    files = {f"{name}.c": source.replace("NAME", name) for name in names}
+    files |= {"setup.py": setup, "scale.c": SCALE.replace("scale", "scale_"), "demo/twin.py": ""}
+    built = build(
+        project(tmp_path / "p", files=files), target="portable", CFLAGS="-O2 -march=native -mfma"
+    )
+    modules = f"[importlib.import_module('demo.' + name) for name in {names}]"
+    found = on(
+        "Nehalem", built.site, f"[[m.sum(), m.macros] for m in {modules}]", "import importlib"
+    )
+    assert found == [[4160, ""]] * len(names)
+    assert "-march=native, -mavx2, -mavx512vp2intersect, -mfma," in left_out(built)
+
+
+def test_an_extension_with_no_loader_is_built_for_any_cpu(tmp_path):
+    files = {"twin.c": BARE.replace("NAME", "twin"), "demo/twin.py": ""}
+    folder = project(tmp_path / "p", files=files, extensions={"twin": ["twin.c"]})
+    built = build(folder, cpu="haswell", CFLAGS="-O2 -march=native")
+    assert on("Nehalem", built.site, "twin.sum()", "from demo import twin") == 4160
+
+
+def test_flags_that_the_sources_need_are_given_back_and_then_judged(tmp_path):
+    random = """
+        #include <immintrin.h>
+        #include <cpuid.h>
+        int draw(unsigned *value) {
+        #ifdef ASKS
+            unsigned a, b, c, d;
+            if (!__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_RDRND)) return 0;
+        #endif
+            return _rdrand32_step(value);
+        }
+    """
+    extension = {"sources": ["_v.c", "random.c"], "extra-compile-args": ["-mrdrnd"]}
+    folder = project(tmp_path / "p", files={"random.c": random}, extensions={"_v": extension})
+    built = build(folder, target="portable", CPPFLAGS="-DASKS")
+    assert "demo._v does not compile without -mrdrnd" in built.constants["NOTES"]
+    assert on("Nehalem", built.site, "_v.sum()", "from demo import _v") == 4160
+    assert "HWCONFIG_ALLOW=cpu-leak" in failed_build(folder, target="portable")
+
+
+def test_instruction_sets_outside_the_table_are_recognised():
+    table = cpu_arch("x86_64")
+    unlisted = ["-mavx512vp2intersect", "-mavx10.2", "-mamx-complex", "-mapxf", "-mtbm", "-mrtm"]
+    assert all(is_unlisted_feature(flag, table) for flag in unlisted)
+    harmless = [
+        "-mavx2",
+        "-msse2",
+        "-mno-avx512f",
+        "-mavx256-split-unaligned-load",
+        "-m64",
+        "-mcmodel=large",
+    ]
+    assert not any(is_unlisted_feature(flag, table) for flag in harmless)
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        (["-Xcompiler", "-march=native"], []),
+        (["-Xcompiler=-O2,-march=native", "-g"], ["-Xcompiler", "-O2", "-g"]),
+        (["--compiler-options", "'-fPIC -march=native'"], ["--compiler-options", "-fPIC"]),
+        (["-Xcompiler", "-Wl\\,-z\\,now"], ["-Xcompiler", "-Wl\\,-z\\,now"]),
+        (["-Xarch_host", "-march=native", "-O2"], ["-O2"]),
+    ],
+)
+def test_what_nvcc_passes_on_is_read(given, kept):
+    assert flags.without(given, flags.is_native)[0] == kept
+
+
+def test_own_steps_may_change_directory_and_two_builds_may_share_a_checkout(tmp_path):
+    setup = """
+        import os, pathlib, tempfile, time
+        from setuptools import Extension, setup
+        from setuptools.command.build_ext import build_ext
+
+        class Own(build_ext):
+            def build_extensions(self):
+                home = os.getcwd()
+                with tempfile.TemporaryDirectory() as folder:
+                    os.chdir(folder)
+                    pathlib.Path("probe.c").write_text("int x;")
+                    self.compiler.compile(["probe.c"])
+                    # Both builds are under way before either compiles its extension.
+                    meeting = pathlib.Path(os.environ["MEETING"])
+                    (meeting / str(os.getpid())).touch()
+                    for _ in range(1200):
+                        if len(os.listdir(meeting)) < 2:
+                            time.sleep(0.1)
+                    os.chdir(home)
+                super().build_extensions()
+
+        setup(packages=["demo"], ext_modules=[Extension("demo._v", ["_v.c"])], cmdclass={"build_ext": Own})
+    """
+    folder = project(
+        tmp_path / "p", files={"setup.py": setup, "_v.c": MODULE.replace("NAME", "_v")}
+    )
+    (tmp_path / "meeting").mkdir()
+
+    def one(name):
+        env = {"HWCONFIG_CPU": "avx2", "MEETING": tmp_path / "meeting"}
+        hook(folder, "build_wheel", str(tmp_path / name), env=env)
+        return Built(next((tmp_path / name).glob("*.whl")))
+
+    with ThreadPoolExecutor(2) as pool:
+        for built in pool.map(one, ["first", "second"]):
+            assert on("Haswell", built.site, "_v.macros", "from demo import _v") == "avx2 "
+    assert not (folder / "build").exists()
+
+
+def test_sources_in_which_no_build_folder_can_be_made(tmp_path):
+    # A file in its way stops even root, whom permissions would not.
+    files = {"build": "", "setup.cfg": f"[egg_info]\negg_base = {tmp_path}"}
+    folder = project(tmp_path / "p", files=files, extensions={"_v": ["_v.c"]})
+    before = sorted(folder.rglob("*"))
+    assert evaluate(build(folder).site, "_v.sum()", "from demo import _v") == 4160
+    assert sorted(folder.rglob("*")) == before
+
+
+def test_a_build_command_that_skips_its_steps(tmp_path):
+    setup = """
+        from setuptools import setup
+        from setuptools.command.bdist_wheel import bdist_wheel
+        from setuptools.command.build import build
+
+        class Build(build):
+            def run(self): pass
+
+        class Wheel(bdist_wheel):
+            def run(self):
+                self.skip_build = True
+                super().run()
+
+        setup(packages=["demo"], cmdclass=COMMANDS)
+    """
+    folder = project(
+        tmp_path / "p", files={"setup.py": setup.replace("COMMANDS", "{'build': Build}")}
+    )
+    assert {"demo/__init__.py", "demo/_hwconfig.py"} <= set(build(folder).names)
+    write(folder, {"setup.py": setup.replace("COMMANDS", "{'bdist_wheel': Wheel}")})
+    assert "without running `build`" in failed_build(folder)
+
+
+ONE_RUN_SETUP = """
+    import os, subprocess, sysconfig
+    from setuptools import Extension, setup
+    from setuptools.command.build_ext import build_ext
+
+    class CMake(build_ext):
+        def build_extensions(self):
+            outputs = self.extensions[0].hwconfig_outputs
+            options = [f"-DOUT_{variant}={path}" for variant, path in outputs.items()]
+            options += ["-DVARIANTS=" + ";".join(outputs), "-DINCLUDE=" + sysconfig.get_path("include")]
+            subprocess.run(["cmake", "-S", ".", "-B", self.build_temp, *options], check=True)
+            subprocess.run(["cmake", "--build", self.build_temp], check=True)
+
+    setup(packages=["demo"], ext_modules=[Extension("demo._v", [])], cmdclass={"build_ext": CMake})
+"""
+ONE_RUN_LISTS = """
+    cmake_minimum_required(VERSION 3.18)
+    include("$ENV{HWCONFIG_DIR}/hwconfig.cmake")
+    project(demo C)
+    foreach(variant ${VARIANTS})
+      get_filename_component(folder "${OUT_${variant}}" DIRECTORY)
+      get_filename_component(file "${OUT_${variant}}" NAME)
+      add_library(helper_${variant} SHARED helper.c)
+      add_library(v_${variant} MODULE _v.c)
+      target_link_libraries(v_${variant} helper_${variant})
+      set_target_properties(helper_${variant} PROPERTIES OUTPUT_NAME helper)
+      set_target_properties(v_${variant} PROPERTIES PREFIX "" SUFFIX "" OUTPUT_NAME "${file}")
+      foreach(target helper_${variant} v_${variant})
+        target_include_directories(${target} PRIVATE "${INCLUDE}" "${HWCONFIG_INCLUDE_DIR}")
+        target_compile_options(${target} PRIVATE ${HWCONFIG_CFLAGS_${variant}})
+        set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${folder}"
+                              BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
+      endforeach()
+    endforeach()
+"""
+
+
+def test_one_cmake_run_hands_in_every_variant_with_its_helper(tmp_path):
+    need("cmake", "make")
+    module = MODULE.replace("NAME", "_v").replace("HWCONFIG_VARIANT)", "helper())")
+    files = {
+        "setup.py": ONE_RUN_SETUP,
+        "CMakeLists.txt": ONE_RUN_LISTS,
+        "_v.c": "const char *helper(void);\n" + module,
+        "helper.c": '#include "hwconfig.h"\nconst char *helper(void) { return HWCONFIG_VARIANT; }',
+    }
+    folder = project(tmp_path / "p", VARIANTS, files)
+    settings = {**TWO, "build_dir": tmp_path / "kept", "CFLAGS": "-mavx2"}
+    first, second = build(folder, **settings), build(folder, **settings)
+    assert "Building C object" in first.log
+    assert "Building C object" not in second.log
+    for cpu, expected in (("Nehalem", ["baseline", ""]), ("Haswell", ["avx2", "avx2 "])):
+        assert on(cpu, second.site, "[_v.variant, _v.macros]", "from demo import _v") == expected
+
+    idle = ONE_RUN_SETUP.replace("subprocess.run", "dict.fromkeys").replace(", check=True", "")
+    message = failed_build(write(folder, {"setup.py": idle}), **TWO)
+    assert "left no binary of demo._v for avx2, baseline" in message
+
+
+def test_a_ctypes_library_loads_its_best_safe_variant(tmp_path):
+    options = 'extensions."demo.libk" = { kind = "library", variants = true }'
+    source = SCALE + "const char *variant(void) { return HWCONFIG_VARIANT; }"
+    built = build(
+        project(tmp_path / "p", options, {"k.c": source}, extensions={"libk": ["k.c"]}), **TWO
+    )
+    setup = """
+        import ctypes
+        from demo._hwruntime import library_path
+        library = ctypes.CDLL(library_path("demo.libk"))
+        library.variant.restype, library.scale.restype = ctypes.c_char_p, ctypes.c_float
+    """
+    expression = "[library.variant().decode(), library.scale(ctypes.c_float(2), ctypes.c_float(3))]"
+    assert on("Nehalem", built.site, expression, setup) == ["baseline", 9]
+    assert on("Haswell", built.site, expression, setup) == ["avx2", 9]
+
+
+def test_a_portable_wheel_whose_only_extension_is_skipped_runs_anywhere(tmp_path):
+    folder = project(tmp_path / "p", files={"k.cu": "#error"}, extensions={"_cuda": ["k.cu"]})
+    assert build(folder, target="portable", gpu="none").tag == "py3-none-any"
+
+
+@pytest.mark.parametrize(
+    ("platform", "arch", "version"),
+    [
+        ("macosx-11.1-arm64", "aarch64", (11, 1)),
+        ("macosx-10.9-universal2", "aarch64", (11, 0)),
+        ("macosx-10.9-universal2", "x86_64", (10, 9)),
+        ("macosx-14.7-x86_64", "x86_64", (14, 7)),
+        ("macosx-15-arm64", "aarch64", (15, 0)),
+    ],
+)
+def test_a_mac_tag_is_one_that_installers_accept(platform, arch, version):
+    tag = platforms.mac_tag(platform, arch).replace("-", "_").replace(".", "_")
+    assert tag == next(mac_platforms(version, arch.replace("aarch64", "arm64")))
+
+
+def test_the_decoder_is_asked_for_only_where_it_is_needed_and_can_be_had(tmp_path):
+    def asked(folder, **env):
+        env = {"PIP_CONFIG_FILE": os.devnull, **env}
+        output = hook(folder, "get_requires_for_build_wheel", env=env).stdout
+        return ast.literal_eval(output.splitlines()[-1])
+
+    folder = project(tmp_path / "p", extensions={"_v": ["_v.c"]})
+    assert asked(folder) == ["iced-x86>=1.21"]
+    offline = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": tmp_path}
+    assert asked(folder, **offline) == []
+    write(tmp_path, {"iced_x86-1.21.0-cp38-abi3-manylinux_2_17_x86_64.whl": ""})
+    assert asked(folder, **offline) == ["iced-x86>=1.21"]
+    project(folder, 'extensions."demo._v".when = "cpu.aarch64"', extensions={"_v": ["_v.c"]})
+    assert asked(folder) == []
+
+
+@pytest.fixture
+def setup_py(tmp_path):
+    """Runs setup.py where hwconfig is installed, with the entry point that pyproject.toml declares."""
+    lines = (ROOT / "pyproject.toml").read_text().splitlines()
+    declared = lines[
+        lines.index('[project.entry-points."setuptools.finalize_distribution_options"]') + 1
+    ]
+    entry_points = "[setuptools.finalize_distribution_options]\n" + declared.replace('"', "")
+    files = {"METADATA": "Name: hwconfig\nVersion: 1", "entry_points.txt": entry_points}
+    site = write(tmp_path / "installed/hwconfig-1.dist-info", files).parent
+
+    def call(folder, *arguments, **env):
+        env = {"PYTHONPATH": os.pathsep.join(map(str, [site, ROOT])), **env}
+        return run(sys.executable, "setup.py", *arguments, cwd=folder, env=env)
+
+    return call
+
+
+def test_setup_py_gives_what_the_backend_gives(tmp_path, setup_py):
+    files = {"setup.py": "from setuptools import setup\nsetup()", "k.cu": "#error"}
+    folder = project(tmp_path / "p", VARIANTS, files, extensions={"_v": ["_v.c"], "_k": ["k.cu"]})
+    env = {"HWCONFIG_CPU": "avx2", "HWCONFIG_GPU": "none"}
+    expected = build(folder, **env)
+    setup_py(folder, "sdist", "bdist_wheel", **env)
+    built = Built(next(folder.glob("dist/*.whl")))
+    assert (built.tag, sorted(built.names)) == (expected.tag, sorted(expected.names))
+    assert built.constants == expected.constants
+    shutil.unpack_archive(folder / "dist/demo-1.0.tar.gz", tmp_path)
+    assert (tmp_path / "demo-1.0/k.cu").exists()
+
+    setup_py(folder, "build", **env)
+    setup_py(folder, "build", **{**env, "HWCONFIG_CPU": "x86-64"})
+    (binary,) = folder.glob("build/lib*/demo/*.so")
+    assert binary.name.startswith("_v.baseline.")
+
+    setup_py(folder, "build_ext", "--inplace", **env)
+    expression = "[_v.__hwconfig_variant__, _hwconfig.CPU_VARIANT]"
+    assert on("Haswell", folder, expression, "from demo import _v, _hwconfig") == ["avx2", "avx2"]
+
+
+def test_setup_py_of_another_project_is_left_alone(tmp_path, setup_py):
+    setup = """
+        import sys
+        from setuptools import setup
+        setup(name="other", version="1", py_modules=["other"])
+        print(sorted(name for name in sys.modules if name.startswith("hwconfig")))
+    """
+    folder = write(tmp_path / "p", {"setup.py": setup, "other.py": "", "pyproject.toml": ""})
+    imported = ast.literal_eval(setup_py(folder, "bdist_wheel").stdout.splitlines()[-1])
+    assert imported == ["hwconfig", "hwconfig.build_hooks", "hwconfig.build_hooks.entry_point"]
+    # This one uses hwconfig's commands, but another backend.
+    write(folder, {"pyproject.toml": "[tool.hwconfig]\ngpu = false"})
+    setup_py(folder, "bdist_wheel")
+    assert [wheel.name for wheel in folder.glob("dist/*")] == ["other-1-py3-none-any.whl"]
