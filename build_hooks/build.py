@@ -20,6 +20,7 @@ from hwconfig.render import exports
 from . import platforms
 from .folders import find_kept_root, open_folders
 from .jobs import Jobs
+from .outputs import snapshot
 from .place import PlaceFiles, check_no_overwrite
 from .project import Project, extend, full_name
 from .state import BuildContext, BuildState
@@ -35,17 +36,33 @@ PLACE_FILES = "build_hwconfig"
 class _Build(_Base):  # type: ignore[misc]
     """Goes in front of the project's own `build`, and ends it with our step."""
 
+    _libraries_at_placing: set[str] | None = None
+
     def get_sub_commands(self) -> list[str]:
         return [*super().get_sub_commands(), PLACE_FILES]
 
     def run(self) -> None:
         super().run()
+        verified = self._libraries_at_placing
+        if verified is not None and self._libraries() - verified:
+            # Its `run` has added binaries since our step, and they must be verified too.
+            for path in self.get_finalized_command(PLACE_FILES).get_outputs():
+                os.unlink(path)
+            self.distribution.have_run[PLACE_FILES] = False
         # Its `run` may have skipped these. None runs twice, and `install` would run them after us.
         if self.distribution.has_pure_modules():
             self.run_command("build_py")
         if self.distribution.has_ext_modules():
             self.run_command("build_ext")
         self.run_command(PLACE_FILES)
+
+    def run_command(self, command: str) -> None:
+        super().run_command(command)
+        if command == PLACE_FILES:
+            self._libraries_at_placing = self._libraries()
+
+    def _libraries(self) -> set[str]:
+        return set(snapshot(Path(self.build_lib)))
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ _SHARED_LIBRARY = re.compile(r".+\.(so(\.\d+)*|dylib|dll)")
 Snapshot = Mapping[str, tuple[int, int]]
 
 
-def snapshot(folder: Path, skipped: Path) -> Snapshot:
+def snapshot(folder: Path, skipped: Path | None = None) -> Snapshot:
     """The shared libraries in or below a folder, but not below `skipped`, as they are now."""
     found = {}
     for parent, folders, names in os.walk(folder):

@@ -218,6 +218,28 @@ def test_a_build_command_that_skips_its_steps(tmp_path):
     assert "without running `build`" in failed_build(folder)
 
 
+def test_a_library_that_the_build_command_adds_last_is_verified_too(tmp_path):
+    setup = """
+        import os, subprocess
+        from setuptools import Extension, setup
+        from setuptools.command.build import build
+
+        class Build(build):
+            def run(self):
+                super().run()
+                output = self.build_lib + "/demo/liblate.so"
+                subprocess.run(["gcc", "-shared", "-O2", os.environ["LATE"], "scale.c", "-o", output], check=True)
+
+        setup(packages=["demo"], ext_modules=[Extension("demo._v", ["_v.c"])], cmdclass={"build": Build})
+    """
+    files = {"setup.py": setup, "scale.c": SCALE, "_v.c": MODULE.replace("NAME", "_v")}
+    folder = project(tmp_path / "p", VARIANTS, files)
+    built = build(folder, **TWO, LATE="-msse2")
+    assert "demo/liblate.so" in built.names
+    assert on("Haswell", built.site, "_v.variant", "from demo import _v") == "avx2"
+    assert "liblate.so" in failed_build(folder, **TWO, LATE="-mfma")
+
+
 ONE_RUN_SETUP = """
     import os, subprocess, sysconfig
     from setuptools import Extension, setup
