@@ -16,6 +16,7 @@ from ..runtime.libraries import missing_libraries
 from ..runtime.torch_files import torch_version
 from ..target.module_needs import FileNeeds, ModuleNeeds
 from .elf import MAGIC, Elf, open_elf
+from .gpu_code import read_gpu_code
 from .linking import Symbols, read_symbols
 from .parts import Binary, arrange, linked_files, read_binary, unreadable_binary
 
@@ -60,7 +61,8 @@ def read_file(name: str, path: Path) -> Binary | None:
         with path.open("rb") as file:
             start = file.read(4)
             if start == MAGIC:
-                return read_binary(Elf(file, "it"), name)
+                elf = Elf(file, "it")
+                return read_binary(elf, name, read_gpu_code(elf))
     except (HwconfigError, OSError) as error:
         return unreadable_binary(name, error)
     if start in _LINKER_SCRIPTS or name.endswith(".co"):

@@ -12,7 +12,7 @@ from ..target.model import vendor_of
 from ..target.module_needs import FileNeeds, ModuleNeeds, Part
 from . import exceptions
 from .elf import DYNAMIC_SYMBOLS, Elf
-from .gpu_code import read_gpu_code
+from .gpu_code import GpuCode
 from .gpu_module import Unread
 from .linking import read_links
 
@@ -43,6 +43,7 @@ class Binary:
     soname: str | None = None
     is_extension: bool = False
     is_gpu_code: bool = False  # a loose cubin or code object, which its package loads itself
+    stands_alone: bool = False  # no other file can take its place, whatever their names suggest
 
     @property
     def name(self) -> str:
@@ -53,10 +54,11 @@ class Binary:
         return any(name.startswith(("libc10", "libtorch")) for name in self.needed)
 
 
-def read_binary(elf: Elf, name: str, with_gpu_code: bool = True) -> Binary:
+def read_binary(elf: Elf, name: str, gpu_code: GpuCode | None) -> Binary:
+    """With no `gpu_code`, what it needs of a GPU is left out."""
     needs = FileNeeds(name, optional=exceptions.is_optional(name))
-    if with_gpu_code:
-        needs = _with_gpu_code(needs, elf)
+    if gpu_code:
+        needs = _with_gpu_code(needs, gpu_code)
     if elf.is_gpu_code:
         return Binary(needs, arch=elf.arch, machine=elf.machine, is_gpu_code=True)
 
@@ -65,7 +67,7 @@ def read_binary(elf: Elf, name: str, with_gpu_code: bool = True) -> Binary:
     cuda = needs.cuda
     for library in [*links.needed, links.soname or ""]:
         vendors.update(key for key, names in _RUNTIMES.items() if library.startswith(names))
-        if with_gpu_code and (runtime := _CUDA_RUNTIME.match(library)):
+        if gpu_code and (runtime := _CUDA_RUNTIME.match(library)):
             cuda = max(cuda or 0, int(runtime[1]) * 1000)
     return Binary(
         needs=replace(needs, vendors=tuple(sorted(vendors)), cuda=cuda),
@@ -85,8 +87,7 @@ def unreadable_binary(name: str, error: HwconfigError | OSError) -> Binary:
     return Binary(FileNeeds(name, unreadable=str(error.args[0]).rstrip(".")))
 
 
-def _with_gpu_code(needs: FileNeeds, elf: Elf) -> FileNeeds:
-    found = read_gpu_code(elf)
+def _with_gpu_code(needs: FileNeeds, found: GpuCode) -> FileNeeds:
     vendors = {vendor_of(code) for code in found.entries}
     compiles = bool(vendors) and exceptions.compiles_at_run_time(needs.name)
     unexamined = ""
@@ -150,8 +151,11 @@ def _nearest(libraries: list[Binary], user: Binary) -> Binary | None:
     return next(iter(libraries), None)
 
 
-def arrange(binaries: Sequence[Binary], name: str | None) -> ModuleNeeds:
-    """`name` is that of their package. With None, they are loose files, and each is essential."""
+def arrange(binaries: Sequence[Binary], name: str | None, site: str = "") -> ModuleNeeds:
+    """`name` is that of their package. With None, they are loose files, and each is essential.
+
+    `site` is what their names begin with, before the package's own folders.
+    """
     linked = linked_files(binaries)
     libraries: set[str] = set()
     for binary in binaries:
@@ -171,12 +175,13 @@ def arrange(binaries: Sequence[Binary], name: str | None) -> ModuleNeeds:
 
     # A distribution may carry other packages along, as kt-kernel carries sgl_kernel.
     package = (name or "").replace("-", "_").lower()
-    has_own_folder = any(binary.name.lower().startswith(f"{package}/") for binary in binaries)
+    tops = {each.name: each.name.removeprefix(site).partition("/")[0].lower() for each in binaries}
+    has_own_folder = package in tops.values()
     parts = []
     for group in groups.values():
         builds = tuple(tuple(each.name for each in linked[binary.name]) for binary in group)
         essential = name is None or largest in group or _has_extension(group, linked)
-        is_own = any(package in binary.name.lower().partition("/")[0] for binary in group)
+        is_own = any(package in tops[binary.name] for binary in group)
         part = Part(
             builds=builds,
             essential=essential and not group[0].is_gpu_code,
@@ -189,8 +194,9 @@ def arrange(binaries: Sequence[Binary], name: str | None) -> ModuleNeeds:
 def _part_name(binary: Binary) -> str:
     if binary.is_gpu_code:
         return ""  # a package picks among all of these by the GPU that it finds
-    if binary.needs.unreadable:
-        return binary.name  # it may be the build that is chosen, so no other may hide it
+    # An unreadable file may be the build that is chosen, so no other may hide it.
+    if binary.stands_alone or binary.needs.unreadable:
+        return binary.name
     words = re.split(r"[/_.-]", binary.name)
     return " ".join(word for word in words if not _BACK_END.fullmatch(word.lower()))
 

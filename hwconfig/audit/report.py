@@ -10,7 +10,7 @@ from ..errors import HwconfigError
 from ..target.findings import Finding, Topic, Verdict, in_order, worst_verdict
 from ..target.model import Gpu, Target
 from ..target.module_findings import judge_target
-from ..target.module_needs import FileNeeds
+from ..target.module_needs import FileNeeds, ModuleNeeds
 from . import x86
 from .cpu_findings import DISPATCHES, features_of, judge_cpu, lacking_reasons
 from .elf import Elf
@@ -57,9 +57,9 @@ def audit(members: Iterable[Member], request: Request) -> list[Report]:
     files = [_read(member, request) for member in members]
     packages: dict[str | None, list[_File]] = {}
     for file in files:
-        packages.setdefault(file.member.package, []).append(file)
-    for package, its_files in packages.items():
-        _judge(its_files, request, package)
+        packages.setdefault(file.member.record, []).append(file)
+    for record, its_files in packages.items():
+        _judge(its_files, request, record)
     return [file.report for file in files]
 
 
@@ -86,9 +86,10 @@ def _read_elf(elf: Elf, member: Member, report: Report, request: Request) -> _Fi
         needs = FileNeeds(member.name, unreadable=why)
         return _File(member, report, Binary(needs, arch=elf.arch, machine=elf.machine))
 
-    file = _File(member, report, read_binary(elf, member.name, with_gpu_code=request.gpu))
-    if request.gpu and file.binary.needs.vendors:
-        found = read_gpu_code(elf)
+    found = read_gpu_code(elf) if request.gpu else None
+    binary = read_binary(elf, member.name, found)
+    file = _File(member, report, replace(binary, stands_alone=member.promise is not None))
+    if found:
         report.gpu = {code: found.entries[code] for code in found.code}
         report.unexamined += [each.value for each in found.unexamined]
         gpu = request.target.gpu
@@ -113,10 +114,13 @@ def _read_instructions(elf: Elf, report: Report, request: Request) -> Survey | N
     code_size = sum(section.size for section in elf.sections if section.is_code)
     if usage.outside > max(4096, code_size // 8):
         report.unexamined.append(f"{usage.outside} bytes of code that belong to no known function")
+    features = frozenset(usage.functions)
+    if not report.variant and features <= features_of(request.target.cpu).union(request.allowed):
+        return Survey(features, required=frozenset(), dispatches=usage.asks_cpu, complete=True)
     return survey(elf, usage)
 
 
-def _judge(files: list[_File], request: Request, package: str | None) -> None:
+def _judge(files: list[_File], request: Request, record: str | None) -> None:
     cpu = request.target.cpu
     binaries = [file.binary for file in files]
     surveys = {}
@@ -130,7 +134,7 @@ def _judge(files: list[_File], request: Request, package: str | None) -> None:
         arch=cpu.arch,
         functions={file.report.file: file.report.cpu for file in files},
     )
-    needs = arrange(binaries, package)
+    needs = _arranged(binaries, record)
     by_file: dict[str, list[Finding]] = {}
     for finding in judge_target(needs, _without_allowed_archs(request), cpu_findings):
         by_file.setdefault(finding.file, []).append(finding)
@@ -143,10 +147,17 @@ def _judge(files: list[_File], request: Request, package: str | None) -> None:
         findings = by_file.get(file.binary.name, [])
         if file.member.promise and request.cpu:
             findings = findings + _variant_findings(file, request)
-        has_needs = bool(file.report.gpu or file.report.cpu) and not file.member.promise
+        has_needs = bool(file.report.gpu or file.report.cpu)
         passed_over = has_needs and not findings and file.binary.name in alternatives
         if not passed_over:
             _record(file, in_order(findings), request)
+
+
+def _arranged(binaries: list[Binary], record: str | None) -> ModuleNeeds:
+    if record is None:
+        return arrange(binaries, None)
+    site, slash, dist_info = record.removesuffix("/RECORD").rpartition("/")
+    return arrange(binaries, dist_info.partition("-")[0], site + slash)
 
 
 def _without_allowed_archs(request: Request) -> Target:

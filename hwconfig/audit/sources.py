@@ -55,7 +55,7 @@ class Member:
     name: str
     file: BinaryIO | None  # open until the next member is asked for
     unreadable: str = ""  # why there is no file
-    package: str | None = None  # the distribution that it belongs to
+    record: str | None = None  # the name of the RECORD that lists it
     promise: Promise | None = None
     is_alone: bool = False  # the user named it, so damage to it is bad input
 
@@ -109,13 +109,13 @@ def _in_folder(folder: Path) -> Iterator[Member]:
                 paths[path.relative_to(base).as_posix()] = path
 
     promises: dict[str, Promise] = {}
-    packages: dict[str, str] = {}
+    records: dict[str, str] = {}
     for name, path in paths.items():
         try:
             if path.name == layout.RECORD:
                 promises |= _promises(name, read_text(path, str(path)), base)
             elif name.endswith(".dist-info/RECORD"):
-                packages |= dict.fromkeys(_installed_with(name, path), _distribution(name))
+                records |= dict.fromkeys(_installed_with(name, path), name)
         except HwconfigError as error:
             yield Member(name, None, unreadable=str(error.args[0]).rstrip("."))
 
@@ -124,12 +124,8 @@ def _in_folder(folder: Path) -> Iterator[Member]:
         real_path = path.resolve()
         if real_path not in seen:
             seen.add(real_path)
-            member = Member(name, None, package=packages.get(name), promise=promises.get(name))
+            member = Member(name, None, record=records.get(name), promise=promises.get(name))
             yield from _opened(member, path)
-
-
-def _distribution(record_name: str) -> str:
-    return PurePosixPath(record_name).parent.name.partition("-")[0]
 
 
 def _installed_with(record_name: str, path: Path) -> list[str]:
@@ -160,16 +156,16 @@ def _in_archive(file: BinaryIO, path: Path) -> Iterator[Member]:
             entries = [each for each in archive.infolist() if each.file_size]
             _check_sizes(entries, path)
             promises: dict[str, Promise] = {}
-            package = None
+            record = None
             for entry in entries:
                 name = entry.filename
                 if name.endswith(f"/{layout.RECORD}") and entry.file_size <= MAX_FILE_BYTES:
                     promises |= _promises(name, archive.read(entry).decode(), path)
                 elif name.endswith(".dist-info/RECORD"):
-                    package = _distribution(name)
+                    record = name
             for entry in entries:
                 name = entry.filename
-                member = Member(name, None, package=package, promise=promises.get(name))
+                member = Member(name, None, record=record, promise=promises.get(name))
                 yield from _extracted(member, archive, entry)
     except ZIP_ERRORS as error:
         raise HwconfigError(

@@ -56,6 +56,8 @@ def run(options: Namespace) -> int:
         return int(bool(failed))
     for report in reports:
         _print(report, brief=len(reports) > _FILES_IN_DETAIL)
+    if reports and request.gpu and target.gpu.present and not any(map(_holds_gpu_code, reports)):
+        print(output.paint("No code for the target's GPU was found.", "yellow"))
     print(output.paint(output.clean(_summary(reports, failed)), "red" if failed else "green"))
     return int(bool(failed))
 
@@ -105,6 +107,10 @@ def _print(report: Report, brief: bool) -> None:
     output.heading(f"{title}: {report.verdict or 'passed over for another build'}", first=True)
     output.table(rows)
     print()
+
+
+def _holds_gpu_code(report: Report) -> bool:
+    return bool(report.gpu) and report.verdict is not None
 
 
 def _summary(reports: list[Report], failed: list[str]) -> str:

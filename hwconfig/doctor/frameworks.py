@@ -9,8 +9,7 @@ from inspect import getsource
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from ..plan.triton import has_back_end as has_back_end
-from ..plan.triton import ptxas_link
+from ..plan.triton import has_back_end, ptxas_link
 from ..probe.environment import Environment
 from ..probe.process import run
 from ..runtime import triton_cache
