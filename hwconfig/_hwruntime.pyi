@@ -5,7 +5,23 @@ from typing import Any
 class CudaError(RuntimeError):
     code: int
 
+class _DeviceConstants:
+    SM_ARCH: int | None
+    GPU_FEATURES: frozenset[str]
+    TORCH_GPU_USABLE: bool | None
+    TRITON_USABLE: bool | None
+    TRITON_EXPERIMENTAL_HOST_TMA: bool | None
+    TRITON_TENSOR_DESCRIPTOR_HOST_TMA: bool | None
+    TRITON_TMA: bool | None
+    TRITON_STABLE_TMA_API: bool | None
+    TRITON_TMA_DEVICE: bool | None
+    TRITON_DATACENTER_BLACKWELL_TMA: bool | None
+    TRITON_CACHE_KEY: str | None
+    DISPATCH: dict[str, tuple[str, ...]]
+
 def check(strict: bool = False) -> list[str]: ...
+def constants_for(device: object) -> _DeviceConstants: ...
 def device_count() -> int: ...
 def device_info(ordinal: int = 0) -> dict[str, Any]: ...
 def ensure_current_context(stream: object = None, device: object = None) -> None: ...
+def library_path(name: str) -> str: ...

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
+from .adaptive.modules import with_module_needs
+from .adaptive.replan import lasting_overrides, plan_here
 from .errors import HwconfigError
 from .plan import plan_build
 from .plan.cpu import features_to_try
 from .plan.gpu import unbuildable
 from .plan.model import Plan
+from .plan.record import Record
 from .probe.build_environment import BuildEnvironment
+from .probe.frontend import Purpose
 from .probe.toolchain import probe_compiler, probe_toolchain
 from .project.spec import Spec
+from .target.gpu import parse_gpu
 from .target.model import Overrides, Target
 from .target.overrides import read_overrides
 from .target.resolve import resolve
+from .target.settings import Setting
 from .target.toolchain import Toolchain
 
 
@@ -40,7 +47,20 @@ def plan_for_flags(build_env: BuildEnvironment, project: Spec, compiler: str | N
 
 def plan_without_compilers(build_env: BuildEnvironment, spec: Spec, tolerant: bool) -> Plan:
     """For `matrix` and `frozen_for`, which must give the same answer on any laptop."""
-    return plan_build(runtime_target(build_env, spec, Overrides(), tolerant), spec, Toolchain())
+    stated = read_overrides(build_env.settings, spec.variants, build_env.host.arch, Overrides())
+    hardware = resolve(_with_project_archs(stated, spec), build_env.host, spec.gpu, tolerant)
+    return plan_build(
+        _with_packages(build_env, spec, hardware), spec, Toolchain(), toolkits_unknown=True
+    )
+
+
+def plan_for_import(build_env: BuildEnvironment, record: Record) -> Plan:
+    """For `show` and `explain`: what an open package's first import would decide here."""
+    python = build_env.settings.get("python")
+    settings = replace(build_env.settings, given={"python": python} if python else {})
+    earlier = lasting_overrides(record)
+    target = runtime_target(replace(build_env, settings=settings), record.spec, earlier, True)
+    return plan_here(record, target)
 
 
 def runtime_target(
@@ -50,7 +70,8 @@ def runtime_target(
 
     An image's arch list says nothing of its hardware, so it is not read.
     """
-    return build_env.with_packages(spec, _hardware(build_env, spec, earlier, tolerant))
+    overrides = read_overrides(build_env.settings, spec.variants, build_env.host.arch, earlier)
+    return _with_packages(build_env, spec, resolve(overrides, build_env.host, spec.gpu, tolerant))
 
 
 def accepted(plan: Plan) -> Plan:
@@ -60,19 +81,44 @@ def accepted(plan: Plan) -> Plan:
     return plan
 
 
-def _hardware(
-    build_env: BuildEnvironment, spec: Spec, earlier: Overrides | None, tolerant: bool
-) -> Target:
-    overrides = read_overrides(build_env.settings, spec.variants, build_env.host.arch, earlier)
-    return resolve(overrides, build_env.host, spec.gpu, tolerant)
+def _build_overrides(build_env: BuildEnvironment, spec: Spec) -> Overrides:
+    stated = read_overrides(build_env.settings, spec.variants, build_env.host.arch)
+    unstated = not (build_env.settings.get("target") or build_env.settings.get("cpu"))
+    if spec.adaptive and unstated and build_env.destination.purpose is Purpose.RELEASE:
+        stated = replace(stated, portable=True)
+    return _with_project_archs(stated, spec)
+
+
+def _with_project_archs(stated: Overrides, spec: Spec) -> Overrides:
+    """A wheel to publish takes nothing from its builder, so `archs` outranks an inherited list."""
+    if not (spec.archs and stated.portable) or stated.gpu or stated.native_gpu:
+        return stated
+    source = "archs in pyproject.toml"
+    gpu = parse_gpu(Setting("gpu", spec.archs, source))
+    notes = [f"{source} outranks {each.source}" for each in stated.inherited]
+    gpu = replace(gpu, source=source, code_source=source, loose=True, notes=(*gpu.notes, *notes))
+    return replace(stated, gpu=gpu, inherited=())
 
 
 def _with_compilers(
     build_env: BuildEnvironment, spec: Spec, tolerant: bool = False, for_nvcc: bool = False
 ) -> Plan:
-    hardware = _hardware(build_env, spec, None, tolerant)
+    hardware = resolve(_build_overrides(build_env, spec), build_env.host, spec.gpu, tolerant)
     with ThreadPoolExecutor(1) as pool:  # both mostly wait for other programs
         compiler = pool.submit(probe_compiler, build_env, hardware, features_to_try(hardware, spec))
-        target = build_env.with_packages(spec, hardware)
+        target = _with_packages(build_env, spec, hardware)
     toolchain, notes = probe_toolchain(build_env, spec, target, compiler.result(), for_nvcc)
     return plan_build(target, spec, toolchain, notes)
+
+
+def _with_packages(build_env: BuildEnvironment, spec: Spec, hardware: Target) -> Target:
+    target = build_env.with_packages(spec, hardware)
+    profile = target.stated.profile
+    from_profile = profile and profile.packages and not build_env.settings.get("python")
+    if not spec.examined_modules or from_profile:
+        return target
+    environment = build_env.python_environment(spec.detect)
+    if environment is None:
+        return target
+    packages = with_module_needs(target.packages, spec, environment, build_env.environ)
+    return replace(target, packages=packages)

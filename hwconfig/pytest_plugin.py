@@ -9,6 +9,14 @@ from types import ModuleType
 import pytest
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests() -> None:
+    """In a clone that was never built, a missing generated module names the fix."""
+    from .runtime.unbuilt import explain_missing_modules
+
+    explain_missing_modules()
+
+
 @pytest.fixture
 def frozen_for() -> Iterator[Callable[..., ModuleType]]:
     """Call `frozen_for("pkg", gpu="h100")`; the package is restored when the test ends."""

@@ -14,17 +14,20 @@ from types import ModuleType
 from typing import Any
 
 from . import render
+from .adaptive.replan import replan
 from .errors import HwconfigError
-from .installed.package import in_folder
+from .installed.package import read_record
 from .pipeline import (
     accepted,
     plan_without_compilers,
+    runtime_target,
 )
+from .plan.model import Plan
 from .probe.build_environment import BuildEnvironment
 from .project import layout
 from .project.options import ORIGIN
 from .project.pyproject import project_above, read_spec
-from .project.spec import Spec
+from .target.model import Overrides
 from .target.settings import from_keywords, gather
 
 __all__ = ["frozen_for"]
@@ -39,9 +42,8 @@ def frozen_for(package: str, **overrides: str | os.PathLike[str] | None) -> Iter
     Gives the `_hwconfig` module.
     """
     folder = _folder(package)
-    spec = _spec(package, folder)
     build_env = BuildEnvironment(gather({}, from_keywords(overrides)), dict(os.environ))
-    files = render.package_files(accepted(plan_without_compilers(build_env, spec, tolerant=False)))
+    files = render.package_files(_plan(package, folder, build_env), may_stay_open=False)
     sources = {
         f"{package}.{name.removesuffix('.py').replace('/', '.')}": (folder / name, text)
         for name, text in files.items()
@@ -60,14 +62,19 @@ def _folder(package: str) -> Path:
     raise HwconfigError(f"{package} is not a package that can be imported.", "Install it first.")
 
 
-def _spec(package: str, folder: Path) -> Spec:
-    record = in_folder(package, folder, []).record if (folder / layout.RECORD).exists() else None
+def _plan(package: str, folder: Path, build_env: BuildEnvironment) -> Plan:
+    record = read_record(package, folder) if (folder / layout.RECORD).exists() else None
     project = project_above(folder.resolve())
     if record and not (record.editable and project):
-        return record.spec
-    if project is None:
+        spec = record.spec
+    elif project:
+        spec = read_spec(project, record.spec if record else None)
+    else:
         raise HwconfigError(f"{package} has no {layout.RECORD}, and no {ORIGIN} lies above it.")
-    return read_spec(project, record.spec if record else None)
+    if record and record.open and not record.editable:  # the wheel is the same on every machine
+        target = runtime_target(build_env, spec, Overrides(), tolerant=False)
+        return replan(record, spec, target)
+    return accepted(plan_without_compilers(build_env, spec, tolerant=False))
 
 
 def _members(package: str) -> dict[str, ModuleType]:

@@ -33,6 +33,9 @@ _STEERING = (
         "CUDAARCHS",
         "PYTORCH_ROCM_ARCH",
         "CUDA_VISIBLE_DEVICES",
+        "HIP_VISIBLE_DEVICES",
+        "ROCR_VISIBLE_DEVICES",
+        "HSA_OVERRIDE_GFX_VERSION",
     ),
     *("NVIDIA_VISIBLE_DEVICES", "CFLAGS", "CXXFLAGS", "MAX_JOBS", "PYTHONPATH", "VIRTUAL_ENV"),
 )
@@ -70,6 +73,7 @@ def real_machine(request):
 
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HWCONFIG_CACHE_DIR", str(tmp_path / ".hwconfig-cache"))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PWD", str(tmp_path))
 
@@ -121,7 +125,7 @@ def cli(capsys):
         capsys.readouterr()
         code = main(list(map(str, arguments)))
         output = Output(*capsys.readouterr())
-        assert code == status, output
+        assert status in (None, code), output
         return output
 
     return call

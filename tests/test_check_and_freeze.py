@@ -40,6 +40,7 @@ OPTIONS = """
     dispatch.op = [{ use = "fi:op", when = "fi>=1" }, { use = "math:sqrt" }]
     templates."t.j2" = "demo/_t.py"
 """
+NEW_ABI = "_ZN3c105ErrorC2ENS_14SourceLocationENSt7__cxx11"
 FILES = {"t.j2": "FI = {{ HAS_FI }}"}
 
 
@@ -152,11 +153,14 @@ def test_each_printed_cure_mends_what_it_is_for(rendered, cli, gpus):
 def test_a_change_within_one_version_of_torch_or_triton(rendered, cli, environment, site):
     write(
         fake_package(site, "torch"),
-        {"torch/version.py": "__version__ = '1.0'", "torch/lib/libc10.so": "__cxx11"},
+        {"torch/version.py": "__version__ = '1.0'", "torch/lib/libc10.so": NEW_ABI},
     )
     fake_package(site, "triton")
     package = rendered(python=environment)
-    write(site, {"torch/lib/libc10.so": "the old ABI", "triton/patched.py": ""})
+    write(
+        site,
+        {"torch/lib/libc10.so": "_ZN3c105ErrorC2ENS_14SourceLocationESs", "triton/patched.py": ""},
+    )
     result = cli("check", package, "--python", environment, "--json", status=1)
     assert [(each["subject"], each["cure"].split()[1]) for each in result.json["findings"]] == [
         ("torch", "freeze"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
 import sys
@@ -16,15 +17,28 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
-        options = parse(sys.argv[1:] if arguments is None else arguments)
-        status = importlib.import_module(f"{__name__}.{options.command}").run(options)
-        sys.stdout.flush()
-        return int(status)
+        try:
+            options = parse(sys.argv[1:] if arguments is None else arguments)
+            return int(importlib.import_module(f"{__name__}.{options.command}").run(options))
+        finally:
+            sys.stdout.flush()  # also after --help, which exits
     except HwconfigError as error:
         print(f"hwconfig: {error}", file=sys.stderr)
         return 2
     except BrokenPipeError:  # as in `hwconfig targets | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         return 0
+    except OSError as error:  # most often a full disk behind stdout
+        with contextlib.suppress(OSError):
+            what = error.filename or "cannot write the output"
+            print(f"hwconfig: {what}: {error.strerror or error}.", file=sys.stderr)
+        _drop_output()
+        return 2
     except KeyboardInterrupt:
         return 130
+
+
+def _drop_output() -> None:
+    """Python would try to flush it again at exit, and print a traceback."""
+    with contextlib.suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -30,6 +30,11 @@ def run(options: Namespace) -> int:
     rebuild = rebuild_command(package, build_env.settings)
     if problems and package.name != "hwconfig" and all(f.cure != rebuild for f in verdict.findings):
         print(f"If the installer reused a wheel built for another target: {output.clean(rebuild)}")
-    summary = "does not fit" if problems else "fits, and could do better" if hints else "fits"
+    if problems:
+        summary = "does not fit"
+    elif hints:
+        summary = "fits, and could do better"
+    else:
+        summary = "fits"
     print(output.paint(f"{package.name} {summary}.", "red" if failed else "green"))
     return int(failed)

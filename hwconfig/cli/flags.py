@@ -5,12 +5,13 @@ from __future__ import annotations
 from argparse import Namespace
 
 from ..errors import HwconfigError
-from ..installed.findings import describe_gpu
 from ..pipeline import (
     plan_for_flags,
 )
+from ..plan.needs import machine_gpu
 from ..probe.build_environment import BuildEnvironment
 from ..render import exports
+from ..runtime.fit import describe_gpu
 from ..target.settings import Setting
 from . import output
 from .parser import overrides
@@ -31,8 +32,9 @@ def run(options: Namespace) -> int:
     if options.variant:
         flags["cc"] = exports.cflags(plan, plan.target.stated.variants[0])
     if compiler in ("nvcc", "hipcc") and not flags[compiler]:
+        gpu = describe_gpu(machine_gpu(plan.target.gpu, probed=False))
         raise HwconfigError(
-            f"there are no flags for {compiler}: the GPU is {describe_gpu(plan.target.gpu)}.",
+            f"there are no flags for {compiler}: the GPU is {gpu}.",
             f"With none, {compiler} would choose an arch by itself. State one with --gpu.",
         )
     if options.json:

@@ -15,11 +15,16 @@ from .wording import print_findings
 def run(options: Namespace) -> int:
     package, build_env = open_package(options)
     before = {}
-    with contextlib.suppress(HwconfigError):  # it is unfrozen or edited, which this mends
-        before = package.constants
+    with contextlib.suppress(HwconfigError):  # it is unfrozen or edited, which this fixes
+        before = package.written_constants
     result = freeze(package, build_env, options.reset)
     after = result.plan.constants
-    print(f"{package.name} is frozen anew." if result.written else f"{package.name} is up to date.")
+    if package.record.open:
+        print(f"{package.name} is frozen for this machine, and no longer adapts at import.")
+    elif result.written:
+        print(f"{package.name} is frozen again.")
+    else:
+        print(f"{package.name} is up to date.")
     quiet = ("FINGERPRINT", "SOURCES", "WHY", "NOTES", "BY_ARCH", "CPU_FEATURES", "GPUS")
     output.table(
         (name, f"{output.describe(before[name])} -> {output.describe(value)}")

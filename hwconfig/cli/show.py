@@ -20,19 +20,24 @@ def run(options: Namespace) -> int:
         output.print_json(constants)
         return 0
     output.heading(
-        f"{spec.package or package.name}, fingerprint {package.record.fingerprint}", first=True
+        f"{spec.package or package.name}, fingerprint {constants.get('FINGERPRINT')}", first=True
     )
-    builtin = [name for name in constants if name not in spec.constants]
+    if package.adapts_here:
+        print("It is open, and settles at first import. These are its values on this machine.")
+    elif package.record.open:
+        print("It is open: what is unknown here is settled at first import.")
+    builtin = [name for name in constants if name not in spec.own_constants]
     sources = constants["SOURCES"] if "SOURCES" in builtin else {}
     for title in ("CPU", "GPU", "Packages", "Flags"):
         names = [name for name in builtin if _heading(name) == title]
         source = sources.get(title.lower())
         output.heading(f"{title} ({source})" if source else title)
         output.table(row for name in names for row in _rows(name, constants[name]))
-    if spec.constants:
+    if spec.own_constants:
         output.heading("The project's own")
         output.table(
-            (name, output.truth(constants.get(name)), rule) for name, rule in spec.constants.items()
+            (name, output.truth(constants.get(name)), rule)
+            for name, rule in spec.own_constants.items()
         )
     if spec.extensions:
         output.heading("Extensions")

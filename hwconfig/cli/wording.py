@@ -20,12 +20,12 @@ def describe_build(package: Installed, name: str) -> str:
     build = package.plan.compiled.extensions[name]
     if not build.binaries:
         return f"skipped: {build.why}"
-    parts = (
-        [binary.variant for binary in build.binaries],
-        build.code,
-        [f"torch {build.torch}"] * bool(build.torch),
-    )
-    return "built for " + "; ".join(", ".join(part) for part in parts if part)
+    parts = [", ".join(binary.variant for binary in build.binaries)]
+    if build.code:
+        parts.append(", ".join(build.code))
+    if build.torch:
+        parts.append(f"torch {build.torch}")
+    return "built for " + "; ".join(parts)
 
 
 def print_findings(findings: Iterable[Finding]) -> None:

@@ -1,20 +1,31 @@
-"""Holding a package's frozen facts against this machine, or against a stated target."""
+"""Checking that a package works on this machine, or on a stated target."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
-from ..pipeline import (
-    runtime_target,
-)
+from ..pipeline import runtime_target
+from ..plan.model import Plan
+from ..plan.needs import plan_needs
 from ..probe.build_environment import BuildEnvironment
-from ..probe.triton import cache_fault
+from ..probe.process import run
+from ..probe.rocm import probe_rocm
 from ..project import layout
-from ..target.model import Overrides
-from .findings import FREEZE, REBUILD, Finding, compare
+from ..render.inline import inline
+from ..runtime.fit import find_misfits
+from ..runtime.fit_files import file_misfits, library_misfits
+from ..runtime.fit_triton import triton_misfit, triton_misfits
+from ..runtime.kfd import hip_version
+from ..runtime.misfit import FREEZE, HINT, PROBLEM, Misfit
+from ..runtime.schema import Machine, Needs, Place
+from ..runtime.triton_cache import triton_folder_faults
+from ..target.model import Driver, Overrides, Target
+from .findings import Finding, as_findings, as_machine
+from .hints import freeze_hints, hint, rebuild_hints
 from .package import Installed
-from .remedies import freeze_command, rebuild_command
 
 
 @dataclass(frozen=True)
@@ -24,49 +35,94 @@ class Verdict:
 
 
 def check(package: Installed, build_env: BuildEnvironment) -> Verdict:
-    frozen = package.plan
-    # An image's arch list says nothing of its hardware. A package that the build was told to
-    # leave out stays left out.
-    left_out = {k: v for k, v in frozen.target.stated.packages.items() if not v.present}
+    frozen = package.written_plan
+    found = _target(frozen, build_env)
+    unchecked = list(_unchecked(frozen.target, found))
+    if _gpu_is_unchecked(frozen.target, found):
+        found = replace(found, gpu=frozen.target.gpu, probed=found.probed - {"gpu"})
+
+    needs = plan_needs(frozen, package.record)
+    machine = as_machine(found, needs)
+    misfits = [*_cut_short(package), *find_misfits(needs, machine)]
+    if package.folder:
+        misfits += _on_disk(package.folder, needs, machine, found, build_env)
+    if frozen.any_cpu or found.cpu.arch == frozen.target.cpu.arch:
+        misfits += rebuild_hints(frozen, found)
+        reported = {misfit.subject for misfit in misfits}
+        if not package.record.open:
+            misfits += [
+                each for each in freeze_hints(frozen, found) if each.subject not in reported
+            ]
+    return Verdict(as_findings(misfits, package, build_env.settings), unchecked)
+
+
+def _target(frozen: Plan, build_env: BuildEnvironment) -> Target:
+    # A package that the build was told to leave out stays left out.
+    stated = frozen.target.stated.packages
+    left_out = {name: package for name, package in stated.items() if not package.present}
     found = runtime_target(build_env, frozen.spec, Overrides(packages=left_out), tolerant=True)
+    # On a machine with both, the probe takes NVIDIA's GPU, but a build for AMD's still runs.
+    if frozen.target.gpu.vendor == "amd" and found.gpu.vendor != "amd" and "gpu" in found.probed:
+        amd = probe_rocm(Path("/"), build_env.environ)
+        if amd and amd.present:
+            driver = Driver(hip=hip_version("/", build_env.environ), source=amd.source)
+            return replace(found, gpu=amd, driver=driver)
+    return found
 
-    unchecked = []
-    if found.cpu.features is None and found.cpu.arch == frozen.target.cpu.arch:
-        unchecked.append(f"the CPU: {found.cpu.source}")
-    asked = "gpu" in found.probed
-    if found.gpu.present is None and not (asked and frozen.target.gpu.present):
-        unchecked.append(f"the GPU: {found.gpu.why}")
-        found = replace(found, gpu=frozen.target.gpu)
-    if found.gpu.vendor == "nvidia" and found.driver.cuda is None:
-        unchecked.append("the driver: state it with --cuda-driver")
+
+def _gpu_is_unchecked(frozen: Target, found: Target) -> bool:
+    """A GPU that the build needs, and that the probe cannot see, is a problem instead."""
+    return found.gpu.present is None and not ("gpu" in found.probed and frozen.gpu.present)
+
+
+def _unchecked(frozen: Target, found: Target) -> Iterator[str]:
+    if found.cpu.features is None and found.cpu.arch == frozen.cpu.arch:
+        yield f"the CPU: {found.cpu.source}"
+    gpu = found.gpu
+    if _gpu_is_unchecked(frozen, found):
+        yield f"the GPU: {gpu.why}"
+        gpu = frozen.gpu
+    if gpu.vendor == "nvidia" and found.driver.cuda is None:
+        yield "the driver: state it with --cuda-driver"
     if any(each.present is None for each in found.packages.by_name.values()):
-        unchecked.append(f"the packages: {found.packages.source}")
-
-    findings = [*_intact(package), *compare(frozen, found)]
-    if "cpu" in found.probed and found.packages.triton and (why := cache_fault(build_env.environ)):
-        usable = frozen.constants["TRITON_USABLE"] is not False or bool(frozen.math)
-        cure = "set TRITON_CACHE_DIR to a folder that allows both"
-        findings.append(Finding(usable, "Triton's cache", "can be written and run from", why, cure))
-    return Verdict(with_commands(findings, package, build_env), unchecked)
+        yield f"the packages: {found.packages.source}"
 
 
-def with_commands(
-    findings: Iterable[Finding], package: Installed, build_env: BuildEnvironment
-) -> list[Finding]:
-    commands = {
-        FREEZE: freeze_command(package, build_env.settings),
-        REBUILD: rebuild_command(package, build_env.settings),
-    }
-    return [replace(each, cure=commands.get(each.cure, each.cure)) for each in findings]
-
-
-def _intact(package: Installed) -> Iterator[Finding]:
-    record = package.record
-    if str(package.constants.get("FINGERPRINT")) != record.fingerprint:
+def _cut_short(package: Installed) -> Iterator[Misfit]:
+    fingerprint = package.record.fingerprint
+    if str(package.written_constants.get("FINGERPRINT")) != fingerprint:
         why = "it differs from the record, as after a freeze that was cut short"
-        yield Finding(True, layout.CONSTANTS, record.fingerprint, why, FREEZE)
-    if package.folder and not record.editable:
-        root = layout.root_of(package.folder.absolute(), record.spec.package)
-        for file in record.files:
-            if not (root / file).exists():
-                yield Finding(True, file, "installed", "missing", REBUILD)
+        yield hint(layout.CONSTANTS, fingerprint, why, FREEZE, severity=PROBLEM)
+
+
+def _on_disk(
+    folder: Path, needs: Needs, machine: Machine, found: Target, build_env: BuildEnvironment
+) -> Iterator[Misfit]:
+    environment = build_env.python_environment(tuple(needs["packages"]))
+    torch = found.packages.torch
+    place: Place = {
+        "folder": str(folder.absolute()),
+        "environ": build_env.environ,
+        "torch_folder": torch.folder if torch and torch.folder else None,
+        "python": environment.python if environment else None,
+    }
+    yield from file_misfits(needs, machine, place)
+    if found.stated.profile or found.cpu.arch != build_env.host.arch:
+        return  # that machine has libraries, a compiler and mounts of its own
+    yield from library_misfits(needs, machine, place)
+    if not found.packages.triton:
+        return
+    if needs["uses_triton"] and found.gpu.present:
+        yield from triton_misfits(needs, machine, place, _describe_python(place))
+    elif "cpu" in found.probed:
+        for fault, remedy in triton_folder_faults(build_env.environ):
+            yield triton_misfit(HINT, fault, remedy)
+
+
+def _describe_python(place: Place) -> Any:
+    """What describe_python() gives in the package's own interpreter."""
+    if place["python"] is None:
+        return None
+    source = inline("triton_cache", ["describe_python"], enclosed=True)
+    script = f"{source}\nprint()\nprint(ascii(describe_python()))"
+    return run([place["python"], "-c", script], place["environ"]).report()

@@ -5,15 +5,17 @@ from __future__ import annotations
 import ast
 import json
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from ..adaptive.opening import open_plan
 from ..audit.sources import ZIP_ERRORS
 from ..errors import HwconfigError, quoted
+from ..pipeline import plan_for_import
 from ..plan import plan_constants
 from ..plan.model import Plan
 from ..plan.record import Record, parse_record
@@ -32,29 +34,49 @@ class Installed:
     record: Record
     source: str  # the text of _hwconfig.py
     distribution: Distribution | None = None
+    build_env: BuildEnvironment | None = None  # where an open package would be imported
 
     @cached_property
-    def plan(self) -> Plan:
+    def written_plan(self) -> Plan:
+        """What its files say. In an open package, all that is open is unknown."""
         record = self.record
         if record.target is None or record.compiled is None:
             raise HwconfigError(
                 f"{self.name} is not frozen: {record.unfrozen}", "Run: hwconfig freeze"
             )
-        return plan_constants(record.target, record.spec, record.toolchain, record.compiled)
+        plan = plan_constants(record.target, record.spec, record.toolchain, record.compiled)
+        return open_plan(plan) if record.open else plan
 
     @cached_property
-    def constants(self) -> dict[str, Any]:
-        """What the package really reads, which a later hwconfig might decide otherwise."""
-        _ = self.plan  # an unfrozen package says why it has none
+    def written_constants(self) -> dict[str, Any]:
+        """What _hwconfig.py holds, which a later hwconfig might decide otherwise."""
+        _ = self.written_plan  # an unfrozen package says why it has none
+        constants = {}
         try:
-            body = ast.parse(self.source).body
-            pairs = ((each.targets[0], each.value) for each in body if isinstance(each, ast.Assign))
-            return {ast.unparse(name): _literal(value) for name, value in pairs}
+            for statement in ast.parse(self.source).body:
+                if isinstance(statement, ast.Assign):
+                    constants[ast.unparse(statement.targets[0])] = _literal(statement.value)
         except (SyntaxError, ValueError, TypeError) as error:
             raise HwconfigError(
                 f"{layout.CONSTANTS} of {self.name} has been edited: {error}.",
                 f"Run: hwconfig freeze {self.name}",
             ) from None
+        return constants
+
+    @property
+    def adapts_here(self) -> bool:
+        return self.record.open and self.build_env is not None
+
+    @cached_property
+    def plan(self) -> Plan:
+        """What an import on this machine gives."""
+        if self.record.open and self.build_env:
+            return plan_for_import(self.build_env, self.record)
+        return self.written_plan
+
+    @property
+    def constants(self) -> dict[str, Any]:
+        return self.plan.constants if self.adapts_here else self.written_constants
 
     @property
     def origin(self) -> dict[str, Any]:
@@ -108,13 +130,16 @@ def locate(name: str, build_env: BuildEnvironment) -> Installed:
             f"{quoted(name)} is not installed{where}, and is no folder with a {layout.RECORD}.",
             "Give an import name, a folder or a wheel. --python names another environment.",
         )
-    return in_folder(name, folder, known)
+    return replace(in_folder(name, folder, known), build_env=build_env)
+
+
+def read_record(name: str, folder: Path) -> Record:
+    path = folder / layout.RECORD
+    return parse_record(read_text(path, str(path)), f"of {name}")
 
 
 def in_folder(name: str, folder: Path, known: list[Distribution]) -> Installed:
-    record = parse_record(
-        read_text(folder / layout.RECORD, str(folder / layout.RECORD)), f"of {name}"
-    )
+    record = read_record(name, folder)
     if record.editable:  # a strict editable install links to the source tree
         folder = (folder / layout.RECORD).resolve().parent
     constants = folder / layout.CONSTANTS

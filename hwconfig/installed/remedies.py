@@ -1,4 +1,4 @@
-"""The exact commands that mend a package."""
+"""The exact commands that fix a package."""
 
 from __future__ import annotations
 
@@ -8,32 +8,40 @@ from packaging.utils import canonicalize_name
 
 from ..runtime.origin import source_arguments
 from ..target.model import Overrides
-from ..target.settings import SETTINGS, Settings, flag, variable
+from ..target.settings import SETTINGS, Setting, Settings, flag, variable
 from .package import Installed
 
 
 def freeze_command(package: Installed, settings: Settings) -> str:
     """`freeze` keeps a build's overrides, so they are dropped here if there were any."""
+    command = ["hwconfig", "freeze", package.name]
     stated = package.record.target.stated if package.record.target else Overrides()
-    had_overrides = stated != Overrides(variants=stated.variants, allow=stated.allow)
-    flags = [f"{flag(s.name)}={s.value}" for s in settings.given.values() if s.name in SETTINGS]
-    return shlex.join(["hwconfig", "freeze", package.name, *["--reset"] * had_overrides, *flags])
+    if stated != Overrides(variants=stated.variants, allow=stated.allow):
+        command.append("--reset")
+    for setting in _given(settings):
+        if setting.name not in ("allow", "build_dir", "sysroot", "variants"):  # it compiles nothing
+            command.append(f"{flag(setting.name)}={setting.value}")
+    return shlex.join(command)
 
 
 def rebuild_command(package: Installed, settings: Settings) -> str:
     """Installers reuse a cached wheel whatever the hardware, so this goes past the cache."""
-    name = package.record.spec.name or package.name
-    source = source_arguments(name, package.origin)
-    overrides = "".join(
-        f"{variable(each.name)}={shlex.quote(each.value)} "
-        for each in settings.given.values()
-        if each.name in SETTINGS and each.name != "python"
-    )
-    python = ["--python", chosen.value] if (chosen := settings.get("python")) else []
-    if package.distribution and package.distribution.read("INSTALLER").strip() == "uv":
+    name, distribution = package.record.spec.name or package.name, package.distribution
+    variables, python = "", []
+    for setting in _given(settings):
+        if setting.name == "python":
+            python = ["--python", setting.value]
+        else:
+            variables += f"{variable(setting.name)}={shlex.quote(setting.value)} "
+    if distribution and distribution.read("INSTALLER").strip() == "uv":
         clear = ["uv", "cache", "clean", name]
         install = ["uv", "pip", "install", *python, "--reinstall-package", name]
     else:
         clear = ["pip", "cache", "remove", canonicalize_name(name).replace("-", "_")]
         install = ["pip", *python, "install", "--force-reinstall", "--no-deps", "--no-cache-dir"]
-    return f"{shlex.join(clear)}; {overrides}{shlex.join([*install, *source])}"
+    source = source_arguments(name, distribution.version if distribution else None, package.origin)
+    return f"{shlex.join(clear)}; {variables}{shlex.join([*install, *source])}"
+
+
+def _given(settings: Settings) -> list[Setting]:
+    return [setting for setting in settings.given.values() if setting.name in SETTINGS]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ..project.spec import Spec
-from ..rules import names
+from ..rules.validation import validate
 from ..target import codec
 from ..target.model import Target
 from ..target.toolchain import Toolchain
@@ -25,6 +25,9 @@ class Record:
     binaries: dict[str, dict[str, str]] = field(default_factory=dict)
     editable: bool = False
     unfrozen: str = ""  # why there is no target
+    # The digest of each binary's code as the build verified it, by its path as in `files`.
+    verified: dict[str, str] = field(default_factory=dict, metadata=codec.ADDED)
+    open: bool = field(default=False, metadata=codec.ADDED)  # it is settled at first import
 
     def __post_init__(self) -> None:
         if self.target and not self.target.packages.by_name.keys() >= set(self.spec.detect):
@@ -43,5 +46,5 @@ class Record:
 
 def parse_record(text: str, what: str) -> Record:
     record = codec.loads(Record, text, f"the record {what}", "Reinstall the package.", strict=False)
-    names.validate(record.spec, f"the record {what}")
+    validate(record.spec, f"the record {what}")
     return record

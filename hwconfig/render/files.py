@@ -5,38 +5,67 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ..errors import HwconfigError
 
+_held: set[Path] = set()  # the folders that this process has locked
 
-def write_all(files: Mapping[Path, bytes]) -> None:
+
+def write_all(files: Mapping[Path, bytes], lock: Path | None = None) -> None:
     """Stage every file beside its place, then rename them into place, in the order given.
 
     Renaming also breaks hard links, so a file that an installer linked from its cache stays as it
-    is there. Staged names are fixed, so a run that was killed is cleaned up by the next.
+    is there. Staged names are fixed, so a run that was killed is cleaned up by the next. Writers
+    take turns at `lock`, by default the last file's folder.
     """
-    staged: dict[Path, Path] = {}
-    path = Path()
+    if not files:
+        return
+    path = list(files)[-1]
     try:
-        for path, data in files.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if path.is_dir():
-                raise HwconfigError(f"cannot write {path}: it is a folder.", "Nothing was changed.")
-            staged[path] = path.with_name(f".{path.name}.hwconfig-new")
-            _stage(staged[path], data, like=path)
-        for path, temporary in staged.items():
-            os.replace(temporary, path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with locked(lock or path.parent), contextlib.ExitStack() as stack:
+            for path, data in files.items():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                if path.is_dir():
+                    problem = f"cannot write {path}: it is a folder."
+                    raise HwconfigError(problem, "Nothing was changed.")
+                stack.callback(_discard, staged_path(path))
+                _stage(staged_path(path), data, like=path)
+            for path in files:
+                os.replace(staged_path(path), path)
     except OSError as error:
-        raise HwconfigError(
-            f"cannot write {path}: {error.strerror}.",
-            "Check the folder's permissions and free space, then run the command again.",
-        ) from None
-    finally:
-        for temporary in staged.values():
-            with contextlib.suppress(OSError):
-                temporary.unlink()
+        raise cannot_write(path, error) from None
+
+
+def cannot_write(path: Path, error: OSError) -> HwconfigError:
+    return HwconfigError(
+        f"cannot write {path}: {error.strerror}.",
+        "Check the folder's permissions and free space, then run the command again.",
+    )
+
+
+def staged_path(path: Path) -> Path:
+    return path.with_name(f".{path.name}.hwconfig-new")
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Waits for other processes' turns. The folder itself is locked, so no file is left behind."""
+    folder = folder.resolve()
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32" and folder not in _held:
+            import fcntl
+
+            with contextlib.suppress(OSError):  # some network file systems lock no folders
+                descriptor = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            _held.add(folder)
+            stack.callback(_held.discard, folder)
+        yield
 
 
 def _stage(temporary: Path, data: bytes, like: Path) -> None:
@@ -46,3 +75,8 @@ def _stage(temporary: Path, data: bytes, like: Path) -> None:
         os.fsync(file.fileno())
     with contextlib.suppress(FileNotFoundError):
         temporary.chmod(stat.S_IMODE(like.stat().st_mode))
+
+
+def _discard(temporary: Path) -> None:
+    with contextlib.suppress(OSError):
+        temporary.unlink()

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+from .source import without_annotations
 
 _RUNTIME = Path(__file__).parent.parent / "runtime"
 
@@ -28,11 +30,16 @@ def inline(module: str, only: Sequence[str], enclosed: bool = False) -> str:
     `enclosed` is for code that goes inside a function, in a module whose own names may hide
     builtins. It gets those builtins as local names, and loses its type annotations.
     """
-    return _inline(module, tuple(only), enclosed)
+    return _inline(tuple((name, module) for name in only), enclosed)
+
+
+def inline_all(definitions: Mapping[str, str]) -> str:
+    """The same for names from several modules, each given with its module."""
+    return _inline(tuple(definitions.items()), enclosed=False)
 
 
 @cache
-def _inline(module: str, only: tuple[str, ...], enclosed: bool) -> str:
+def _inline(wanted: tuple[tuple[str, str], ...], enclosed: bool) -> str:
     copied: dict[ast.stmt, str] = {}
     imports: set[str] = set()
     others: set[str] = set()
@@ -55,10 +62,10 @@ def _inline(module: str, only: tuple[str, ...], enclosed: bool) -> str:
         else:
             others.add(name)
 
-    for name in only:
+    for name, module in wanted:
+        if name not in _parse(module).definitions | _parse(module).siblings:
+            raise LookupError(f"runtime/{module}.py does not define {name}")
         take(module, name)
-    if missing := others.intersection(only):
-        raise LookupError(f"runtime/{module}.py does not define {', '.join(sorted(missing))}")
     header = sorted(imports, key=lambda line: (line.startswith("from"), line))
     used_builtins = sorted(name for name in others if name in vars(builtins) and name[0] != "_")
     if enclosed and used_builtins:
@@ -110,33 +117,6 @@ def _text(lines: list[str], statement: ast.stmt, strip_annotations: bool) -> str
     first = min(each.lineno for each in [statement, *getattr(statement, "decorator_list", ())]) - 1
     while first and lines[first - 1].startswith("#"):
         first -= 1
-    text = "\n".join(lines[first : statement.end_lineno])
-    if not strip_annotations:
-        return text
-    starts = [0]
-    for line in lines[first : statement.end_lineno]:
-        starts.append(starts[-1] + len(line) + 1)
-    for annotation, mark in sorted(_annotations(statement), key=_position, reverse=True):
-        start = starts[annotation.lineno - 1 - first] + annotation.col_offset
-        end = starts[int(annotation.end_lineno or 0) - 1 - first] + (annotation.end_col_offset or 0)
-        text = text[: text.rindex(mark, 0, start)] + text[end:]
-    return text
-
-
-def _position(found: tuple[ast.expr, str]) -> tuple[int, int]:
-    return found[0].lineno, found[0].col_offset
-
-
-def _annotations(statement: ast.AST) -> Iterator[tuple[ast.expr, str]]:
-    """Each annotation that Python would evaluate, with the punctuation that comes before it."""
-    if isinstance(statement, ast.AnnAssign) and statement.value:
-        yield statement.annotation, ":"
-    if isinstance(statement, ast.FunctionDef):
-        for argument in ast.iter_child_nodes(statement.args):
-            if isinstance(argument, ast.arg) and argument.annotation:
-                yield argument.annotation, ":"
-        if statement.returns:
-            yield statement.returns, " ->"
-    for part in ("body", "orelse", "handlers", "finalbody"):
-        for inner in getattr(statement, part, ()):
-            yield from _annotations(inner)
+    if strip_annotations:
+        lines = without_annotations(lines, statement)
+    return "\n".join(lines[first : statement.end_lineno])

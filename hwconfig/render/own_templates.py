@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Collection
 from typing import Any
 
 import jinja2
@@ -12,9 +13,10 @@ from ..project.spec import Template
 from . import quoting
 
 
-def render_own(source: Template, constants: dict[str, Any]) -> str:
+def render_own(source: Template, constants: dict[str, Any], open_constants: Collection[str]) -> str:
     """An author's template comes back from an installed record too, so it runs in a sandbox."""
-    from jinja2.sandbox import SandboxedEnvironment  # most projects have no template
+    from jinja2.meta import find_undeclared_variables  # most projects have no template
+    from jinja2.sandbox import SandboxedEnvironment
 
     # Sets have no order of their own, and the output must not depend on the hash seed.
     def ordered(value: Any) -> Any:
@@ -25,12 +27,19 @@ def render_own(source: Template, constants: dict[str, Any]) -> str:
     what = f"the template {source.source}"
     try:
         environment = quoting.strict(SandboxedEnvironment())
-        text = environment.from_string(source.text).render(ordered(constants))
+        parsed = environment.parse(source.text)
+        text = environment.from_string(parsed).render(ordered(constants))
     except jinja2.TemplateSyntaxError as error:
         raise HwconfigError(f"{what} is not valid at line {error.lineno}: {error}") from None
     except Exception as error:  # whatever the author's expressions raise
         hint = "A template sees the constants of _hwconfig.py, some of which may be None."
         raise HwconfigError(f"cannot render {what}: {error}.", hint) from None
+    read = sorted(find_undeclared_variables(parsed).intersection(open_constants))
+    if read:
+        raise HwconfigError(
+            f"{what} reads {', '.join(read)}, which this adaptive build leaves open.",
+            "A template is rendered at build time. Import that from _hwconfig at run time instead.",
+        )
     try:
         if source.output.endswith(".py"):
             ast.parse(text)

@@ -53,8 +53,9 @@ def _flat(value: object) -> str:
 
 
 def c(value: object) -> str:
-    if isinstance(value, int):
-        return str(int(value))
+    if isinstance(value, (int, float)):
+        number = repr(value if isinstance(value, float) else int(value))
+        return f"({number})" if value < 0 else number
     # Octal escapes have a fixed length; ? is escaped because of trigraphs.
     data = str(value).encode(errors="replace")
     return (

@@ -48,6 +48,8 @@ def loads(kind: type[T], text: str, what: str, remedy: str, strict: bool = True)
     if any(line.lstrip().startswith("{") for line in body[end:].split("\n")):
         raise HwconfigError(f"{what} holds more than one JSON value.", "Keep each in its own file.")
     version = data.pop("format", None) if isinstance(data, dict) else None
+    if type(version) is float and version.is_integer():
+        version = int(version)
     if type(version) is not int or version < 1:
         raise HwconfigError(f'{what} has no valid "format" number.', remedy)
     if version > FORMAT:

@@ -1,0 +1,102 @@
+"""Whether a build is left open, and what its files say until the first import."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..data.constants import CONSTANTS
+from ..plan import plan_constants
+from ..plan.facts import settled_later
+from ..plan.model import Plan
+from ..rules.names import Kind, Reference, own_reference, reach
+from ..target import archs
+from ..target.model import Cpu, Driver, Gpu, Package, Packages, Target
+from .replan import giving_way
+
+_OPEN = "it is settled on the user's machine, at first import"
+_SOURCE = "open until first import"
+
+# Besides these, a constant that is worked out from the rules is open.
+_COMPILED = ("CPU_VARIANTS", "GPU_TARGETS", "CFLAGS", "NVCC_FLAGS", "HIPCC_FLAGS")
+
+
+def is_open(plan: Plan, editable: bool) -> bool:
+    if not plan.spec.adaptive:
+        return False
+    target = plan.target
+    if editable or target.stated.fleet or settled_later(target, plan.spec):
+        return True
+    compiled_for = {arch for code in plan.compiled.code for arch in archs.archs_of(code)}
+    return len(compiled_for) > 1 or (plan.spec.gpu and target.gpu.present is None)
+
+
+def open_plan(plan: Plan) -> Plan:
+    """The same compiled code, with all that the user's machine will settle as unknown."""
+    target, sources = plan.target, _open_sources(plan)
+    if "cpu" in sources:
+        target = replace(target, cpu=Cpu(target.cpu.arch, source=_SOURCE))
+    if "gpu" in sources:
+        gpu = Gpu(None, source=_SOURCE, why=_OPEN, notes=target.gpu.notes)
+        driver = Driver(cuda=target.stated.cuda_driver, source=_SOURCE)
+        target = replace(target, gpu=gpu, driver=driver)
+    if "packages" in sources:
+        target = replace(target, packages=_open_packages(target))
+    return plan_constants(target, plan.spec, plan.toolchain, plan.compiled)
+
+
+def open_constants(plan: Plan) -> set[str]:
+    """The constants that may be otherwise on the user's machine."""
+    sources = _open_sources(plan)
+    names = {name for name in CONSTANTS if _is_open_builtin(name, plan, sources)}
+    for name, package in plan.spec.presence_constants.items():
+        if _is_open(Reference(Kind.PACKAGE, package), plan, sources):
+            names.add(name)
+    for name in plan.spec.own_constants:
+        names.discard(name)
+        used = reach([own_reference(name, plan.spec)], plan.spec)
+        if any(_is_open(each, plan, sources) for each in used):
+            names.add(name)
+    return names
+
+
+def _open_sources(plan: Plan) -> set[str]:
+    """The entries of SOURCES that no lasting override settles."""
+    stated = giving_way(plan.target.stated, plan.spec)
+    sources = set()
+    if not (stated.cpu or stated.profile):
+        sources.add("cpu")
+    if stated.native_gpu or (plan.spec.gpu and not (stated.gpu or stated.profile)):
+        sources.update(["gpu", "driver"])
+    if not (stated.profile and stated.profile.packages):
+        sources.add("packages")
+    return sources
+
+
+def _open_packages(target: Target) -> Packages:
+    by_name = {}
+    for name in target.packages.by_name:
+        by_name[name] = target.stated.packages.get(name.lower(), Package(None, why=_OPEN))
+    return Packages(by_name, source=_SOURCE)
+
+
+def _is_open_builtin(name: str, plan: Plan, sources: set[str]) -> bool:
+    row = CONSTANTS[name]
+    if name in _COMPILED:  # with nothing compiled, they follow the machine
+        return not plan.spec.extensions and row.source in sources
+    if name == "CPU_ARCH":
+        return plan.any_cpu
+    if row.result:
+        return name != "FORMAT"
+    return row.source in sources or (row.gpu and "gpu" in sources)
+
+
+def _is_open(used: Reference, plan: Plan, sources: set[str]) -> bool:
+    if used.kind is Kind.BUILTIN:
+        return _is_open_builtin(used.name, plan, sources)
+    if used.kind is Kind.PACKAGE:
+        return "packages" in sources and used.name.lower() not in plan.target.stated.packages
+    if used.kind is Kind.CPU:
+        return "cpu" in sources
+    if used.kind is Kind.GPU:
+        return "gpu" in sources
+    return used.kind in (Kind.BUILT, Kind.RUNS) and bool(sources)

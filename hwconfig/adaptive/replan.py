@@ -1,0 +1,71 @@
+"""Planning a built package again, for `freeze` and for an open package's first import alike."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..plan import plan_build, plan_constants
+from ..plan.model import Plan
+from ..plan.record import Record
+from ..project.spec import Spec
+from ..target.model import Cpu, Overrides, Target
+
+
+def lasting_overrides(record: Record) -> Overrides:
+    """The build's overrides that still count on the machine where the package runs."""
+    if record.target is None:
+        return Overrides()
+    if record.open:
+        return giving_way(record.target.stated, record.spec)
+    return record.target.stated
+
+
+def giving_way(stated: Overrides, spec: Spec) -> Overrides:
+    """An open package's overrides, less those that say only what was compiled."""
+    profile = None if stated.fleet else stated.profile
+    gpu = stated.gpu
+    if gpu and (len(gpu.archs) > 1 or (stated.portable and gpu.archs)):
+        gpu = None
+    gave_way = stated.portable or stated.fleet or gpu is not stated.gpu
+    native_cpu = stated.native_cpu
+    if gave_way and native_cpu is None and not stated.cpu and not profile:
+        native_cpu = ()
+    return replace(
+        stated,
+        portable=False,
+        fleet=False,
+        profile=profile,
+        native_cpu=native_cpu if gpu else stated.native_cpu,
+        gpu=gpu,
+        # With a CPU stated, the GPU would otherwise stay unknown.
+        native_gpu=stated.native_gpu or bool(stated.cpu and spec.gpu and not gpu and not profile),
+        inherited=(),
+    )
+
+
+def plan_here(record: Record, target: Target) -> Plan:
+    """The plan of an open package, on the machine that imports it."""
+    if target.gpu.masked:  # a build cannot tell what it hides, but this process has no GPU
+        target = replace(target, gpu=replace(target.gpu, present=False))
+    return replan(record, record.spec, target)
+
+
+def replan(record: Record, spec: Spec, target: Target) -> Plan:
+    """Compiled code stays as it is. A package with none is planned afresh, with no compiler."""
+    if spec.extensions and record.compiled:
+        return plan_constants(target, spec, record.toolchain, record.compiled)
+    toolchain = record.toolchain
+    compiler = toolchain.cc
+    if record.target and compiler:
+        built_for = record.target.cpu
+        if built_for.arch != target.cpu.arch:
+            toolchain = replace(toolchain, cc=None)
+        elif not _tuned_alike(built_for, target.cpu, spec):
+            toolchain = replace(toolchain, cc=replace(compiler, tune=None))
+    return plan_build(target, spec, toolchain)
+
+
+def _tuned_alike(before: Cpu, now: Cpu, spec: Spec) -> bool:
+    if spec.adaptive:  # at first import, CPUs have no names
+        return before.features == now.features
+    return before.name == now.name

@@ -1,0 +1,103 @@
+"""Where a package that fits could do better. Seeing that takes the planner, so it does not ship."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..data.cpu import cpu_arch
+from ..plan import evaluator_for, plan_build
+from ..plan.model import Build, Plan
+from ..plan.needs import machine_gpu
+from ..runtime.fit import describe_gpu, describe_package
+from ..runtime.misfit import FREEZE, HINT, PROBLEM, REBUILD, Misfit
+from ..target import archs
+from ..target.driver import cuda_name
+from ..target.model import Device, Overrides, Target
+from ..target.variants import ladder
+
+
+def hint(subject: str, frozen: str, found: str, remedy: str, severity: int = HINT) -> Misfit:
+    message = f"{subject}: {frozen}, and {found}."
+    return Misfit(severity, message, subject=subject, frozen=frozen, found=found, remedy=remedy)
+
+
+def rebuild_hints(frozen: Plan, found: Target) -> Iterator[Misfit]:
+    """What a build for the machine that was found would compile otherwise."""
+    if not frozen.compiled.extensions:
+        return
+    unbound = replace(found, stated=Overrides(), probed=frozenset())
+    rebuilt = plan_build(unbound, frozen.spec, frozen.toolchain).compiled.extensions
+    for name, build in frozen.compiled.extensions.items():
+        if build.binaries:
+            yield from _better_variant(name, build, rebuilt[name], frozen, found)
+            yield from _served_by_ptx(name, build, frozen, found)
+        elif rebuilt[name].binaries:
+            # Whoever states a GPU to check against expects the build to be for it.
+            expected = rebuilt[name].code and found.gpu.present and "gpu" not in found.probed
+            severity = PROBLEM if expected else HINT
+            yield hint(name, f"not built: {build.why}", "it would be built", REBUILD, severity)
+
+
+def _better_variant(
+    name: str, build: Build, rebuilt: Build, frozen: Plan, found: Target
+) -> Iterator[Misfit]:
+    features = found.cpu.features
+    if features is None or not rebuilt.binaries:
+        return
+    if frozen.spec.adaptive and frozen.target.stated.portable:  # it has all that its author offers
+        return
+    order = list(ladder(found.cpu.arch, frozen.spec.variants))
+    best = rebuilt.binaries[0].variant
+    loads = next((each for each in build.binaries if features.issuperset(each.features)), None)
+    if loads and loads.variant in order and order.index(best) < order.index(loads.variant):
+        yield hint(name, f"loads {loads.variant}", f"the CPU runs {best}", REBUILD)
+
+
+def _served_by_ptx(name: str, build: Build, frozen: Plan, found: Target) -> Iterator[Misfit]:
+    when = frozen.spec.extensions[name].when
+    machine_code = [code for code in build.code if not archs.is_ptx(code)]
+    for arch in found.gpu.archs:
+        runs = archs.covers(build.code, arch, frozen.compiled.toolkit, found.driver.cuda)
+        if not runs or archs.covers(machine_code, arch):
+            continue
+        if (
+            when
+            and evaluator_for(found, frozen.spec, frozen.compiled).rule(when, arch).value is False
+        ):
+            continue
+        holds = f"code for {', '.join(build.code)}"
+        yield hint(name, holds, f"{arch} compiles its PTX at start-up", REBUILD)
+
+
+def freeze_hints(frozen: Plan, found: Target) -> Iterator[Misfit]:
+    """What `freeze` would describe otherwise."""
+    old = frozen.target
+    if _gpu_facts(old) != _gpu_facts(found):
+        before, now = (describe_gpu(machine_gpu(each.gpu, False)) for each in (old, found))
+        yield hint("GPU", before, now, FREEZE)
+    if found.driver.cuda and old.gpu.present and old.driver.cuda != found.driver.cuda:
+        before = f"CUDA {cuda_name(old.driver.cuda)}" if old.driver.cuda else "unknown"
+        yield hint("driver", before, f"CUDA {cuda_name(found.driver.cuda)}", FREEZE)
+    if found.cpu.features is not None and (changes := _cpu_changes(old, found)):
+        before = frozen.builtin["CPU_VARIANT"] if old.cpu.features else "unknown"
+        yield hint("CPU", before, " ".join(changes), FREEZE)
+    for name, was in old.packages.by_name.items():
+        package = found.packages.by_name[name]
+        settled = was.present is None and package.present is not None
+        if settled or (was.present and package.version and was.version != package.version):
+            before = describe_package(was.present, was.version)
+            yield hint(name, before, describe_package(package.present, package.version), FREEZE)
+
+
+def _gpu_facts(target: Target) -> tuple[bool | None, str | None, set[Device]]:
+    # A card's memory moves with its driver and with ECC, and older records have neither size.
+    devices = {replace(each, memory=None, warp_size=None) for each in target.gpu.devices}
+    return target.gpu.present, target.gpu.vendor, devices
+
+
+def _cpu_changes(old: Target, found: Target) -> list[str]:
+    table = cpu_arch(found.cpu.arch)
+    had, has = old.cpu.features or frozenset(), found.cpu.features or frozenset()
+    lost = [f"-{name}" for name in table.ordered(had - has)]
+    return lost + [f"+{name}" for name in table.ordered(has - had)]

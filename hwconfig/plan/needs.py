@@ -1,0 +1,223 @@
+"""What a package needs of a machine, as the data that the loader and the fit check take."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Mapping
+
+from ..data.cpu import cpu_arch
+from ..data.vendors import VENDORS
+from ..project import layout
+from ..rules.names import Kind, all_references, references
+from ..runtime.fit import describe_gpu
+from ..runtime.schema import (
+    Assumption,
+    ExtensionNeeds,
+    GpuNeeds,
+    LoaderData,
+    MachineGpu,
+    Needs,
+    PackageNeeds,
+)
+from ..target import archs
+from ..target.model import Gpu
+from ..target.packages import import_names
+from ..target.variants import ladder
+from .assumptions import Assumed, assumed_rules
+from .conditions import Reducer
+from .evaluate import RuleEvaluator, evaluator_for
+from .facts import describe_device
+from .model import Plan
+from .record import Record
+
+
+def plan_needs(plan: Plan, record: Record) -> Needs:
+    """`record` says which files the package has."""
+    spec, packages = plan.spec, plan.target.packages
+    evaluator = evaluator_for(plan.target, spec, plan.compiled)
+    reducer = Reducer(evaluator)
+    requires = None
+    if spec.requires:
+        requires = _assumption(
+            Assumed("requires", spec.requires, spec.requires), evaluator, reducer
+        )
+    assumptions = []
+    for assumed in assumed_rules(plan):
+        if evaluator.overall(assumed.rule, assumed.within).value:
+            assumptions.append(_assumption(assumed, evaluator, reducer))
+    extensions, skipped = {}, {}
+    for name, build in plan.compiled.extensions.items():
+        if build.binaries:
+            extensions[name] = _extension(plan, record, name, reducer)
+        else:
+            skipped[name] = build.why
+        for binary in build.binaries:
+            reducer.cpu_features.update(binary.features)
+    uses_torch, uses_triton = _uses(plan, "torch"), _uses(plan, "triton") or bool(spec.math)
+    gpu_matters = (
+        bool(plan.target.gpu.present)
+        or bool(requires and requires["on_gpu"])
+        or (record.open and spec.gpu and plan.target.gpu.present is None)
+    )
+    table = cpu_arch(plan.target.cpu.arch)
+    return {
+        "project": project_name(plan),
+        "cpu_arch": () if plan.any_cpu else (table.name, *table.aliases),
+        "cpu_features": " ".join(sorted(reducer.cpu_features.difference(table.unlisted))),
+        "gpu": _gpu(plan, gpu_matters),
+        "extensions": extensions,
+        "skipped": skipped,
+        "packages": {name: _package(plan, name) for name in spec.detect},
+        "uses_torch": uses_torch or uses_triton,
+        "torch_abi": packages.torch.cxx11_abi if packages.torch else None,
+        "uses_triton": uses_triton and plan.builtin["TRITON_USABLE"] is not False,
+        "triton_digest": packages.triton.digest if packages.triton else "",
+        "requires": requires,
+        "assumptions": tuple(assumptions),
+        "named": reducer.named,
+        "tabulated": " ".join(reducer.tabulated),
+        "files": _files(record),
+    }
+
+
+def project_name(plan: Plan) -> str:
+    return plan.spec.name or plan.spec.package or "PACKAGE"
+
+
+def loader_data(plan: Plan, name: str, files: Mapping[str, str], cpu_check: str) -> LoaderData:
+    """`files` holds each variant's. Paths are relative to the module that loads them."""
+    build = plan.compiled.extensions[name]
+    binaries = []
+    for binary in build.binaries:
+        binaries.append((binary.variant, files.get(binary.variant, ""), " ".join(binary.features)))
+    return {
+        "project": project_name(plan),
+        "binaries": tuple(binaries),
+        "cpu_check": cpu_check,
+        "forced": _forced(plan, name),
+        "code": build.code,
+        "torch": build.torch,
+        "torch_range": plan.spec.extensions[name].torch_range,
+    }
+
+
+def machine_gpu(gpu: Gpu, probed: bool) -> MachineGpu:
+    return {
+        "present": gpu.present,
+        "vendor": gpu.vendor,
+        "devices": [describe_device(device) for device in gpu.devices],
+        "why": gpu.why,
+        "probed": probed,
+    }
+
+
+def _forced(plan: Plan, name: str) -> dict[str, str]:
+    """HWCONFIG_FORCE_VARIANT may be meant for another extension, and must not stop this one."""
+    offered = plan.spec.extensions[name].variants
+    if not offered:
+        return {}
+    own = plan.compiled.extensions[name].binaries
+    built = {each.variant for build in plan.compiled.extensions.values() for each in build.binaries}
+    has_no_choice = len(offered) == 1 and "all" not in offered
+    forced = {}
+    for rung, variant in ladder(plan.target.cpu.arch, plan.spec.variants).items():
+        if rung in built or has_no_choice:
+            below = [each.variant for each in own if variant.features.issuperset(each.features)]
+            forced[rung] = " ".join(below or [each.variant for each in own])
+    return forced | {binary.variant: binary.variant for binary in own}
+
+
+def _assumption(assumed: Assumed, evaluator: RuleEvaluator, reducer: Reducer) -> Assumption:
+    used = references(assumed.rule, evaluator.spec, assumed.within)
+    return {
+        "subject": assumed.subject,
+        "value": assumed.value,
+        "condition": reducer.reduce(assumed.rule, assumed.within),
+        "on_gpu": evaluator.usage.involves(Kind.GPU, used),
+    }
+
+
+def _from_package(record: Record, path: str) -> str:
+    """A path below the site folder, as seen from the package's own."""
+    return posixpath.relpath(f"/{path}", f"/{layout.in_package(record.spec.package, '.')}")
+
+
+def _extension(plan: Plan, record: Record, name: str, reducer: Reducer) -> ExtensionNeeds:
+    extension, folder = plan.spec.extensions[name], name.rpartition(".")[0]
+    files = {}
+    for variant, file in record.binaries.get(name, {}).items():
+        files[variant] = _from_package(record, layout.in_package(folder, file))
+    checks = (f for f in record.files if posixpath.basename(f).startswith(f"{layout.CPU_CHECK}."))
+    cpu_check = posixpath.basename(next(checks, ""))
+    module = f"{name.replace('.', '/')}.py"
+    return {
+        "loader": loader_data(plan, name, files, cpu_check),
+        "module": _from_package(record, module) if module in record.files else "",
+        "when": reducer.reduce(extension.when) if extension.when else None,
+        "gpu_optional": extension.gpu_optional,
+        "has_fallback": record.open and _is_guarded(plan, name),
+    }
+
+
+def _is_guarded(plan: Plan, name: str) -> bool:
+    """Whether dispatch or a rule asks if the extension works, and so can do without it."""
+    for candidates in plan.spec.dispatch.values():
+        if any(plan.spec.extension_of(candidate) == name for candidate in candidates):
+            return True
+    return any(each.kind is Kind.BUILT and each.name == name for each in all_references(plan.spec))
+
+
+def _gpu(plan: Plan, matters: bool) -> GpuNeeds:
+    gpu = plan.target.gpu
+    command = None
+    if gpu.vendor and gpu.vendor not in ("nvidia", "amd"):
+        command = VENDORS[gpu.vendor].command
+    return {
+        "present": gpu.present,
+        "vendor": gpu.vendor,
+        "archs": gpu.archs,
+        "description": describe_gpu(machine_gpu(gpu, probed=False)),
+        "code": plan.compiled.code,
+        "toolkit": plan.compiled.toolkit,
+        "tegra": archs.tegra(),
+        "matters": matters,
+        "ignored": not plan.spec.gpu,
+        "command": command,
+    }
+
+
+def _package(plan: Plan, name: str) -> PackageNeeds:
+    package, stated = plan.target.packages.by_name[name], plan.target.stated.packages
+    return {
+        "present": package.present,
+        "distribution": package.distribution,
+        "version": package.version,
+        "left_out": name.lower() in stated and not stated[name.lower()].present,
+    }
+
+
+def _uses(plan: Plan, package: str) -> bool:
+    """Whether the project shows that it relies on torch, or on Triton. Both are always detected."""
+    spec = plan.spec
+    if package == "torch" and any(build.torch for build in plan.compiled.extensions.values()):
+        return True
+    for requirement in spec.dependencies:
+        if package in import_names(re.split(r"[^\w.-]", requirement)[0], spec.distributions):
+            return True
+    for used in all_references(spec):
+        if used.kind is Kind.PACKAGE and used.name == package:
+            return True
+        if used.kind is Kind.BUILTIN and used.name.startswith(f"{package.upper()}_"):
+            return True
+    return False
+
+
+def _files(record: Record) -> dict[str, str]:
+    files = {}
+    for file in record.files:
+        path = _from_package(record, file)
+        # In a source tree, what lies outside the package may be anywhere.
+        if not (record.editable and path.startswith("../")):
+            files[path] = record.verified.get(file, "")
+    return files

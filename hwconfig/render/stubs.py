@@ -1,0 +1,32 @@
+"""Type stubs for the generated modules. They depend on no machine, so they can be committed."""
+
+from __future__ import annotations
+
+from ..data.constants import CONSTANTS
+from ..project import layout
+from ..project.spec import Spec
+from ..rules.names import Kind
+from ..rules.usage import Usage
+from .math import math_stub
+from .templates import template
+
+
+def stubs(spec: Spec) -> dict[str, str]:
+    modules = [layout.CONSTANTS, layout.RUNTIME]
+    if spec.dispatch:
+        modules.append(layout.DISPATCH)
+    context = {"spec": spec, "constants": _device_constants(spec)}
+    texts = {f"{module}i": template(f"{module}i", **context) for module in modules}
+    if spec.math:
+        texts[f"{layout.MATH}i"] = math_stub(spec)
+    return texts
+
+
+def _device_constants(spec: Spec) -> dict[str, str]:
+    """The type of each attribute of what constants_for() gives."""
+    names = [name for name, row in CONSTANTS.items() if row.by_arch]
+    names += [*Usage(spec).constants_involving(Kind.GPU), "DISPATCH"]
+    types = {}
+    for name in names:
+        types[name] = spec.type_of(name) if name in spec.own_constants else CONSTANTS[name].type
+    return types

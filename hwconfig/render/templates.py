@@ -1,0 +1,41 @@
+"""Our own Jinja templates."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from ..data.constants import CONSTANTS
+from ..data.cpu import cpu_arch
+from ..plan.model import Plan
+from . import quoting
+from .inline import inline
+
+_LIBRARY = Path(__file__).parent.parent
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    # In a checkout, the templates lie beside the library and not in it.
+    loader = jinja2.FileSystemLoader([_LIBRARY / "templates", _LIBRARY.parent / "templates"])
+    environment = jinja2.Environment(loader=loader, trim_blocks=True, lstrip_blocks=True)
+    environment.globals.update(inline=inline, known=CONSTANTS)
+    return quoting.strict(environment)
+
+
+def template(name: str, /, **context: Any) -> str:
+    return _environment().get_template(f"{name}.j2").render(context)
+
+
+def plan_context(plan: Plan) -> dict[str, Any]:
+    return {
+        "plan": plan,
+        "spec": plan.spec,
+        "target": plan.target,
+        "compiled": plan.compiled,
+        "constants": plan.constants,
+        "cpu_table": cpu_arch(plan.target.cpu.arch),
+    }

@@ -1,0 +1,159 @@
+"""The GPUs of this process. The first call starts the CUDA driver."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from .cuda import CudaError, _Driver
+from .kfd import visible_amd_gpus
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Container, Sequence
+    from ctypes import c_void_p
+    from typing import Any
+
+_STUB_LIBRARY, _NO_CUDA_DEVICE = 34, 100
+_DRIVER_STATE: dict[Any, Any] = {}  # the driver, once it is loaded, and what it has said
+
+
+def started_driver() -> _Driver:
+    if "driver" not in _DRIVER_STATE:
+        driver = _Driver()
+        driver.call("cuInit", 0)
+        _DRIVER_STATE["driver"] = driver
+    started: _Driver = _DRIVER_STATE["driver"]
+    return started
+
+
+def device_count() -> int:
+    """How many NVIDIA GPUs this process sees; 0 with no driver."""
+    try:
+        return started_driver().number("cuDeviceGetCount")
+    except FileNotFoundError:
+        return 0
+    except CudaError as error:
+        if error.code in (_STUB_LIBRARY, _NO_CUDA_DEVICE):
+            return 0
+        raise
+
+
+def cuda_device(ordinal: int) -> dict[str, Any]:
+    """What the driver says of a device. It is asked once."""
+    if ("device", ordinal) not in _DRIVER_STATE:
+        if not 0 <= ordinal < device_count():
+            raise IndexError(f"no CUDA device {ordinal}: this process sees {device_count()}")
+        driver = started_driver()
+        found = {**driver.identify(ordinal), **driver.sizes(ordinal)}
+        found["compute_capability"] = divmod(int(str(found["arch"])[3:]), 10)
+        _DRIVER_STATE["device", ordinal] = found
+    return dict(_DRIVER_STATE["device", ordinal])
+
+
+def describe_device(ordinal: int, frozen: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The entry of `frozen` for the device that `ordinal` is here, with its gaps filled."""
+    info = cuda_device(ordinal)
+    for entry in frozen:
+        if model_key(entry) == model_key(info):
+            info.update({key: value for key, value in entry.items() if value is not None})
+            break
+    return info
+
+
+def model_key(gpu: dict[str, Any]) -> str:
+    """Tells the models of one arch apart."""
+    return f"{gpu['arch']} {gpu['name']} {gpu['sm_count']}"
+
+
+def find_key(device: Any, vendor: str | None, keys: Container[str]) -> str | None:
+    """What a torch.device, its name or an ordinal is, among `vendor`'s GPUs.
+
+    That is its model if `keys` has that, and otherwise its arch. It is "cpu" for a device that is
+    no GPU, and None for a vendor whose archs are not known.
+    """
+    kind, _, index = str(device).partition(":")
+    if isinstance(device, int):
+        kind, index = "cuda", kind
+    if kind in ("cpu", "meta"):
+        return "cpu"
+    if not kind.isidentifier() or not (index.isdecimal() or index == "") or device is None:
+        raise TypeError(f"expected an ordinal or a torch.device, and got {device!r}")
+    if kind != "cuda" or vendor not in ("nvidia", "amd"):
+        return None
+    ordinal = int(index) if index else _torchs_device()
+    gpu = cuda_device(ordinal) if vendor == "nvidia" else _amd_device(ordinal)
+    return model_key(gpu) if model_key(gpu) in keys else gpu["arch"]
+
+
+def _amd_device(ordinal: int) -> dict[str, Any]:
+    if "amd" not in _DRIVER_STATE:
+        _DRIVER_STATE["amd"] = visible_amd_gpus("/", os.environ)
+    gpus: list[dict[str, Any]] = _DRIVER_STATE["amd"]
+    if ordinal >= len(gpus):
+        raise IndexError(f"no ROCm device {ordinal}: this process sees {len(gpus)}")
+    return gpus[ordinal]
+
+
+def _torchs_device() -> int:
+    """The ordinal that a bare "cuda" stands for."""
+    cuda = sys.modules.get("torch.cuda")
+    if cuda is not None and cuda.is_initialized():
+        return int(cuda.current_device())
+    return 0
+
+
+def ensure_current_context(stream: Any = None, device: Any = None) -> None:
+    """Bind this thread to a CUDA context, so that it can call the driver API.
+
+    That is the context of `stream` (a handle, or an object with `cuda_stream`); else the primary
+    context of `device` (an ordinal, or an object with `index`). Given neither, a bound context is
+    kept, and otherwise the CUDA runtime's current device is used.
+    """
+    from ctypes import byref, c_void_p
+
+    driver, bound, wanted = started_driver(), c_void_p(), c_void_p()
+    driver.call("cuCtxGetCurrent", byref(bound))
+    handle = int(getattr(stream, "cuda_stream", stream) or 0)
+    if device is None:
+        device = getattr(stream, "device", None)
+    ordinal = getattr(device, "index", device)
+    if handle > 2:  # 0, 1 and 2 are the default streams, which every context has
+        driver.call("cuStreamGetCtx", c_void_p(handle), byref(wanted))
+    elif ordinal is not None:
+        wanted = _primary_context(ordinal)
+    elif bound.value:
+        return
+    else:
+        wanted = _primary_context(_runtime_device())
+    if wanted.value != bound.value:
+        driver.call("cuCtxSetCurrent", wanted)
+
+
+def _primary_context(ordinal: int) -> c_void_p:
+    import threading
+    from ctypes import byref, c_void_p
+
+    with _DRIVER_STATE.setdefault("lock", threading.Lock()):
+        if ("context", ordinal) not in _DRIVER_STATE:
+            context, driver = c_void_p(), started_driver()
+            device = driver.number("cuDeviceGet", ordinal)
+            driver.call("cuDevicePrimaryCtxRetain", byref(context), device)
+            _DRIVER_STATE["context", ordinal] = context
+        retained: c_void_p = _DRIVER_STATE["context", ordinal]
+        return retained
+
+
+def _runtime_device() -> int:
+    """The current device of a CUDA runtime that is already loaded; a fresh one's would be 0."""
+    import ctypes
+
+    for name in ("libcudart.so.13", "libcudart.so.12", "libcudart.so.11.0"):
+        try:
+            runtime = ctypes.CDLL(name, mode=getattr(os, "RTLD_NOLOAD", 0))
+        except OSError:
+            continue
+        device = ctypes.c_int()
+        if runtime.cudaGetDevice(ctypes.byref(device)) == 0:
+            return device.value
+    return 0

@@ -1,0 +1,49 @@
+"""An adaptive wheel, built without a look at the GPU, on a real one."""
+
+import importlib.util
+
+import pytest
+from support import build, evaluate, example
+
+
+@pytest.fixture(scope="module")
+def site(real_machine, tmp_path_factory):
+    if real_machine is None:
+        pytest.skip("there is no NVIDIA GPU")
+    if not importlib.util.find_spec("torch"):
+        pytest.skip("this interpreter lacks torch")
+    built = build(example("adaptive", tmp_path_factory.mktemp("adaptive") / "p"), target="portable")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LD_LIBRARY_PATH", real_machine.get("LD_LIBRARY_PATH", ""))
+        yield built.site
+
+
+def test_a_child_forked_after_the_first_import_runs_the_best_kernel(site):
+    setup = """
+        import os, array, reducer
+        if not os.fork():
+            os._exit(7 if reducer.total(array.array("f", range(1000))) == 499500 else 1)
+        status = os.waitstatus_to_exitcode(os.wait()[1])
+        import torch
+        is_hopper = torch.cuda.get_device_capability()[0] == 9
+    """
+    expression = "[status, is_hopper, reducer._hwdispatch.total.__module__]"
+    status, is_hopper, module = evaluate(site, expression, setup)
+    assert (status, module) == (7, "reducer._hopper" if is_hopper else "reducer._cuda")
+
+
+def test_torch_compile_traces_constants_and_ops(site):
+    setup = """
+        import torch
+        from reducer import _hwconfig, _hwdispatch, _hwruntime
+        @torch.compile(fullgraph=True)
+        def layer(x):
+            x = _hwdispatch.for_device(x.device).compact(x * _hwconfig.THREADS).float()
+            threads = _hwruntime.constants_for(x.device).THREADS
+            return _hwdispatch.compact(x / threads * _hwruntime.device_info(0)["warp_size"])
+        result = layer(torch.ones(4, device="cuda"))
+    """
+    assert evaluate(site, "[result.tolist(), str(result.dtype)]", setup) == [
+        [32] * 4,
+        "torch.bfloat16",
+    ]
