@@ -13,6 +13,7 @@ from ..errors import HwconfigError
 from ..plan import plan_constants
 from ..plan.model import Build, Plan
 from ..project.layout import CPU_CHECK, in_package
+from ..runtime.binaries import code_digest
 from .archs import check_cpu_arch, check_gpu_archs
 from .binary import BinaryFile
 from .contents import Contents, Guard, gather_contents
@@ -65,6 +66,7 @@ def assemble(
         binaries=names,
         files=tuple(sorted([*files, *rendered])),
         editable=editable,
+        verified={path: code_digest(binaries[path].source) for path in sorted(binaries)},
     )
     for name, text in texts.items():
         files[in_package(package, name)] = text.encode()
