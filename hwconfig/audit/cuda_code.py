@@ -13,6 +13,7 @@ from .gpu_module import GpuModule, Unread, skip_padding
 
 _FATBIN = 0xBA55ED50
 _PTX, _CUBIN, _LTO = 1, 2, 8
+_HEADER = struct.Struct("<I2xHQ")
 _ENTRY = struct.Struct("<H2xIQ8xHHI8xQ")
 _ONE_ARCH, _FAMILY = 0x100000, 0x200000  # an entry's flags for the suffixes a and f
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -53,10 +54,14 @@ def _fatbins(elf: Elf) -> Iterator[tuple[int, int]]:
     """Where the entries of each fatbin start and stop."""
     for section in elf.named(".nv_fatbin", "__nv_relfatbin"):
         at, end = section.offset, section.offset + section.size
-        while (at := skip_padding(elf, at, end)) < end:
-            magic, header_size, size = elf.unpack("<I2xHQ", at)
+        while at < end:
+            header = elf.read(at, min(_HEADER.size, end - at))
+            if header[0] == 0:
+                at = skip_padding(elf, at, end)
+                continue
+            magic, header_size, size = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
             stop = at + header_size + size
-            if magic != _FATBIN or header_size < 16 or stop > end:
+            if magic != _FATBIN or header_size < _HEADER.size or stop > end:
                 raise elf.corrupt(f"the fatbin at {at} is not valid")
             yield at + header_size, stop
             at = stop

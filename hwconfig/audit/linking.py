@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from .elf import DYNAMIC, DYNAMIC_SYMBOLS, RELOCATIONS, SYMBOLS, Elf, Section, string_at
@@ -14,16 +13,14 @@ _LOCAL, _WEAK = 0, 2
 _IRELATIVE = {"x86_64": 37, "aarch64": 1032}  # the relocation that calls an ifunc's resolver
 
 
-@dataclass(frozen=True)
-class Links:
+class Links(NamedTuple):
     needed: tuple[str, ...] = ()
     soname: str | None = None
     rpath: tuple[str, ...] = ()  # as written, with $ORIGIN in it
     runpath: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Symbols:
+class Symbols(NamedTuple):
     """The dynamic symbols, by their names without a version."""
 
     defined: frozenset[str]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from ..data.cpu import cpu_arch
 from ..errors import HwconfigError
@@ -35,8 +36,7 @@ class Report:
     verdict: str | None = None  # None for a build that its package passes over on the target
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     target: Target
     allowed: Collection[str] = ()  # CPU features and GPU archs whose lack is no failure
     cpu: bool = True

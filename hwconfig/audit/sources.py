@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
 
 from ..errors import HwconfigError
 from ..project import layout
@@ -41,8 +41,7 @@ _BINARY = re.compile(r"\.(so(\.\d+)*|dll|pyd|dylib|a|fatbin|ptx|cubin|hsaco)$")
 _NOT_ELF = "it is not an ELF file"
 
 
-@dataclass(frozen=True)
-class Promise:
+class Promise(NamedTuple):
     """What the loader of an extension that hwconfig built checks."""
 
     binary: Binary

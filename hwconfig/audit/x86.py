@@ -8,7 +8,9 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from operator import attrgetter
+from types import ModuleType
 from typing import NamedTuple
 
 from .eh_frame import function_ranges
@@ -103,23 +105,29 @@ def read_usage(
 _plain_codes: set[int] = set()  # the instructions seen so far that tell us nothing
 
 
+@cache
+def _iced() -> ModuleType:
+    """The decoder is optional, and an import statement is slow to run for every function."""
+    return importlib.import_module("iced_x86")
+
+
 def decode(body: bytes) -> Decoded | None:
     """What one function needs, or None if it is all baseline code."""
-    from iced_x86 import Code, Decoder
-
-    codes = set(map(_code_of, Decoder(64, body))) - _plain_codes
+    iced = _iced()
+    codes = set(map(_code_of, iced.Decoder(64, body))) - _plain_codes
     if not codes:
         return None
-    holds_data = Code.INVALID in codes
+    holds_data = iced.Code.INVALID in codes
     if holds_data:  # what follows data would be phantoms
-        in_order = list(map(_code_of, Decoder(64, body)))
-        codes = set(in_order[: in_order.index(Code.INVALID)])
+        in_order = list(map(_code_of, iced.Decoder(64, body)))
+        codes = set(in_order[: in_order.index(iced.Code.INVALID)])
     features: set[str] = set()
     for code in codes:
-        features.update(features_of(code))
-        if not features_of(code) and code != Code.CPUID:
+        if needed := features_of(code):
+            features.update(needed)
+        elif code != iced.Code.CPUID:
             _plain_codes.add(code)
-    return Decoded(frozenset(features), Code.CPUID in codes, holds_data)
+    return Decoded(frozenset(features), iced.Code.CPUID in codes, holds_data)
 
 
 def _decode_batch(batch: _Batch) -> tuple[int, int, list[tuple[int, Decoded]]]:

@@ -10,7 +10,7 @@ import re
 import struct
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..data.cpu import cpu_arch
 from .eh_frame import FunctionIndex
@@ -39,8 +39,7 @@ _CPU_QUERY = re.compile(r"cpu_?(capab|info|flags|feat|model|supports|has)|Hardwa
 _X86_64_V3 = frozenset({"avx2", "fma", "f16c", "bmi1", "bmi2", "abm", "movbe"})
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(NamedTuple):
     features: frozenset[str]  # those that were seen
     required: frozenset[str]  # those of them that no run-time choice can avoid
     dispatches: bool  # it asks what the CPU has
