@@ -171,7 +171,10 @@ def describe_device(device: Device) -> dict[str, Any]:
 def package_facts(target: Target) -> dict[str, Fact]:
     packages = target.packages
     present = {name: each.version for name, each in packages.by_name.items() if each.present}
-    return {"PACKAGES": fact(present, f"they are those of {packages.source}")}
+    reason = "some of the detected packages are present"
+    if not present:
+        reason = "none of the detected packages is known to be present"
+    return {"PACKAGES": fact(present, reason)}
 
 
 def toolkit_facts(compiled: Compiled) -> dict[str, Fact]:

@@ -225,16 +225,3 @@ def _hint(name: str, spec: Project) -> str:
     if name.partition(".")[0] not in PREFIXES and not name.isupper():
         return f"{nearest} If it is a package, add it to `detect`.".strip()
     return nearest or "A term is a detected package, a constant, built.*, runs.*, cpu.* or gpu.*."
-
-
-# These two stay until their callers import them from validation.py and usage.py.
-def validate(spec: Project, origin: str) -> None:
-    from . import validation
-
-    validation.validate(spec, origin)
-
-
-def involves(hardware: str, start: Iterable[Reference], spec: Project) -> bool:
-    from .usage import Usage
-
-    return Usage(spec).involves(Kind(hardware), start)
