@@ -6,9 +6,10 @@ import tarfile
 import zipfile
 
 import pytest
-from support import SITE, constants_in, extra, hook, project, run
+from support import ROOT, SITE, constants_in, extra, hook, need, project, run
 
 URL = "hwconfig @ file:///nowhere/hwconfig"
+CURE = "a build generates it, and this source tree has none"
 
 
 def snapshot(folder):
@@ -76,3 +77,38 @@ def test_an_sdist_that_needs_a_local_hwconfig_warns(tmp_path):
     assert f"the sdist requires '{URL}'" in message
     assert "Set bundle = true" in message
     assert not [name for name in members(tmp_path / "out/demo-1.0.tar.gz") if "_hwadaptive" in name]
+
+
+def test_after_git_clean_uv_names_the_cure_or_builds_again(tmp_path, uv, cli):
+    need("git")
+    files = {"demo/__init__.py": "from . import _hwconfig"}
+    folder = project(tmp_path / "p", files=files)
+    use = ("run", "--python", sys.executable, "python", "-c", "import demo")
+
+    def build_and_clean():
+        uv(*use, cwd=folder)
+        run("git", "add", "pyproject.toml", "uv.lock", "demo/__init__.py", cwd=folder)
+        run("git", "clean", "-xdf", cwd=folder)
+
+    run("git", "init", cwd=folder)
+    build_and_clean()
+    message = uv(*use, cwd=folder, status=1).stderr
+    assert CURE in message
+    assert message.endswith("uv sync --reinstall-package demo\n")
+
+    cli("init", folder)
+    build_and_clean()
+    uv(*use, cwd=folder)
+
+
+def test_pytest_in_a_fresh_clone_names_the_cure(tmp_path):
+    conftest = """
+        import importlib.util
+        assert importlib.util.find_spec("demo._hwconfig") is None
+        from demo._hwconfig import HAS_GPU
+    """
+    project(tmp_path, files={"conftest.py": conftest})
+    command = (sys.executable, "-m", "pytest", "-p", "hwconfig.pytest_plugin")
+    message = run(*command, env={"PYTHONPATH": ROOT}, status=4).stderr
+    assert CURE in message
+    assert f"In {tmp_path}, run: pip install -e ." in message
