@@ -1,4 +1,4 @@
-"""Seeing drift, and mending it."""
+"""Seeing drift, and fixing it."""
 
 import base64
 import csv
@@ -7,6 +7,7 @@ import json
 import os
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -33,6 +34,7 @@ from support import (
 )
 
 import hwconfig
+from hwconfig.render.files import locked
 
 OPTIONS = """
     detect = ["fi"]
@@ -72,7 +74,7 @@ def test_add_upgrade_and_remove_a_package(tmp_path, pip, environment, site, cli)
     shutil.rmtree(tmp_path / "p")
     there = ("demo", "--python", environment)
 
-    def mend(expected, chosen):
+    def fix(expected, chosen):
         status = int(any(problem for problem, *_ in expected))
         assert summary(cli("check", *there, "--json", status=status)) == expected
         cli("check", *there, "--strict", status=1)
@@ -82,13 +84,13 @@ def test_add_upgrade_and_remove_a_package(tmp_path, pip, environment, site, cli)
         assert evaluate(site, "[op.__module__, FI]", setup) == [chosen, chosen == "fi"]
 
     fake_package(site, "fi", "1.0", text="def op(): ...")
-    mend([(False, "fi", "absent", "1.0")], "fi")
+    fix([(False, "fi", "absent", "1.0")], "fi")
     shutil.rmtree(site / "fi-1.0.dist-info")
     fake_package(site, "fi", "1.1", text="def op(): ...")
-    mend([(True, "fi", "1.0", "1.1")], "fi")
+    fix([(True, "fi", "1.0", "1.1")], "fi")
     pip(environment, "uninstall", "-y", "fi")
     gone = "fi>=1 is false: it is not installed"
-    mend([(True, "op (fi:op)", "chosen", gone), (True, "fi", "1.1", "absent")], "math")
+    fix([(True, "op (fi:op)", "chosen", gone), (True, "fi", "1.1", "absent")], "math")
 
     for name, digest, size in csv.reader(
         (site / "demo-1.0.dist-info/RECORD").read_text().splitlines()
@@ -139,7 +141,7 @@ def test_built_on_a_login_node_and_run_on_a_gpu_node(rendered, cli, gpus, facts)
     cli("check", rendered(target="node.json"), "--target", "node.json", "--strict")
 
 
-def test_each_printed_cure_mends_what_it_is_for(rendered, cli, gpus):
+def test_each_printed_cure_fixes_what_it_is_for(rendered, cli, gpus):
     gpus(A100)
     package = rendered(gpu="9.0", cpu="native")
     findings = cli("check", package, "--json", status=1).json["findings"]
@@ -369,3 +371,34 @@ def test_what_format_1_stored_still_opens_whole(tmp_path, cli):
     )
     cli("freeze", package)
     assert constants_in(package)["BY_ARCH"]["sm_90"]["USE_TMA"] is True
+
+
+def test_a_killed_freeze_leaves_nothing_that_an_uninstall_misses(tmp_path, pip, environment, site):
+    wheel = build(project(tmp_path / "p", OPTIONS, FILES), gpu="8.0").wheel
+    pip(environment, "install", wheel)
+    freeze = [sys.executable, "-c", KILLER, 9, "freeze", site / "demo", "--gpu", "9.0"]
+    run(*freeze, env={"PYTHONPATH": ROOT}, status=-9)
+    assert list(site.rglob(".*.hwconfig-new"))
+    pip(environment, "uninstall", "-y", "demo")
+    assert not list(site.iterdir())
+
+
+def test_freezes_at_once_take_turns(tmp_path, cli):
+    package = build(project(tmp_path / "p", OPTIONS, FILES), gpu="8.0").site / "demo"
+    env = {**os.environ, "PYTHONPATH": str(ROOT)}
+    commands = [
+        [sys.executable, "-c", KILLER, "2", "freeze", package, "--gpu", "7.5"],
+        *(
+            [sys.executable, "-m", "hwconfig", "freeze", package, "--gpu", gpu]
+            for gpu in ("9.0", "12.0")
+        ),
+    ]
+    with locked(package):  # all three queue up behind this
+        running = [subprocess.Popen(command, env=env) for command in commands]
+        with pytest.raises(subprocess.TimeoutExpired):
+            running[1].wait(3)
+        assert constants_in(package)["SM_ARCH"] == 80
+    assert [each.wait() for each in running] == [-9, 0, 0]
+    arch = constants_in(package)["SM_ARCH"]
+    assert arch in (90, 120)
+    cli("check", package, "--gpu", arch)

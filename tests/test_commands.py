@@ -111,3 +111,17 @@ def test_every_help_has_an_example_that_parses():
     for name, command in commands.items():
         words = command.format_help().rpartition("example:\n")[2].split()
         assert parser.parse_args(words[1:]).command == name
+
+
+@pytest.mark.parametrize(
+    "arguments", [["targets"], ["probe"], ["probe", "-o", "/dev/full"], ["--help"]]
+)
+def test_output_to_a_full_device_is_one_message(arguments):
+    if not os.path.exists("/dev/full"):
+        pytest.skip("there is no /dev/full")
+    command = [sys.executable, "-m", "hwconfig", *arguments]
+    with open("/dev/full", "w") as full:
+        env = {**os.environ, "PYTHONPATH": str(ROOT)}
+        result = subprocess.run(command, env=env, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert "No space left on device" in result.stderr

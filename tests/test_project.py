@@ -5,7 +5,7 @@ import re
 from support import ROOT, copy_source, need, run, shared
 
 from hwconfig.data.constants import CONSTANTS
-from hwconfig.data.math import MATH_FUNCTIONS
+from hwconfig.data.math import MATH_FALLBACKS
 from hwconfig.data.vendors import VENDORS
 from hwconfig.target.settings import CHECKS, SETTINGS, variable
 
@@ -54,7 +54,7 @@ def test_the_reference_names_everything_public():
         assert f"`{name}` | `{cell}` | {row.doc}" in doc("constants.md")
     assert all(f"`{variable(name)}`" in doc("settings.md") for name in SETTINGS)
     assert all(f"`{name}`" in doc("extensions.md") for name in CHECKS)
-    assert all(name in doc("dispatch.md") for name in [*MATH_FUNCTIONS, *VENDORS])
+    assert all(name in doc("triton.md") for name in [*MATH_FALLBACKS, *VENDORS])
 
 
 def test_troubleshooting_quotes_real_messages():
@@ -66,7 +66,12 @@ def test_troubleshooting_quotes_real_messages():
     source = re.sub(r'"\s+f?"', "", "".join(path.read_text() for path in files))
     foreign = {"No module named", "no kernel image is available"}
     for message in (
-        set(re.findall(r"^\| `(.*?)`", doc("troubleshooting.md"), re.MULTILINE)) - foreign
+        set(
+            re.findall(
+                r"^\| `(.*?)`", doc("troubleshooting.md").partition("## With no")[0], re.MULTILINE
+            )
+        )
+        - foreign
     ):
         parts = re.split(r"nvcc|sm_", message)  # these are filled in
         assert all(part.strip() in source for part in parts), message

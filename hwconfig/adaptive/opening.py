@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache
 
 from ..data.constants import CONSTANTS
 from ..plan import plan_constants
 from ..plan.facts import settled_later
 from ..plan.model import Plan
-from ..rules.names import Kind, Reference, own_reference, reach
+from ..rules.names import Kind, Reference, direct_references, own_reference
 from ..target import archs
 from ..target.model import Cpu, Driver, Gpu, Package, Packages, Target
 from .replan import giving_way
@@ -51,10 +52,15 @@ def open_constants(plan: Plan) -> set[str]:
     for name, package in plan.spec.presence_constants.items():
         if _is_open(Reference(Kind.PACKAGE, package), plan, sources):
             names.add(name)
+
+    @cache
+    def depends_on_open(used: Reference) -> bool:
+        below = direct_references(used, plan.spec)
+        return _is_open(used, plan, sources) or any(map(depends_on_open, below))
+
     for name in plan.spec.own_constants:
         names.discard(name)
-        used = reach([own_reference(name, plan.spec)], plan.spec)
-        if any(_is_open(each, plan, sources) for each in used):
+        if depends_on_open(own_reference(name, plan.spec)):
             names.add(name)
     return names
 

@@ -36,7 +36,7 @@ def run(options: Namespace) -> int:
     if spec.own_constants:
         output.heading("The project's own")
         output.table(
-            (name, output.truth(constants.get(name)), rule)
+            (name, _own_value(constants.get(name)), rule)
             for name, rule in spec.own_constants.items()
         )
     if spec.extensions:
@@ -57,7 +57,9 @@ def run(options: Namespace) -> int:
 def _heading(name: str) -> str | None:
     if name == "BY_ARCH":  # too long for a table; `explain` and --json have it
         return None
-    return "Flags" if name.endswith("FLAGS") else _HEADINGS.get(source_of(name) or "")
+    if name.endswith("FLAGS") or name in ("NVCC_VERSION", "HIPCC_VERSION"):
+        return "Flags"
+    return _HEADINGS.get(source_of(name) or "")
 
 
 def _rows(name: str, value: Any) -> Iterator[tuple[str, output.Cell]]:
@@ -67,3 +69,9 @@ def _rows(name: str, value: Any) -> Iterator[tuple[str, output.Cell]]:
             yield "" if index else name, output.describe(facts)
     else:
         yield name, output.truth(value)
+
+
+def _own_value(value: Any) -> output.Cell:
+    if value is None or isinstance(value, bool):
+        return output.truth(value)
+    return repr(value)
