@@ -9,12 +9,11 @@ from ..plan.math import wants_all_math
 from ..plan.model import Plan
 from ..project import layout
 from ..project.spec import Spec
+from .templates import template
 
 
 def math_module(plan: Plan, is_open: bool = False) -> str:
     """An open package learns its libdevice at import, so it carries every fallback of its names."""
-    from . import template
-
     math = plan.math
     if math is None:
         raise ValueError("this project asks for no Triton math")
@@ -24,6 +23,4 @@ def math_module(plan: Plan, is_open: bool = False) -> str:
 
 
 def math_stub(spec: Spec) -> str:
-    from . import template
-
     return template(f"{layout.MATH}i", spec=spec, everything=wants_all_math(spec))
