@@ -35,6 +35,10 @@ def test_the_readmes_first_command_installs_and_shows_the_facts(tmp_path):
     output = run("bash", "-e", "-c", first, cwd=copy_source(ROOT, tmp_path / "clone")).stdout
     assert re.search(r"HAS_GPU +False\n", output)
     assert re.search(r"HAS_FLASHINFER +False\n", output)
+    assert (
+        re.search(r"^```\n( +haswell.*?)```", PAGES[0].read_text(), re.MULTILINE | re.DOTALL)[1]
+        in output
+    )
 
 
 def test_links_lead_somewhere():
