@@ -53,4 +53,5 @@ def configure(
     """
     folder = None if project is None else Path(project)
     build_env = BuildEnvironment.open(from_keywords(overrides), folder)
-    return Configuration(plan_for_build(build_env, read_spec(folder) if folder else Spec()))
+    spec = read_spec(folder) if folder else Spec()
+    return Configuration(plan_for_build(build_env, spec, will_render=False))

@@ -25,9 +25,14 @@ from .target.settings import Setting
 from .target.toolchain import Toolchain
 
 
-def plan_for_build(build_env: BuildEnvironment, spec: Spec) -> Plan:
+def plan_for_build(build_env: BuildEnvironment, spec: Spec, will_render: bool = True) -> Plan:
     """For the backend, `render` and the API. Raises where a build would stop."""
-    return accepted(_with_compilers(build_env, spec))
+    with ThreadPoolExecutor(1) as pool:
+        if will_render:
+            from .render import warm_up  # other callers need no Jinja
+
+            pool.submit(warm_up)
+        return accepted(_with_compilers(build_env, spec))
 
 
 def plan_for_flags(build_env: BuildEnvironment, project: Spec, compiler: str | None) -> Plan:

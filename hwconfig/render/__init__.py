@@ -1,7 +1,7 @@
 """From a Plan to the text of the generated files."""
 
 from .build_files import build_files, cpu_check_source
-from .package import all_files, loader, package_files, unfrozen_files
+from .package import all_files, loader, package_files, unfrozen_files, warm_up
 from .stubs import stubs
 from .templates import template
 
@@ -14,4 +14,5 @@ __all__ = [
     "stubs",
     "template",
     "unfrozen_files",
+    "warm_up",
 ]

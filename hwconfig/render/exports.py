@@ -121,7 +121,10 @@ def variables(plan: Plan) -> Variables:
         CPU_VARIANTS=tuple(flags["variants"]),
         GPU_TARGETS=plan.compiled.code,
     )
-    shell = {name: value for name, value in cmake.items() if not _is_refused(name)}
+    shell = dict(cmake)
+    for name in (*plan.spec.own_constants, *plan.spec.presence_constants):
+        if name in shell and _is_refused(name):
+            del shell[name]
     return Variables(cmake, shell)
 
 

@@ -97,6 +97,7 @@ def _parse(name: str) -> _Module:
     return module
 
 
+@cache
 def _names_in(node: ast.AST) -> list[str]:
     """The names that code mentions. ast.walk would be slower, and every build runs this."""
     names: dict[str, None] = {}

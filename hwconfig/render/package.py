@@ -18,7 +18,16 @@ from .inline import inline_all
 from .math import math_module
 from .own_templates import render_own
 from .shipped import shipped_module
-from .templates import plan_context, template
+from .templates import compiled_template, plan_context, template
+
+_ALWAYS_IN_RUNTIME = {"Runtime": "interface", "ensure_current_context": "devices"}
+
+
+def warm_up() -> None:
+    """Does the work that needs no plan, for a build to run while it waits for its probes."""
+    inline_all(_ALWAYS_IN_RUNTIME)
+    for name in (*layout.BUILD_FILES, layout.CONSTANTS, layout.RUNTIME):
+        compiled_template(name)
 
 
 def package_files(
@@ -89,7 +98,7 @@ def _runtime(plan: Plan, record: Record, devices: dict[str, ArchPlan]) -> str:
         file_checks["library_misfits"] = "fit_files"
     if needs["uses_triton"]:
         file_checks["triton_misfits"] = "fit_triton"
-    definitions = {"Runtime": "interface", "ensure_current_context": "devices", **file_checks}
+    definitions = {**_ALWAYS_IN_RUNTIME, **file_checks}
     if record.open:
         definitions["adapted"] = "adaptation"
     return template(

@@ -13,20 +13,24 @@ _WIDTH = 96
 
 def python(value: object, indent: int = 0, used: int = 0) -> str:
     """A literal, broken over lines where it is long. `used` columns precede it on its line."""
-    flat = _flat(value)
-    if indent + used + len(flat) <= _WIDTH or not isinstance(value, (dict, tuple, frozenset)):
+    if not isinstance(value, (dict, tuple, frozenset)) or not value:
+        return _flat(value)
+    # Each item takes three columns or more, so a long collection need not be tried on one line.
+    if len(value) <= _WIDTH // 3 and indent + used + len(flat := _flat(value)) <= _WIDTH:
         return flat
     inner = indent + 4
+    lines = []
     if isinstance(value, dict):
-        keys = {key: f"{_flat(key)}: " for key in value}
-        lines = [f"{keys[k]}{python(v, inner, len(keys[k]))}," for k, v in value.items()]
         opening, closing = "{", "}"
+        for key, item in value.items():
+            start = f"{_flat(key)}: "
+            lines.append(f"{start}{python(item, inner, len(start))},")
     elif isinstance(value, tuple):
-        lines = [f"{python(item, inner)}," for item in value]
         opening, closing = "(", ")"
+        lines = [f"{python(item, inner)}," for item in value]
     else:
-        lines = _fill([f"{_flat(item)}," for item in sorted(value)], _WIDTH - inner)
         opening, closing = "frozenset({", "})"
+        lines = _fill([f"{_flat(item)}," for item in sorted(value)], _WIDTH - inner)
     return "\n".join([opening, *(" " * inner + line for line in lines), " " * indent + closing])
 
 
@@ -42,13 +46,19 @@ def _fill(words: list[str], width: int) -> list[str]:
 
 def _flat(value: object) -> str:
     if isinstance(value, str):
-        return '"' + "".join("\\" + c if c == '"' else ascii(c)[1:-1] for c in value) + '"'
+        escaped = value.encode("unicode_escape").decode("ascii").replace('"', '\\"')
+        return f'"{escaped}"'
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{_flat(k)}: {_flat(v)}" for k, v in value.items()) + "}"
+        pairs = [f"{_flat(key)}: {_flat(item)}" for key, item in value.items()]
+        return "{" + ", ".join(pairs) + "}"
     if isinstance(value, (frozenset, set)):
-        return f"frozenset({{{', '.join(map(_flat, sorted(value)))}}})" if value else "frozenset()"
+        if not value:
+            return "frozenset()"
+        return "frozenset({" + ", ".join(map(_flat, sorted(value))) + "})"
     if isinstance(value, (tuple, list)):
-        return "(" + ", ".join(map(_flat, value)) + ("," if len(value) == 1 else "") + ")"
+        if len(value) == 1:
+            return f"({_flat(value[0])},)"
+        return "(" + ", ".join(map(_flat, value)) + ")"
     return repr(value)
 
 

@@ -27,7 +27,11 @@ def _environment() -> jinja2.Environment:
 
 
 def template(name: str, /, **context: Any) -> str:
-    return _environment().get_template(f"{name}.j2").render(context)
+    return compiled_template(name).render(context)
+
+
+def compiled_template(name: str) -> jinja2.Template:
+    return _environment().get_template(f"{name}.j2")
 
 
 def plan_context(plan: Plan) -> dict[str, Any]:
