@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from .elf import DYNAMIC, DYNAMIC_SYMBOLS, RELOCATIONS, SYMBOLS, Elf, Section, s
 _NEEDED, _SONAME, _RPATH, _RUNPATH = 1, 14, 15, 29
 _FUNCTION, _IFUNC = 2, 10
 _LOCAL, _WEAK = 0, 2
+_WIDE_SYMBOL = "IBBHQQ"
 _IRELATIVE = {"x86_64": 37, "aarch64": 1032}  # the relocation that calls an ifunc's resolver
 
 
@@ -39,6 +41,32 @@ class Symbol(NamedTuple):
     @property
     def is_function(self) -> bool:
         return self.kind in (_FUNCTION, _IFUNC) and self.section != 0
+
+
+class FunctionSymbols:
+    """The named functions of a 64-bit file. A name is decoded only when it is asked for."""
+
+    def __init__(self, elf: Elf) -> None:
+        self.ranges: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)  # by section
+        self._names: dict[tuple[int, int], tuple[bytes, int]] = {}
+        self._tables = []
+        for table in elf.of_kind(SYMBOLS, DYNAMIC_SYMBOLS):
+            strings = elf.contents(elf.strings_of(table))
+            self._tables.append(strings)
+            for name, info, _, section, address, size in elf.rows(table, _WIDE_SYMBOL):
+                if section and info & 0xF in (_FUNCTION, _IFUNC):
+                    self._names[section, address] = strings, name
+                    self.ranges[section].append((address, size))
+
+    def name(self, section: int, address: int) -> str:
+        """A function with no symbol is named by its address."""
+        if (section, address) not in self._names:
+            return hex(address)
+        return string_at(*self._names[section, address], limit=256)
+
+    def mentions(self, name: str) -> bool:
+        """Whether a symbol of any kind has this name, or one that starts with it."""
+        return any(f"\0{name}".encode() in strings for strings in self._tables)
 
 
 def read_links(elf: Elf) -> Links:
@@ -89,7 +117,7 @@ def symbols_in(elf: Elf, table: Section, starting: str = "") -> Iterator[Symbol]
     prefix = starting.encode()
     if prefix not in names:
         return
-    for row in elf.rows(table, "IBBHQQ" if elf.wide else "IIIBBH"):
+    for row in elf.rows(table, _WIDE_SYMBOL if elf.wide else "IIIBBH"):
         if not names.startswith(prefix, row[0]):
             continue
         if elf.wide:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.util
 import itertools
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,7 +14,7 @@ from typing import NamedTuple
 
 from .eh_frame import function_ranges
 from .elf import RELOCATABLE, Elf, Section
-from .linking import all_symbols
+from .linking import FunctionSymbols
 from .workers import parallel_map
 from .x86_features import all_features, features_of
 
@@ -73,16 +72,8 @@ def read_usage(
 
     More than one worker forks, so only a process with no threads may ask for that.
     """
-    usage = Usage()
-    names: dict[tuple[int, int], str] = {}
-    symbols: defaultdict[int, list[_Range]] = defaultdict(list)
-    for symbol in all_symbols(elf):
-        if symbol.is_function:
-            names[symbol.section, symbol.address] = symbol.name[:256]
-            symbols[symbol.section].append((symbol.address, symbol.size))
-        elif symbol.name in _CPU_MODEL:
-            usage.cpu_model = True
-
+    symbols = FunctionSymbols(elf)
+    usage = Usage(cpu_model=any(map(symbols.mentions, _CPU_MODEL)))
     usage.outside = sum(section.size for section in elf.sections if section.is_code)
     all_features()  # loads the decoder once, for all workers
     with parallel_map(min(workers, usage.outside // 2**20, _MOST_WORKERS)) as mapped:
@@ -90,7 +81,7 @@ def read_usage(
             progress(size)
             usage.outside -= size
             for address, decoded in found:
-                name = names.get((section, address), hex(address))
+                name = symbols.name(section, address)
                 if decoded.holds_data:
                     usage.undecoded += 1
                 if decoded.runs_cpuid:
@@ -140,14 +131,14 @@ def _decode_batch(batch: _Batch) -> tuple[int, int, list[tuple[int, Decoded]]]:
     return batch.section, sum(size for _, size in batch.functions), found
 
 
-def _batches(elf: Elf, symbols: defaultdict[int, list[_Range]]) -> Iterator[_Batch]:
+def _batches(elf: Elf, symbols: FunctionSymbols) -> Iterator[_Batch]:
     frames = []
     if elf.kind != RELOCATABLE:
         frames = sorted(function_ranges(elf))
     for index, section in enumerate(elf.sections):
         if not section.is_code:
             continue
-        functions = _functions(section, frames, symbols[index])
+        functions = _functions(section, frames, symbols.ranges[index])
         for _, group in itertools.groupby(functions, key=lambda each: each[0] // _BATCH_SIZE):
             ranges = list(group)
             start, stop = ranges[0][0], sum(ranges[-1])
@@ -159,15 +150,15 @@ def _functions(section: Section, frames: list[_Range], symbols: list[_Range]) ->
     """Ranges that do not overlap. With nothing to go by, the whole section is one."""
     end = section.address + section.size
     own_frames = frames[bisect_left(frames, (section.address, 0)) : bisect_left(frames, (end, 0))]
-    ranges = []
-    for start, size in [*own_frames, *symbols]:
-        if size > 0 and section.address <= start < end:
-            ranges.append((start, size))
+    known = own_frames + symbols
+    ranges = [each for each in known if each[1] > 0 and section.address <= each[0] < end]
     if not ranges:
         ranges.append((section.address, section.size))
 
     done = section.address
     for start, size in sorted(ranges):
+        if start + size <= done:
+            continue  # most functions have both a frame and a symbol
         done = max(done, start)
         stop = min(start + size, end)
         while done < stop:
