@@ -10,7 +10,7 @@ import threading
 import zipfile
 
 import pytest
-from support import ROOT, evaluate, extra, fake_package, project, run, write
+from support import ROOT, SITE, constants_in, evaluate, extra, fake_package, project, run, write
 
 from hwconfig.probe.install_command import CommandLine, pip_request
 from hwconfig.project.requirements import arrivals
@@ -213,3 +213,12 @@ def test_commands_that_may_install_more(tmp_path, command):
 def test_the_version_of_a_package_that_the_command_replaces_is_unknown(tmp_path, command):
     package = coming(tmp_path, command).changes["old"]
     assert (package.present, package.version, package.pending) == (True, None, True)
+
+
+def test_an_extensions_rule_goes_by_what_is_installed_now(tmp_path, pip, environment):
+    options = 'detect = ["fi"]\nextensions."demo._v".when = "fi"'
+    folder = project(tmp_path / "p", options, extensions={"_v": ["_v.c"]})
+    pip(environment, "install", folder, "packaging")
+    found = constants_in(environment / SITE / "demo")
+    assert (found["HAS_FI"], found["WHY"]["demo._v"]) == (None, "fi is false: it is not installed")
+    assert any("goes by the packages that are installed now" in note for note in found["NOTES"])

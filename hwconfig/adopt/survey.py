@@ -57,7 +57,14 @@ class Survey:
         if stated:
             return stated
         own = [name for name in self.tree.packages if self._is_own(name)]
-        chosen = layout.choose_package(None, own or self.tree.packages, self.name)
+        try:
+            chosen = layout.choose_package(None, own or self.tree.packages, self.name)
+        except HwconfigError as error:
+            shared = sorted(set(self.tree.packages) - set(own))
+            if not (own and shared):
+                raise
+            namespace = f"{shared[0]} is a namespace, which other projects may install into too."
+            raise HwconfigError(error.args[0], namespace, *error.args[1:]) from None
         if self.failure and not self.tree.certain and not layout.is_named_after(chosen, self.name):
             raise HwconfigError(
                 f"cannot tell which package receives {layout.CONSTANTS}: {self.failure}.",

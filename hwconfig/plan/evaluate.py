@@ -75,6 +75,15 @@ class RuleEvaluator:
         any_cpu = self.any_cpu and facts.cpu_arch_is_open(target, self.spec)
         return replace(self, target=target, any_cpu=any_cpu)
 
+    def as_installed_now(self) -> RuleEvaluator:
+        """An evaluator that ignores what the rest of the installer's command may bring.
+
+        A constant can stay unknown, but whether to build something must be decided now.
+        """
+        packages = self.target.packages
+        by_name = {name: each.as_found or each for name, each in packages.by_name.items()}
+        return self.about(replace(self.target, packages=replace(packages, by_name=by_name)))
+
     def only(self, device: Device) -> RuleEvaluator:
         """An evaluator for which this device is the only one of its arch, except to `any()`."""
         return replace(self, device=device)

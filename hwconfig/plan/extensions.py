@@ -111,6 +111,14 @@ class ExtensionPlanner:
         outcome = evaluator.rule(extension.when, arch)
         if outcome.value is None and (self._is_open or evaluator.awaits_compiler(outcome)):
             return known(True, "it may be needed")
+        if outcome.value is None:
+            now = evaluator.as_installed_now().rule(extension.when, arch)
+            if now.value is not None:
+                self.notes.append(
+                    f"{extension.when!r} goes by the packages that are installed now; if the same"
+                    " command changes those, build again"
+                )
+                return now
         return outcome
 
     def _without_code(self, extension: Extension) -> list[Outcome]:

@@ -35,6 +35,8 @@ def _unmet_requirement(evaluator: RuleEvaluator) -> HwconfigError | None:
         return None
     if outcome.value is None and (is_open or evaluator.awaits_compiler(outcome)):
         return None
+    if outcome.value is None and evaluator.as_installed_now().overall(spec.requires).value:
+        return None
     used = references(spec.requires, spec)
     if outcome.value is None:
         remedy = f"Settle it with {outcome.remedy}."

@@ -125,8 +125,10 @@ def arrivals(
 
     asked = applicable(request.requirements, markers)
     if not others and not _is_alone(spec, installed, request, asked):
-        others = "the same command may install it, or a later one"
-    return replace(own, others=others, changes=_changes(spec, installed, request, asked))
+        own = replace(
+            own, others="the same command may install it, or a later one", by_command=True
+        )
+    return replace(own, changes=_changes(spec, installed, request, asked))
 
 
 def _is_met(requirement: Requirement, installed: Mapping[str, str]) -> bool:

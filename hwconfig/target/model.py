@@ -120,6 +120,8 @@ class Package:
     why: str = ""
     distribution: str | None = None
     pending: bool = False  # it counts as present only because the project depends on it
+    # What is installed now, where only the rest of the installer's command may change that.
+    as_found: Package | None = field(default=None, compare=False, metadata=LOCAL)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ class Arrivals:
     dependencies: Mapping[str, Package] = field(default_factory=dict)
     extras: frozenset[str] = frozenset()
     others: str = ""  # why any other package may come too; empty if none can
+    by_command: bool = False  # that reason is the installer's command, and not this project
     # By distribution: what becomes of one that is installed, and may be replaced or removed.
     changes: Mapping[str, Package] = field(default_factory=dict)
 
@@ -92,7 +93,7 @@ class _Evidence:
         if name.lower() in self.arrivals.dependencies:
             return self.arrivals.dependencies[name.lower()]
         if there and there.distribution and there.distribution in self.arrivals.changes:
-            return self.arrivals.changes[there.distribution]
+            return replace(self.arrivals.changes[there.distribution], as_found=there)
         if "." in name:
             inherited = self._from_parent(name)
             if inherited:
@@ -104,7 +105,7 @@ class _Evidence:
         parent_name = name.rpartition(".")[0]
         parent = self.decide(parent_name)
         if not parent.present:
-            return Package(parent.present, why=parent.why)
+            return Package(parent.present, why=parent.why, as_found=parent.as_found)
         if parent is not self.found.by_name.get(parent_name):
             return Package(None, why=f"the files of {parent_name} were not seen")
         if self.seen is Seen.TOP_LEVEL and name not in self.found.by_name:
@@ -116,9 +117,11 @@ class _Evidence:
             return Package(None, why=self.found.source)
         if name.lower() in self.arrivals.extras:
             return Package(None, why="it is not installed yet, and an extra may bring it")
-        if self.arrivals.others:
-            return Package(None, why=f"it is not installed yet, and {self.arrivals.others}")
-        return Package(False, why="it is not installed")
+        absent = Package(False, why="it is not installed")
+        if not self.arrivals.others:
+            return absent
+        why = f"it is not installed yet, and {self.arrivals.others}"
+        return Package(None, why=why, as_found=absent if self.arrivals.by_command else None)
 
 
 def _stated_key(name: str) -> str:
