@@ -1,9 +1,21 @@
 """examples/container, built by buildah from Debian's packages, with no GPU and no registry."""
 
+import json
 import os
+import re
+import tarfile
 
 import pytest
 from support import H200_PROFILE, ROOT, constants_in, copy_source, extra, need, need_x86, run
+
+# Triton is most of a gigabyte, which this storage would copy several times. So it is mounted, and
+# pip finds it installed already.
+BASE_IMAGES = {
+    "image-build": ["CUDA_HOME=/cuda/nvidia/cu13", "PIP_NO_INDEX=1", "PIP_FIND_LINKS=/wheels"],
+    "image-run": [],
+}
+MOUNTS = {"cuda": "/cuda", "wheels": "/wheels", "triton-3.9.0": "/triton"}
+LIBSTDCXX = "./usr/lib/x86_64-linux-gnu/libstdc++.so.6"
 
 
 def test_an_image_for_a_profile(tmp_path, cli, facts):
@@ -12,58 +24,61 @@ def test_an_image_for_a_profile(tmp_path, cli, facts):
     if os.geteuid():
         pytest.skip("buildah's chroot isolation needs root")
     # Overlay storage is not to be had inside most containers.
-    store = [
-        "buildah",
-        "--storage-driver",
-        "vfs",
-        "--root",
-        tmp_path / "root",
-        "--runroot",
-        tmp_path / "run",
-    ]
+    store = ["--storage-driver", "vfs", "--root", tmp_path / "root", "--runroot", tmp_path / "run"]
 
     def buildah(*arguments, **options):
-        return run(*store, *arguments, env={"BUILDAH_ISOLATION": "chroot"}, **options)
+        return run("buildah", *store, *arguments, env={"BUILDAH_ISOLATION": "chroot"}, **options)
 
-    for image, settings in (
-        (
-            "image-build",
-            ["CUDA_HOME=/cuda/nvidia/cu13", "PIP_NO_INDEX=1", "PIP_FIND_LINKS=/wheels"],
-        ),
-        ("image-run", []),
-    ):
+    # Triton needs it. Any image with apt has it, but these are smaller than that.
+    libstdcxx = tmp_path / "libstdc++.so.6"
+    with tarfile.open(extra("image-build") / "root.tar") as archive:
+        libstdcxx.write_bytes(archive.extractfile(LIBSTDCXX).read())
+
+    for image, settings in BASE_IMAGES.items():
         container = buildah("from", "scratch").stdout.strip()
         buildah("add", container, extra(image) / "root.tar", "/")
-        buildah(
-            "config", *(f"--env={each}" for each in [*settings, "PATH=/usr/bin:/bin"]), container
-        )
+        if image == "image-run":
+            buildah("copy", container, libstdcxx, LIBSTDCXX[1:])
+        variables = [*settings, "PATH=/usr/bin:/bin", "PYTHONPATH=/triton"]
+        buildah("config", *(f"--env={each}" for each in variables), container)
         buildah("commit", "--rm", container, image)
     arguments = [
         "BUILD_IMAGE=localhost/image-build",
         "RUN_IMAGE=localhost/image-run",
         "HWCONFIG_TARGET=h200.json",
     ]
-    buildah(
+    volumes = [f"--volume={extra(name).resolve()}:{place}:ro" for name, place in MOUNTS.items()]
+    log = buildah(
         *("build", "--pull-never", "-t", "saxpy", "-f", "examples/container/Containerfile"),
         *(f"--build-arg={each}" for each in arguments),
-        *("-v", f"{extra('cuda')}:/cuda:ro", "-v", f"{extra('wheels')}:/wheels:ro", "."),
+        *volumes,
+        ".",
         cwd=copy_source(ROOT, tmp_path / "clone"),
     )
+    assert "saxpy.triton_ops._saxpy  1 compiled" in log.stdout
+    assert re.search(r"^(runs|probably) +triton 3.9.0", log.stdout, re.MULTILINE)
 
     container = buildah("from", "--pull-never", "saxpy").stdout.strip()
     root = tmp_path / buildah("mount", container).stdout.strip()
     package = next(root.glob("opt/app/lib/*/site-packages/saxpy"))
     frozen, wanted = constants_in(package), facts(target=H200_PROFILE)
-    assert all(
-        frozen[name] == wanted[name] for name in ("CPU_FEATURES", "GPUS", "CUDA_DRIVER_VERSION")
-    )
+    for name in ("CPU_FEATURES", "GPUS", "CUDA_DRIVER_VERSION"):
+        assert frozen[name] == wanted[name]
     files = cli("audit", package, "--json", "--target", H200_PROFILE).json["files"]
     assert [code for each in files for code in each["gpu"]] == ["sm_90a"]
-    assert not [*root.glob("usr/bin/*gcc*"), *package.parent.glob("hwconfig*")]
+    assert not [
+        *root.glob("usr/bin/*gcc*"),
+        *package.parent.glob("hwconfig*"),
+        *root.glob("tools/*"),
+    ]
+    manifest = json.loads((root / "opt/triton-cache/hwconfig-precompiled.json").read_text())
+    assert (manifest["folder"], manifest["archs"]) == ("/opt/triton-cache", ["sm_90"])
 
     entry = buildah("inspect", "--format", "{{index .OCIv1.Config.Entrypoint 2}}", container).stdout
-    result = buildah("run", container, "--", "sh", "-c", entry, "--", "echo", "started", status=1)
+    command = ["sh", "-c", entry, "--", "echo", "started"]
+    result = buildah("run", *volumes, container, "--", *command, status=1)
     assert "This build is for an nvidia GPU, and none is visible here" in result.stderr
+    assert "Triton" not in result.stderr
     assert "started" not in result.stdout
     buildah("rm", "--all")
     buildah("rmi", "--all", "--force")

@@ -139,11 +139,19 @@ def test_a_moved_folder_is_reported_and_then_adopted(tmp_path, cli, newest, driv
     arguments = ["precompile", "kernels:warm", "--python", newest, "--gpu", "h100", "--cache"]
     cli(*arguments, "first")
     moved = {"TRITON_CACHE_DIR": str(shutil.copytree(tmp_path / "first", tmp_path / "second"))}
-    assert "is in the wrong place" in faults(newest, "3.9.0", ["sm_90"], moved)[0][0]
+
+    def doctor(cache, status):
+        with monkeypatch.context() as patch:
+            patch.setenv("TRITON_CACHE_DIR", str(tmp_path / cache))
+            patch.setenv("PATH", "/nowhere")
+            return cli("doctor", "--python", newest, "--gpu", "h100", status=status).out
+
+    assert "Triton needs a C compiler" in doctor("empty", status=1)
+    assert "is in the wrong place" in doctor("second", status=1)
 
     assert "kernels.mark  0 compiled, 1 already there" in cli(*arguments, "second").out
     shutil.rmtree(tmp_path / "first")
-    assert faults(newest, "3.9.0", ["sm_90"], moved) == []
+    assert "triton 3.9.0" in doctor("second", status=0)
     assert replay(newest, driver, 90, moved) == [True] * 3
 
 
