@@ -77,7 +77,7 @@ def test_an_image_for_a_profile(tmp_path, cli, facts):
     entry = buildah("inspect", "--format", "{{index .OCIv1.Config.Entrypoint 2}}", container).stdout
     command = ["sh", "-c", entry, "--", "echo", "started"]
     result = buildah("run", *volumes, container, "--", *command, status=1)
-    assert "This build is for an nvidia GPU, and none is visible here" in result.stderr
+    assert "and none is visible here" in result.stderr
     assert "Triton" not in result.stderr
     assert "started" not in result.stdout
     buildah("rm", "--all")

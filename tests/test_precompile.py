@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import DATA, SITE, evaluate, extra, need, run, venv, write
+from support import DATA, SITE, build, evaluate, extra, need, project, run, venv, write
 
 from hwconfig.runtime import cuda, triton_cache
 
@@ -170,7 +170,9 @@ def test_tune_keeps_what_it_measured(tmp_path, cli, newest, driver, monkeypatch)
     # Only the best config is loaded.
     variables = printed_variables(output)
     assert variables["TRITON_CACHE_AUTOTUNING"] == "1"
+    before = set(tmp_path.glob("cache/**/*"))
     assert replay(newest, driver, 90, variables) == [True] * 2
+    assert set(tmp_path.glob("cache/**/*")) == before  # so the folder may be read-only
 
     # A function that only works on the GPU is still served.
     write(tmp_path, {"faulty.py": FAULTY})
@@ -362,3 +364,27 @@ def test_an_environment_that_cannot_be_precompiled_for(tmp_path, cli, newest, mo
     assert "is not a folder" in message(newest, cache=Path(sys.executable, "cache"))
     monkeypatch.setenv("CC", "/bin/false")
     assert "Triton needs a C compiler, and /bin/false fails" in message(newest)
+
+
+def test_an_adaptive_package_dispatches_for_the_target_and_then_needs_no_compiler(
+    tmp_path, cli, driver
+):
+    options = """
+        adaptive = true
+        [tool.hwconfig.dispatch]
+        warm = [{ use = "kernels:warm", when = "TRITON_USABLE and gpu.sm>=9.0" }, { use = "builtins:id" }]
+    """
+    built = build(project(tmp_path / "p", options), target="portable")
+    environment = environment_with(tmp_path / "env", "triton-3.9.0")
+    shutil.copytree(built.site, environment / SITE, dirs_exist_ok=True)
+    arguments = ["demo._hwdispatch:warm", "--python", environment, "--cache", "cache"]
+    variables = printed_variables(cli("precompile", *arguments, "--gpu", "h100"))
+
+    def problems(**more):
+        env = {"LD_LIBRARY_PATH": driver, "FAKE_CUDA_SM": 90, "PATH": "/nowhere", **more}
+        env["HWCONFIG_CACHE_DIR"] = tmp_path / "answers"
+        setup = "from demo import _hwruntime"
+        return evaluate([], "_hwruntime.check()", setup, env, python=environment / "bin/python")
+
+    assert "Triton needs a C compiler" in problems(TRITON_CACHE_DIR=tmp_path / "empty")[0]
+    assert problems(**variables) == []
