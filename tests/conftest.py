@@ -1,3 +1,4 @@
+import importlib.util
 import json
 import os
 import sys
@@ -69,6 +70,18 @@ def real_machine(request):
         if has_gpu is not False:
             patch.setenv("LD_LIBRARY_PATH", str(request.getfixturevalue("libcuda")), prepend=":")
         yield original if has_gpu else None
+
+
+@pytest.fixture(scope="module")
+def real_gpu(real_machine):
+    """Gives a module's tests the machine's own GPU back."""
+    if real_machine is None:
+        pytest.skip("there is no NVIDIA GPU")
+    if not all(map(importlib.util.find_spec, ["torch", "triton"])):
+        pytest.skip("this interpreter lacks torch or Triton")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LD_LIBRARY_PATH", real_machine.get("LD_LIBRARY_PATH", ""))
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -84,3 +84,12 @@ def test_all_of_it_can_first_be_used_inside_torch_compile(rendered, gpus):
     """
     found = evaluate([rendered(), extra("torch")], "layer(torch.zeros(1)).item()", setup)
     assert found == 5 + 9 + 132 + 90
+
+
+def test_a_device_that_is_not_one_is_refused_in_words(rendered, gpus):
+    gpus(H200)
+    setup = IMPORTS + "try: r.device_info(None)\nexcept TypeError as e: why = str(e)"
+    assert evaluate(rendered(), "[why, r.device_info('cuda:0')['arch']]", setup) == [
+        "expected an ordinal or a torch.device, and got None",
+        "sm_90",
+    ]

@@ -61,16 +61,16 @@ def test_a_rebuild_command_names_where_the_package_came_from(tmp_path, pip, envi
     given, wanted = {
         "folder": ([folder], [folder]),
         "editable": (["-e", folder], ["-e", folder]),
-        "git": ([url], [url]),
+        "git": ([url], [f"{url}@{run('git', 'rev-parse', 'HEAD', cwd=folder).stdout.strip()}"]),
         "wheel": ([wheel], ["path/to/source/of/demo"]),
-        "index": (["--find-links", wheel.parent, "demo"], ["--no-binary", "demo", "demo"]),
+        "index": (["--find-links", wheel.parent, "demo"], ["--no-binary", "demo", "demo==1.0"]),
     }[how]
     pip(environment, "install", *given, env={"HWCONFIG_GPU": "h100"})
     setup = """
         from demo import _hwdispatch as d, _hwruntime
         d.str, d.dict, d.name
         try:
-            d.for_arch("sm_80")
+            d.for_arch("sm_999")
         except ValueError as error:
             messages = [str(error), *_hwruntime.check()]
     """

@@ -1,6 +1,5 @@
 """On a real NVIDIA GPU. The interpreter must have torch for CUDA and Triton, and nvcc must exist."""
 
-import importlib.util
 import json
 import sys
 
@@ -22,16 +21,7 @@ from support import (
 
 import hwconfig
 
-
-@pytest.fixture(scope="module", autouse=True)
-def _real_gpu(real_machine):
-    if real_machine is None:
-        pytest.skip("there is no NVIDIA GPU")
-    if not all(map(importlib.util.find_spec, ["torch", "triton"])):
-        pytest.skip("this interpreter lacks torch or Triton")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("LD_LIBRARY_PATH", real_machine.get("LD_LIBRARY_PATH", ""))
-        yield
+pytestmark = pytest.mark.usefixtures("real_gpu")
 
 
 def with_torch(folder):

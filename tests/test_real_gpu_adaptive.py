@@ -1,21 +1,13 @@
 """An adaptive wheel, built without a look at the GPU, on a real one."""
 
-import importlib.util
-
 import pytest
 from support import build, evaluate, example
 
 
 @pytest.fixture(scope="module")
-def site(real_machine, tmp_path_factory):
-    if real_machine is None:
-        pytest.skip("there is no NVIDIA GPU")
-    if not importlib.util.find_spec("torch"):
-        pytest.skip("this interpreter lacks torch")
-    built = build(example("adaptive", tmp_path_factory.mktemp("adaptive") / "p"), target="portable")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("LD_LIBRARY_PATH", real_machine.get("LD_LIBRARY_PATH", ""))
-        yield built.site
+def site(real_gpu, tmp_path_factory):
+    folder = example("adaptive", tmp_path_factory.mktemp("adaptive") / "p")
+    return build(folder, target="portable").site
 
 
 def test_a_child_forked_after_the_first_import_runs_the_best_kernel(site):

@@ -7,14 +7,7 @@ import device_link
 import pytest
 from support import build, evaluate
 
-
-@pytest.fixture(scope="module", autouse=True)
-def _real_gpu(real_machine):
-    if real_machine is None:
-        pytest.skip("there is no NVIDIA GPU")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("LD_LIBRARY_PATH", real_machine.get("LD_LIBRARY_PATH", ""))
-        yield
+pytestmark = pytest.mark.usefixtures("real_gpu")
 
 
 def result(folder):

@@ -1,6 +1,5 @@
 """The chain and the math module on a real NVIDIA GPU, with this interpreter's torch and Triton."""
 
-import importlib.util
 import json
 import sys
 
@@ -30,15 +29,7 @@ KERNELS = """
 """
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _real_gpu(real_machine):
-    if real_machine is None:
-        pytest.skip("there is no NVIDIA GPU")
-    if not all(map(importlib.util.find_spec, ["torch", "triton"])):
-        pytest.skip("this interpreter lacks torch or Triton")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("LD_LIBRARY_PATH", real_machine.get("LD_LIBRARY_PATH", ""))
-        yield
+pytestmark = pytest.mark.usefixtures("real_gpu")
 
 
 @pytest.fixture(scope="module")

@@ -63,7 +63,9 @@ def _table(plan: Plan, dispatch: Dispatch, with_reasons: bool) -> dict[str, OpCh
 
 
 def device_data(plan: Plan, devices: dict[str, ArchPlan]) -> DeviceData:
-    overall = {name: plan.constants[name] for name in devices["cpu"].constants}
+    # All of the author's are there, so that a call site survives a rule that loses its GPU term.
+    names = [*devices["cpu"].constants, *plan.spec.own_constants]
+    overall = {name: plan.constants[name] for name in names}
     differences = {}
     for key, each in devices.items():
         differences[key] = {k: v for k, v in each.constants.items() if not _same(v, overall[k])}

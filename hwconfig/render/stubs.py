@@ -5,8 +5,6 @@ from __future__ import annotations
 from ..data.constants import CONSTANTS
 from ..project import layout
 from ..project.spec import Spec
-from ..rules.names import Kind
-from ..rules.usage import Usage
 from .math import math_stub
 from .templates import template
 
@@ -25,7 +23,7 @@ def stubs(spec: Spec) -> dict[str, str]:
 def _device_constants(spec: Spec) -> dict[str, str]:
     """The type of each attribute of what constants_for() gives."""
     names = [name for name, row in CONSTANTS.items() if row.by_arch]
-    names += [*Usage(spec).constants_involving(Kind.GPU), "DISPATCH"]
+    names += [*spec.own_constants, "DISPATCH"]
     types = {}
     for name in names:
         types[name] = spec.type_of(name) if name in spec.own_constants else CONSTANTS[name].type

@@ -51,9 +51,14 @@ def cuda_device(ordinal: int) -> dict[str, Any]:
     return dict(_DRIVER_STATE["device", ordinal])
 
 
-def describe_device(ordinal: int, frozen: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """The entry of `frozen` for the device that `ordinal` is here, with its gaps filled."""
-    info = cuda_device(ordinal)
+def describe_device(
+    device: Any, vendor: str | None, frozen: Sequence[dict[str, Any]]
+) -> dict[str, Any]:
+    """The entry of `frozen` for what a device is here, with its gaps filled."""
+    kind, ordinal = _parse_device(device)
+    if kind != "cuda":
+        raise ValueError(f"expected an NVIDIA or AMD GPU, and got {device!r}")
+    info = _amd_device(ordinal) if vendor == "amd" else cuda_device(ordinal)
     for entry in frozen:
         if model_key(entry) == model_key(info):
             info.update({key: value for key, value in entry.items() if value is not None})
@@ -67,32 +72,39 @@ def model_key(gpu: dict[str, Any]) -> str:
 
 
 def find_key(device: Any, vendor: str | None, keys: Container[str]) -> str | None:
-    """What a torch.device, its name or an ordinal is, among `vendor`'s GPUs.
+    """What a device is, among `vendor`'s GPUs: its model if `keys` has that, else its arch.
 
-    That is its model if `keys` has that, and otherwise its arch. It is "cpu" for a device that is
-    no GPU, and None for a vendor whose archs are not known.
+    That is "cpu" for a device that is no GPU, and None for a vendor whose archs are not known.
     """
-    kind, _, index = str(device).partition(":")
-    if isinstance(device, int):
-        kind, index = "cuda", kind
+    kind, ordinal = _parse_device(device)
     if kind in ("cpu", "meta"):
         return "cpu"
-    if not kind.isidentifier() or not (index.isdecimal() or index == "") or device is None:
-        raise TypeError(f"expected an ordinal or a torch.device, and got {device!r}")
     if kind != "cuda" or vendor not in ("nvidia", "amd"):
         return None
-    ordinal = int(index) if index else _torchs_device()
     gpu = cuda_device(ordinal) if vendor == "nvidia" else _amd_device(ordinal)
-    return model_key(gpu) if model_key(gpu) in keys else gpu["arch"]
+    model = model_key(gpu)
+    return model if model in keys else gpu["arch"]
+
+
+def _parse_device(device: Any) -> tuple[str, int]:
+    """The type and the ordinal of a torch.device, of its name, or of an ordinal."""
+    if hasattr(device, "__index__"):
+        return "cuda", device.__index__()
+    kind, _, index = str(device).partition(":")
+    if device is None or not kind.isidentifier() or not (index.isdecimal() or index == ""):
+        raise TypeError(f"expected an ordinal or a torch.device, and got {device!r}")
+    if index:
+        return kind, int(index)
+    return kind, _torchs_device() if kind == "cuda" else 0
 
 
 def _amd_device(ordinal: int) -> dict[str, Any]:
     if "amd" not in _DRIVER_STATE:
         _DRIVER_STATE["amd"] = visible_amd_gpus("/", os.environ)
     gpus: list[dict[str, Any]] = _DRIVER_STATE["amd"]
-    if ordinal >= len(gpus):
+    if not 0 <= ordinal < len(gpus):
         raise IndexError(f"no ROCm device {ordinal}: this process sees {len(gpus)}")
-    return gpus[ordinal]
+    return {"compute_capability": None, **gpus[ordinal]}
 
 
 def _torchs_device() -> int:

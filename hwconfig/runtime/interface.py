@@ -69,9 +69,10 @@ class Runtime:
         return self._devices
 
     @constant_for_torch
-    def device_info(self, ordinal: int = 0) -> dict[str, Any]:
-        """The entry of GPUS for the device that `ordinal` is here, with its gaps filled."""
-        return describe_device(ordinal, self._load_devices()["gpus"])
+    def device_info(self, ordinal: Any = 0) -> dict[str, Any]:
+        """The entry of GPUS for an ordinal or a torch.device, with its gaps filled."""
+        devices = self._load_devices()
+        return describe_device(ordinal, devices["vendor"], devices["gpus"])
 
     @constant_for_torch
     def key_of(self, device: Any) -> str | None:
