@@ -16,11 +16,10 @@ from ..plan.checks import stop_unless_waived
 from ..plan.model import Plan
 from ..project.layout import in_package
 from .binary import BinaryFile
-from .finished import Finished
+from .finished import Finished, is_binary
 from .helpers import HelperLibraries
 
 _INIT_FUNCTION = re.compile(r"(?:PyInit|PyModExport)(U?)_(.+)")
-_OTHER_FORMATS = (".so", ".dylib", ".pyd", ".dll")
 
 
 class Guard(Enum):
@@ -158,7 +157,7 @@ def _add_other(plan: Plan, contents: Contents, path: str, source: Path) -> None:
         except HwconfigError:
             contents.notes.append(f"{path} was not examined: it is truncated or corrupt")
             return
-    elif not path.endswith(_OTHER_FORMATS):
+    elif not is_binary(source):
         return
     contents.binaries[path] = binary
     contents.in_place.add(path)

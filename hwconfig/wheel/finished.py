@@ -1,11 +1,11 @@
-"""What a build hands over once everything is compiled and linked."""
+"""What a build hands over once everything is compiled and linked, and what becomes of it."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..plan.model import Plan
+from ..plan.model import Build, Plan
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,25 @@ class Finished:
     torch: str | None = None  # the version that `torch_users` were built against
     torch_users: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Verified:
+    """What verifying makes of it. Paths are below the site folder."""
+
+    builds: dict[str, Build]  # as they really turned out
+    files: dict[str, bytes] = field(default_factory=dict)  # the binaries still to be written
+    digests: dict[str, str] = field(default_factory=dict)  # of all binaries, by path
+    names: dict[str, dict[str, str]] = field(default_factory=dict)  # as in Record.binaries
+    cpu_check: str | None = None  # the path of _hwcpu, if it ships
+    notes: tuple[str, ...] = ()
+
+
+def is_binary(path: Path) -> bool:
+    if path.suffix in (".so", ".dylib", ".pyd", ".dll"):
+        return True
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
 
 
 def may_need_cpu_check(plan: Plan) -> bool:
