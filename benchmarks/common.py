@@ -78,10 +78,10 @@ def build_command(out, backend=BACKEND):
     return [sys.executable, "-c", f"import {backend} as b; b.build_wheel({str(out)!r})"]
 
 
-def build(project, prefix=(), **variables):
+def build(project, prefix=(), checkout=ROOT, **variables):
     """Builds a wheel and gives the folder that it is unpacked in."""
     out = Path(tempfile.mkdtemp(dir=SCRATCH))
-    run(*prefix, *build_command(out), cwd=project, PYTHONPATH=ROOT, **variables)
+    run(*prefix, *build_command(out), cwd=project, PYTHONPATH=checkout, **variables)
     with zipfile.ZipFile(next(out.glob("*.whl"))) as wheel:
         wheel.extractall(out / "site")
     return out / "site"
