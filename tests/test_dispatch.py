@@ -223,3 +223,10 @@ def test_the_runtime_check_needs_only_the_standard_library(frozen, gpus, environ
     assert "does not use torch" in problems("--strict")
     (site / "fi-1.0.dist-info/METADATA").write_text("Name: fi\nVersion: 2.0\n")
     assert "frozen with fi 1.0, and this is 2.0" in problems()
+
+
+def test_the_failure_of_the_last_candidate_is_the_cause(frozen):
+    folder = frozen('dispatch.op = [{ use = "demo.slow:op" }]')
+    write(folder, {"demo/slow.py": "1 / 0"})
+    setup = f"{WATCH}from demo._hwdispatch import op\ntry: op()\nexcept NotImplementedError as e: cause = e.__cause__"
+    assert evaluate(folder, "type(cause).__name__", setup) == "ZeroDivisionError"

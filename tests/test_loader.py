@@ -152,3 +152,11 @@ def test_the_library_that_is_found_first_lacks_a_symbol_version(tmp_path, both_c
     assert all("K_2" in report for report in both_checks(site / "demo"))
     setup = "try: import demo._slow\nexcept ImportError as error: message = str(error)"
     assert "put a newer one first on LD_LIBRARY_PATH" in evaluate(site, "message", setup)
+
+
+def test_a_missing_variant_is_not_taken_for_a_missing_library(package):
+    (package / f"_single.baseline{SUFFIX}").unlink()
+    setup = "try: import demo._single\nexcept ImportError as error: message = str(error)"
+    message = evaluate(package.parent, "message", setup)
+    assert "baseline is missing" in message
+    assert "LD_LIBRARY_PATH" not in message

@@ -33,7 +33,7 @@ pytestmark = pytest.mark.usefixtures("real_gpu")
 
 
 @pytest.fixture(scope="module")
-def torch_says(_real_gpu):
+def torch_says(real_gpu):
     expression = """dict(
         available=torch.cuda.is_available(), archs=torch.cuda.get_arch_list(),
         cuda_major=int(torch.version.cuda.split(".")[0]),

@@ -12,14 +12,7 @@ from support import ROOT, build, evaluate, example, run
 
 WORKLOADS = ROOT / "benchmarks/precompile_workloads.py"
 
-
-@pytest.fixture(autouse=True)
-def _real_gpu(real_machine, monkeypatch):
-    if real_machine is None:
-        pytest.skip("there is no NVIDIA GPU")
-    if not all(map(importlib.util.find_spec, ["torch", "triton"])):
-        pytest.skip("this interpreter lacks torch or Triton")
-    monkeypatch.setenv("LD_LIBRARY_PATH", real_machine.get("LD_LIBRARY_PATH", ""))
+pytestmark = pytest.mark.usefixtures("real_gpu")
 
 
 @pytest.mark.parametrize(

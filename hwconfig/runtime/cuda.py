@@ -43,7 +43,8 @@ def _load_libcuda(names: tuple[str, ...]) -> ctypes.CDLL:
                 "no such file",
                 f"Error loading shared library {name}: No such file",
             )
-            if not any(words in str(error) for words in absent):
+            # PyInstaller wraps the error in one of its own.
+            if not any(words in str(error.__cause__ or error) for words in absent):
                 errors.append(error)
     if errors:
         raise errors[0]

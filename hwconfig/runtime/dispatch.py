@@ -10,7 +10,6 @@ from .origin import rebuild_command
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
 
     from .schema import DispatchData, OpChoices
@@ -68,6 +67,7 @@ class Dispatcher:
     def _bind(self, op: str, choices: OpChoices) -> Any:
         disabled = os.environ.get("HWCONFIG_DISABLE", "").strip("\"'").replace(",", " ").split()
         passed_over = []
+        cause = None
         for use, awaited in choices["candidates"]:
             module = use.partition(":")[0]
             if any(_is_within(module, name) for name in disabled):
@@ -76,6 +76,7 @@ class Dispatcher:
                 try:
                     found = _import_candidate(use)
                 except Exception as error:
+                    cause = error
                     passed_over.append(f"{use}: {type(error).__name__}: {error}")
                     if not _never_came(error, awaited):
                         self._warn_once(use, f"{self._name}.{op} passes over {passed_over[-1]}")
@@ -84,15 +85,14 @@ class Dispatcher:
                     return found
             debug(self._name, f"{op} passes over {passed_over[-1]}")
         reasons = [*passed_over, *choices["reasons"]]
-        return _unavailable(lambda: self._no_implementation(op, reasons), choices["module"])
+        return _unavailable(self._no_implementation(op, reasons), cause, choices["module"])
 
-    def _no_implementation(self, op: str, reasons: list[str]) -> NotImplementedError:
+    def _no_implementation(self, op: str, reasons: list[str]) -> str:
         remedy = "Install what is missing"
         if not self._data["open"]:
             remedy += f", then run: {rebuild_command(self._data['project'])}"
             remedy += f" (or: hwconfig freeze {self._package})"
-        lines = [f"{op} has no implementation here.", *reasons, remedy]
-        return NotImplementedError("\n  ".join(lines))
+        return "\n  ".join([f"{op} has no implementation here.", *reasons, remedy])
 
     def _warn_once(self, use: str, message: str) -> None:
         if use not in self._warned:
@@ -123,16 +123,16 @@ def _never_came(error: Exception, awaited: tuple[str, ...]) -> bool:
     return any(_is_within(name, error.name) for name in awaited)
 
 
-def _unavailable(error: Callable[[], Exception], is_module: bool) -> Any:
+def _unavailable(message: str, cause: Exception | None, is_module: bool) -> Any:
     """Stands in for an op with no candidate. It can be imported, and raises when it is used."""
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        raise error()
+        raise NotImplementedError(message) from cause
 
     def look_up(name: str) -> Any:
         if name.startswith("_"):  # tools such as inspect ask for these, and expect no other error
             raise AttributeError(name)
-        raise error()
+        raise NotImplementedError(message) from cause
 
     if not is_module:
         return function

@@ -21,13 +21,18 @@ if TYPE_CHECKING:
     from .schema import DeviceData, Machine, Needs, Place, RuntimeData
 
 
-def constant_for_torch(function: Any) -> Any:
+def constant_for_torch(method: Callable[[Any], Any]) -> Callable[..., Any]:
     """As torch.compiler.assume_constant_result, without importing torch.
 
     torch.compile cannot trace a call to the driver. With this mark it makes the call as it
-    compiles, and keeps the result.
+    compiles, and keeps the result. torch 2.11 cannot do that for a method, only for a function.
     """
-    function._dynamo_marked_constant = True
+
+    def function(ordinal: Any = 0) -> Any:
+        return method(ordinal)
+
+    vars(function)["_dynamo_marked_constant"] = True
+    function.__doc__ = method.__doc__
     return function
 
 
@@ -53,6 +58,8 @@ class Runtime:
         self._data = data
         self._devices: DeviceData | None = None
         self._constants: dict[str, Any] = {}  # by the key of a device; "" is the whole target
+        self.device_info = constant_for_torch(self._device_info)
+        self.key_of = constant_for_torch(self._key_of)
 
     def _load_devices(self) -> DeviceData:
         if self._devices is None:
@@ -68,14 +75,12 @@ class Runtime:
             self._devices = devices
         return self._devices
 
-    @constant_for_torch
-    def device_info(self, ordinal: Any = 0) -> dict[str, Any]:
+    def _device_info(self, ordinal: Any) -> dict[str, Any]:
         """The entry of GPUS for an ordinal or a torch.device, with its gaps filled."""
         devices = self._load_devices()
         return describe_device(ordinal, devices["vendor"], devices["gpus"])
 
-    @constant_for_torch
-    def key_of(self, device: Any) -> str | None:
+    def _key_of(self, device: Any) -> str | None:
         devices = self._load_devices()
         return find_key(device, devices["vendor"], devices["differences"])
 

@@ -54,7 +54,7 @@ def find_library(name: str, extension: LoaderData, folder: str) -> str:
         if os.path.exists(path):
             debug(name, f"chose {variant}")
             return path
-        _pass_over(name, reasons, f"{variant} is missing: there is no {path}")
+        _pass_over(name, reasons, _missing(variant, path))
     raise _none_loads(name, extension, reasons)
 
 
@@ -98,7 +98,8 @@ def _load_best(name: str, extension: LoaderData, folder: str) -> ModuleType:
         except Exception as error:
             sys.modules.pop(name, None)
             cause = error
-            _pass_over(name, reasons, f"{variant} failed to load: {error}")
+            failure = f"{variant} failed to load: {error}"
+            _pass_over(name, reasons, failure if os.path.exists(path) else _missing(variant, path))
         else:
             vars(module)["__hwconfig_variant__"] = variant
             debug(name, f"loaded {variant}")
@@ -157,6 +158,10 @@ def _safe_variants(
             _pass_over(name, reasons, f"{variant} needs what this machine lacks: {missing}")
         else:
             yield variant, os.path.normpath(os.path.join(folder, file))
+
+
+def _missing(variant: str, path: str) -> str:
+    return f"{variant} is missing: there is no {path}"
 
 
 def _pass_over(name: str, reasons: list[str], reason: str) -> None:
