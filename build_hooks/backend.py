@@ -12,6 +12,8 @@ from typing import Any
 
 from setuptools import build_meta
 
+from hwconfig.startup import collect_less_often as _collect_less_often
+
 from .hooks import Config as _Config
 from .hooks import hooked as _hooked
 from .project import Project
@@ -26,6 +28,8 @@ __all__ = [
     "prepare_metadata_for_build_editable",
     "prepare_metadata_for_build_wheel",
 ]
+
+_collect_less_often()
 
 
 def get_requires_for_build_wheel(config_settings: _Config = None) -> list[str]:

@@ -16,6 +16,7 @@ from .plan.record import Record
 from .probe.build_environment import BuildEnvironment
 from .probe.frontend import Purpose
 from .probe.toolchain import probe_compiler, probe_toolchain
+from .project.layout import BUILD_FILES
 from .project.spec import Spec
 from .target.gpu import parse_gpu
 from .target.model import Overrides, Target
@@ -31,7 +32,7 @@ def plan_for_build(build_env: BuildEnvironment, spec: Spec, will_render: bool = 
         if will_render:
             from .render import warm_up  # other callers need no Jinja
 
-            pool.submit(warm_up)
+            pool.submit(warm_up, *BUILD_FILES)
         return accepted(_with_compilers(build_env, spec))
 
 

@@ -28,19 +28,17 @@ class Finding:
 
 def as_findings(misfits: Iterable[Misfit], package: Installed, settings: Settings) -> list[Finding]:
     """Problems first, with the commands spelled out."""
-    commands = {
-        FREEZE: freeze_command(package, settings),
-        REBUILD: rebuild_command(package, settings),
-    }
+    commands = {FREEZE: freeze_command, REBUILD: rebuild_command}
     findings = []
     for each in misfits:
+        command = commands.get(each.remedy)
         findings.append(
             Finding(
                 problem=each.severity == PROBLEM,
                 subject=each.subject,
                 frozen=each.frozen,
                 found=each.found,
-                cure=commands.get(each.remedy, each.remedy),
+                cure=command(package, settings) if command else each.remedy,
             )
         )
     return sorted(findings, key=lambda finding: not finding.problem)

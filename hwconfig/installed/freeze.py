@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,7 +41,8 @@ def freeze(package: Installed, build_env: BuildEnvironment, reset: bool) -> Froz
     folder = package.folder
     if folder is None:
         raise HwconfigError(f"cannot freeze inside the wheel {package.name}.", "Install it first.")
-    with locked(folder):
+    with locked(folder), ThreadPoolExecutor(1) as pool:
+        pool.submit(render.warm_up)
         record = read_record(package.name, folder)  # another freeze may have had its turn
         plan = _plan(package.name, folder, record, build_env, reset)
         distribution = None if record.editable else package.distribution

@@ -23,10 +23,10 @@ from .templates import compiled_template, plan_context, template
 _ALWAYS_IN_RUNTIME = {"Runtime": "interface", "ensure_current_context": "devices"}
 
 
-def warm_up() -> None:
-    """Does the work that needs no plan, for a build to run while it waits for its probes."""
+def warm_up(*other_templates: str) -> None:
+    """Does the work that needs no plan, to be run while the probes are waited for."""
     inline_all(_ALWAYS_IN_RUNTIME)
-    for name in (*layout.BUILD_FILES, layout.CONSTANTS, layout.RUNTIME):
+    for name in (layout.CONSTANTS, layout.RUNTIME, *other_templates):
         compiled_template(name)
 
 

@@ -15,8 +15,8 @@ def python(value: object, indent: int = 0, used: int = 0) -> str:
     """A literal, broken over lines where it is long. `used` columns precede it on its line."""
     if not isinstance(value, (dict, tuple, frozenset)) or not value:
         return _flat(value)
-    # Each item takes three columns or more, so a long collection need not be tried on one line.
-    if len(value) <= _WIDTH // 3 and indent + used + len(flat := _flat(value)) <= _WIDTH:
+    # repr is far quicker than _flat, and about as long.
+    if len(repr(value)) <= 2 * _WIDTH and indent + used + len(flat := _flat(value)) <= _WIDTH:
         return flat
     inner = indent + 4
     lines = []
