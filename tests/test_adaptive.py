@@ -200,6 +200,35 @@ def test_each_change_shows_in_the_next_process(
     assert next_process() == ("gpu", True)
 
 
+def test_a_submodule_that_arrives_shows_in_the_next_process(tmp_path, site):
+    folder = project(tmp_path / "p", 'adaptive = true\ndetect = ["fi.comm"]')
+    hwconfig.configure(folder, target="portable").write(folder / "demo")
+    fake_package(site, "fi", "2.0")
+    asking = ([folder, site], "HAS_FI_COMM", "from demo._hwconfig import HAS_FI_COMM")
+    assert evaluate(*asking) is False
+    write(site, {"fi/comm.py": ""})
+    assert evaluate(*asking) is True
+
+
+def test_a_cuda_image_that_is_run_without_a_gpu_has_none(installed):
+    seen = observe(installed, NVIDIA_VISIBLE_DEVICES="all")
+    assert (seen["constants"]["HAS_GPU"], seen["warnings"]) == (False, [])
+
+
+def test_any_arch_can_be_asked_for_on_a_machine_with_no_gpu(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_HOME", str(fake_nvcc(tmp_path / "cuda", "12.9", [80, 90])))
+    folder = project(tmp_path / "p", OPTIONS, FILES, extensions={"_k": ["k.cu"]})
+    hwconfig.configure(folder, target="portable").write(folder / "demo")
+    setup = "from demo._hwdispatch import for_arch"
+    expression = "[for_arch(arch).op.__name__ for arch in ('sm_89', 'sm_90')]"
+    assert evaluate(folder, expression, setup) == ["cpu", "hopper"]  # HAS_GPU is false here
+
+
+def test_it_adapts_from_inside_a_zip_file(wheel, gpus):
+    gpus(H200)
+    assert evaluate(wheel.wheel, "op.__name__", "from demo._hwdispatch import op") == "hopper"
+
+
 def test_debugging_says_whether_the_cache_answered(installed):
     command = [installed / "bin/python", "-c", "import demo._hwconfig"]
     first, second = (run(*command, env={"HWCONFIG_DEBUG": 1}).stderr for _ in range(2))
@@ -294,6 +323,7 @@ def test_the_commands_understand_an_open_package(installed, wheel, cli, gpus, mo
     gpus(H200)
     there = ("demo", "--python", installed)
     assert cli("show", "--json", wheel.wheel).json["HAS_GPU"] is None
+    assert "first import" in cli("explain", "TMA", wheel.wheel, "--json").json["settled by"]
     assert "open" in cli("show", *there).out
     cli("check", *there, "--strict")
     run(installed / "bin/python", installed / SITE / "demo/_hwruntime.py", "--strict")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,7 @@ def first_import(
     """What holds on this machine, and a warning if there was trouble. `folder` is the cache."""
     if folder is None or not cache.prepare_folder(folder):
         debug(module, "there is no usable cache folder, so this machine is asked each time")
-        body, trouble = _ask_the_machine(package_folder)
+        body, trouble = _ask_the_machine(module, package_folder)
         return Sections(body), trouble
     with cache.one_at_a_time(folder, key):
         sections = read_entry(folder, key)
@@ -39,7 +40,7 @@ def first_import(
             debug(module, f"the cache in {folder} answered")
             return sections, ""
         debug(module, f"the cache in {folder} had no entry, so this machine is asked")
-        body, trouble = _ask_the_machine(package_folder)
+        body, trouble = _ask_the_machine(module, package_folder)
         if not trouble:
             try:
                 cache.write_entry(folder, key, body)
@@ -48,9 +49,10 @@ def first_import(
         return Sections(body), trouble
 
 
-def _ask_the_machine(package_folder: str) -> tuple[bytes, str]:
+def _ask_the_machine(module: str, package_folder: str) -> tuple[bytes, str]:
     path = Path(package_folder, layout.RECORD)
-    text = path.read_text(encoding="utf-8")
+    loader: Any = sys.modules[module].__loader__  # it can also read from a zip file
+    text = loader.get_data(str(path)).decode()
     record = codec.loads(Record, text, str(path), "Reinstall the package.", strict=False)
     target = _this_machine(record)
     plan = plan_here(record, target)

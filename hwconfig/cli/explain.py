@@ -62,6 +62,12 @@ def _blank(package: Installed, name: str) -> dict[str, Any]:
     }
 
 
+def _settled_by(package: Installed, remedy: str) -> str:
+    if package.record.open and package.folder is None:  # a wheel file
+        return "the user's machine, at first import"
+    return remedy
+
+
 def _constant(package: Installed, name: str) -> dict[str, Any]:
     plan, facts = package.plan, _blank(package, name)
     if name not in plan.spec.constants:
@@ -72,7 +78,7 @@ def _constant(package: Installed, name: str) -> dict[str, Any]:
     if outcome := plan.outcomes.get(name):
         facts["because"] = outcome.reason
         if outcome.value is None:
-            facts["settled by"] = outcome.remedy
+            facts["settled by"] = _settled_by(package, outcome.remedy)
     facts["by_arch"] = _by_arch(plan, name)
     return facts
 
@@ -83,7 +89,7 @@ def _constant_with_cases(package: Installed, name: str) -> dict[str, Any]:
     facts["because"] = selection.reason
     if selection.undecided:
         _, outcome = selection.undecided[0]
-        facts["settled by"] = outcome.remedy
+        facts["settled by"] = _settled_by(package, outcome.remedy)
     facts["by_arch"] = _by_arch(plan, name)
     facts["cases"] = _cases(plan, name, selection)
     return facts

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..data.constants import CONSTANTS
 from ..rules.names import Kind
 from ..target import archs
-from ..target.model import Device, Driver, Gpu
+from ..target.model import Device, Driver, Gpu, vendor_of
 from .dispatch import kept, plan_dispatch
 from .evaluate import RuleEvaluator, evaluator_for
 from .model import ArchPlan, Plan
@@ -20,11 +20,12 @@ _BUILTIN = tuple(name for name, row in CONSTANTS.items() if row.by_arch)
 
 
 def per_arch(plan: Plan) -> dict[str, ArchPlan]:
-    """For the plan's own archs, for every known arch of the target's vendor, and for NO_GPU."""
+    """For every known arch of the target's vendor, or of the code compiled, and for NO_GPU."""
     evaluator = evaluator_for(plan.target, plan.spec, plan.compiled)
     names = [arch for arch in plan.dispatch if arch]
-    if plan.target.gpu.vendor:
-        names += archs.known_archs(plan.target.gpu.vendor)
+    for vendor in {plan.target.gpu.vendor, *map(vendor_of, names)}:
+        if vendor:
+            names += archs.known_archs(vendor)
     plans = plan_archs(evaluator, archs.in_order(names))
     no_gpu = Gpu(present=False, why="the device is a CPU")
     on_cpu = evaluator.about(replace(plan.target, gpu=no_gpu, driver=Driver()))

@@ -99,10 +99,11 @@ def _run_child(
 
 def _without_driver(environ: Mapping[str, str], root: Path) -> Gpu:
     if environ.get("NVIDIA_VISIBLE_DEVICES", "").lower() not in ("", "none", "void"):
-        return _unknown(
+        why = (
             "this is a CUDA image (NVIDIA_VISIBLE_DEVICES is set) with no driver in it, as during"
             " an image build"
         )
+        return Gpu(None, source=_SOURCE, why=why, masked=True)
     if (root / "dev/nvidiactl").exists():
         return _unknown("/dev/nvidiactl exists, but libcuda.so.1 is not on the library path")
     return Gpu(False, source=_SOURCE, why="no GPU was found")

@@ -85,8 +85,7 @@ def package_files(
 def _adapting(spec: Spec, inputs: list[str]) -> str:
     """The end of an open _hwconfig.py. `inputs` are what its answer depends on."""
     build = hashlib.sha256("\0".join(inputs).encode()).hexdigest()[:32]
-    names = tuple(dict.fromkeys(name.partition(".")[0] for name in spec.detect))
-    return template("open.py", build=build, names=names)
+    return template("open.py", build=build, names=tuple(spec.detect))
 
 
 def _runtime(plan: Plan, record: Record, devices: dict[str, ArchPlan]) -> str:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def adapt(namespace: dict[str, Any], build: str, names: tuple[str, ...]) -> None:
     """Update `namespace`, the globals of _hwconfig. Trouble leaves the open constants unknown.
 
-    `build` identifies the build, and `names` are the top-level packages that it looks for.
+    `build` identifies the build, and `names` are the modules that it looks for.
     """
     module = namespace.get("__name__", "_hwconfig")
     namespace["_ADAPTED"] = {"math": {"modules": None}}

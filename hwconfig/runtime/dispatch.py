@@ -88,7 +88,7 @@ class Dispatcher:
         return _unavailable(self._no_implementation(op, reasons), cause, choices["module"])
 
     def _no_implementation(self, op: str, reasons: list[str]) -> str:
-        remedy = "Install what is missing"
+        remedy = "If a package is missing, install it"
         if not self._data["open"]:
             remedy += f", then run: {rebuild_command(self._data['project'])}"
             remedy += f" (or: hwconfig freeze {self._package})"

@@ -8,19 +8,28 @@ from __future__ import annotations
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
 # Masks, overrides and search paths: any variable with one of these in its name may steer a driver.
 _GPU_WORDS = ("CUDA", "NVIDIA", "GPU", "HIP_", "HSA_", "ROCM", "ROCR", "PTXAS", "VISIBLE_DEVICES")
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
 _DRIVER_FILES = ("/etc/ld.so.cache", "/usr/lib/wsl/lib/libcuda.so.1", "/opt/rocm")
+_KFD_TOPOLOGY = "/sys/class/kfd/kfd/topology"
 
 
 def machine_key(names: tuple[str, ...]) -> list[object]:
-    """`names` are the top-level packages that the project looks for."""
+    """`names` are the modules that the project looks for."""
     return [
         sys.version,
         _boot(),
         _driver_files(),
         _device_nodes(),
+        # AMD's GPUs can be partitioned anew with no reboot.
+        sorted(_listing(f"{_KFD_TOPOLOGY}/nodes")),
+        _contents(f"{_KFD_TOPOLOGY}/generation_id"),
         _gpu_variables(),
         _import_path(names),
     ]
@@ -103,16 +112,27 @@ def _import_path(names: tuple[str, ...]) -> list[object]:
             continue
         if folder.endswith((".zip", ".egg", ".whl")):
             state.append(_stamp(folder))
-        installed, stamps = [], []
-        for item in _listing(folder):
-            if item.endswith(("-info", ".pth")):
-                installed.append(item)
-            elif item.partition(".")[0] in names:
-                # A package's own folder changes whenever Python writes bytecode into it.
-                path = os.path.join(folder, item)
-                if os.path.isdir(path):
-                    path = os.path.join(path, "__init__.py")
-                stamps.append((item, _stamp(path)))
+        items = _listing(folder)
+        installed = [item for item in items if item.endswith(("-info", ".pth"))]
+        stamps = _module_stamps(folder, items, names)
         if installed or stamps:
             state.append((os.path.abspath(folder), sorted(installed), sorted(stamps)))
     return state
+
+
+def _module_stamps(folder: str, items: list[str], names: Sequence[str]) -> list[Any]:
+    """The files of those of `names` that are among a folder's `items`, and of their parents."""
+    wanted = {name.partition(".")[0] for name in names}
+    stamps = []
+    for item in items:
+        if item.partition(".")[0] not in wanted:
+            continue
+        path = os.path.join(folder, item)
+        below = [name.partition(".")[2] for name in names if name.startswith(f"{item}.")]
+        if below:
+            stamps += _module_stamps(path, _listing(path), below)
+        # A package's own folder changes whenever Python writes bytecode into it.
+        if os.path.isdir(path):
+            path = os.path.join(path, "__init__.py")
+        stamps.append((path, _stamp(path)))
+    return stamps

@@ -75,7 +75,8 @@ class Gpu:
     notes: tuple[str, ...] = ()
     # Those of the notes that mean "this will not run here as built".
     warnings: tuple[str, ...] = field(default=(), metadata=ADDED)
-    masked: bool = field(default=False, metadata=LOCAL)  # unknown since a mask hides every device
+    # Unknown only since a mask, or a container, keeps every device from this process.
+    masked: bool = field(default=False, metadata=LOCAL)
 
     def __post_init__(self) -> None:
         for code in self.code:
