@@ -107,6 +107,7 @@ def test_only_a_link_known_to_be_broken_counts(tmp_path, facts, torch, gpu, driv
         ({"packages": "torch==2.9.0+cu128", "gpu": "h100", "cuda_driver": "12.0"}, True, "cuda"),
         ({"packages": "torch==2.9.0+cu130", "gpu": "h100", "cuda_driver": "12.8"}, False, "cpu"),
         ({"packages": "torch==2.9.0+cpu", "gpu": "h100"}, False, "cpu"),
+        ({"packages": "torch==2.6.0+cpu.cxx11.abi", "gpu": "h100"}, False, "cpu"),
         ({"packages": "torch==2.9.0+rocm6.4", "gpu": "h100"}, False, "cpu"),
         ({"packages": "-torch", "gpu": "h100"}, False, "cuda"),
         ({"packages": "torch", "gpu": "none"}, False, "cpu"),

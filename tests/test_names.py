@@ -81,7 +81,7 @@ def test_a_product_as_drivers_labels_and_clouds_spell_it(arch):
 
 def test_the_two_tables_of_products_agree():
     for name, device in products().items():
-        assert find_product(f"nvidia {name} 16GB").arch == device.arch, name
+        assert find_product(f"gpu {name} 16GB").arch == device.arch, name
 
 
 def test_no_model_is_in_two_families():
@@ -99,6 +99,9 @@ def test_no_model_is_in_two_families():
         ("NVIDIA-H100-PCIe", 114, None),
         ("NVIDIA A100-SXM4-80GB", 108, 79),
         ("a100", 108, None),
+        ("NVIDIA Thor", None, None),
+        ("Jetson AGX Orin", None, None),
+        ("Jetson AGX Orin 32GB", 14, None),
         ("AMD Radeon RX 7900 XTX", 48, 24),
         ("NVIDIA GeForce RTX 4090 Laptop GPU", None, None),
         ("NVIDIA-A100-SXM4-80GB-MIG-1g.10gb", None, None),
@@ -117,10 +120,46 @@ def test_only_the_very_part_has_its_sizes(name, sm_count, gibibytes):
         ("a100 90", "sm_80 sm_90"),
         ("h100,80", "sm_80 sm_90"),
         ("AMD gfx942", "gfx942"),
+        ("NVIDIA 120", "sm_120"),
+        ("a100 90a", "sm_80 sm_90"),
+        ("Tesla T4 120a", "sm_75 sm_120"),
+        ("RTX 3080 Ada", "sm_86 sm_89"),
+        ("a100,ampere", "sm_80 sm_86"),
     ],
 )
 def test_products_in_a_list(text, archs):
     assert gpu(text).archs == tuple(archs.split())
+
+
+@pytest.mark.parametrize(
+    ("text", "arch"),
+    [
+        ("NVIDIA RTX PRO 5000 72GB Blackwell", "sm_120"),
+        ("NVIDIA Blackwell B200", "sm_100"),
+        ("A100 Ampere", "sm_80"),
+        ("RTX 4090 Ada Lovelace", "sm_89"),
+        ("GH200 Grace Hopper Superchip", "sm_90"),
+        ("GPU 0: NVIDIA A100-SXM4-40GB (UUID: GPU-5d5ba0d6-d33d-2b2c-524d-9e3d8d2b8a77)", "sm_80"),
+        ("gpu:a100:4", "sm_80"),
+        ("H100:8", "sm_90"),
+        ("NVIDIA A40-48A", "sm_86"),
+        ("NVIDIA GeForce RTX 3050 A Laptop GPU", "sm_89"),
+        ("NVIDIA GeForce RTX 3050 OEM", "sm_86"),
+        ("AMD Radeon Pro V620 MxGPU", "gfx1030"),
+    ],
+)
+def test_the_words_around_a_model_add_no_arch(text, arch):
+    found = gpu(text)
+    assert (found.archs, found.code) == ((arch,), ())
+
+
+@pytest.mark.parametrize("text", ["GeForce 940A", "GeForce 920", "GeForce 860M", "AMD A10"])
+def test_an_old_model_is_taken_for_no_arch_and_no_rival(text):
+    assert f"'{text}' is not a GPU arch or product" in refusal(text)
+
+
+def test_a_chiplet_gpu_has_the_l2_that_its_driver_gives():
+    assert gpu("mi300x").devices[0].l2_cache_bytes == 4096 * 1024
 
 
 @pytest.mark.parametrize("text", ["H100 8", "8 H100", "h100, 4", "H100 80", "A100 40", "H200 141"])
@@ -192,6 +231,11 @@ def test_a_list_that_leaves_the_visible_gpu_out_is_a_warning(gpus, monkeypatch):
         ("armv8.6-a", "i8mm bf16 asimddp", "sve"),
         ("apple-m4", "i8mm", "sve sve2"),
         ("graviton3", "sve", "sve2"),
+        ("Intel Cascade Lake", "avx512_vnni", "avx512_bf16"),
+        ("EPYC-Rome", "avx2 rdpid", "vaes"),
+        ("Ampere Altra", "asimddp", "i8mm"),
+        ("ampere1", "i8mm", "sve"),
+        ("amd64", "sse2", "avx"),
     ],
 )
 def test_a_named_cpu(facts, name, has, lacks):

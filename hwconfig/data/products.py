@@ -3,7 +3,8 @@
 Figures are from XLA's target specs and ROCm's arch table (both published by the ROCm project), from
 public deviceQuery printouts (thamada/nvidia-smi and others), and, for the H200, from its driver.
 Those marked "one printout" rest on a single public report. An RDNA card's sm_count is half of
-its compute units, as HIP counts.
+its compute units, as HIP counts. From MI300 on, the driver gives the L2 of one chiplet, where AMD's
+table adds them all up; it is here only for the chip of which we have rocminfo's printout.
 """
 
 from __future__ import annotations
@@ -46,18 +47,20 @@ PRODUCTS = {
     "GB300": Product(arch="sm_103", sm_count=152, smem=232448, l2=135528448),
     "RTX 5090": Product(arch="sm_120", sm_count=170, smem=101376, l2=100663296),  # one printout
     "DGX Spark GB10": Product(arch="sm_121", sm_count=48, smem=101376, l2=25165824, also=("gb10", "dgx-spark")),  # one printout
-    "Jetson AGX Orin": Product(arch="sm_87", sm_count=16, smem=166912, l2=4194304, also=("orin",)),  # one printout
+    "Jetson AGX Orin 64GB": Product(arch="sm_87", sm_count=16, smem=166912, l2=4194304, also=("orin", "jetson-agx-orin")),  # one printout
+    "Jetson AGX Orin 32GB": Product(arch="sm_87", sm_count=14, smem=166912, also=("orin", "jetson-agx-orin")),  # 1,792 cores
     "Jetson Orin NX 16GB": Product(arch="sm_87", sm_count=8, smem=166912, l2=2097152, also=("orin", "jetson-orin-nx")),  # one printout
     "Jetson AGX Thor": Product(arch="sm_110", sm_count=20, smem=232448, l2=33554432, also=("thor",)),  # one printout
+    "Jetson T4000": Product(arch="sm_110", sm_count=12, smem=232448, also=("thor",)),  # 1,536 cores
     "MI100": Product(arch="gfx908", sm_count=120, smem=65536, l2=8388608, memory=32 * _GIB),
     "MI210": Product(arch="gfx90a", sm_count=104, smem=65536, l2=8388608, memory=64 * _GIB),
     "MI250": Product(arch="gfx90a", sm_count=104, smem=65536, l2=8388608, memory=64 * _GIB),  # one of its two dies
     "MI250X": Product(arch="gfx90a", sm_count=110, smem=65536, l2=8388608, memory=64 * _GIB),  # one of its two dies
-    "MI300X": Product(arch="gfx942", sm_count=304, smem=65536, l2=33554432, memory=192 * _GIB),
-    "MI300A": Product(arch="gfx942", sm_count=228, smem=65536, l2=25165824, memory=128 * _GIB),
-    "MI325X": Product(arch="gfx942", sm_count=304, smem=65536, l2=33554432, memory=256 * _GIB),
-    "MI350X": Product(arch="gfx950", sm_count=256, smem=163840, l2=33554432, memory=288 * _GIB),
-    "MI355X": Product(arch="gfx950", sm_count=256, smem=163840, l2=33554432, memory=288 * _GIB),
+    "MI300X": Product(arch="gfx942", sm_count=304, smem=65536, l2=4194304, memory=192 * _GIB),
+    "MI300A": Product(arch="gfx942", sm_count=228, smem=65536, memory=128 * _GIB),
+    "MI325X": Product(arch="gfx942", sm_count=304, smem=65536, l2=4194304, memory=256 * _GIB),
+    "MI350X": Product(arch="gfx950", sm_count=256, smem=163840, memory=288 * _GIB),
+    "MI355X": Product(arch="gfx950", sm_count=256, smem=163840, memory=288 * _GIB),
     "RX 7900 XT": Product(arch="gfx1100", sm_count=42, smem=65536, l2=6291456, memory=20 * _GIB),
     "RX 7900 XTX": Product(arch="gfx1100", sm_count=48, smem=65536, l2=6291456, memory=24 * _GIB),
     "W7900": Product(arch="gfx1100", sm_count=48, smem=65536, l2=6291456, memory=48 * _GIB),

@@ -70,7 +70,7 @@ def _torch_build(target: Target) -> dict[str, Any] | None:
     package = target.packages.by_name["torch"]
     if not package.present or not package.version:
         return None
-    tag = package.version.partition("+")[2]
+    tag = package.version.partition("+")[2].removesuffix(".cxx11.abi")
     build: dict[str, Any] = {"version": package.version}
     if cuda := re.fullmatch(r"cu([0-9]{2})([0-9])", tag):
         build["cuda"] = f"{cuda[1]}.{cuda[2]}"

@@ -11,6 +11,9 @@ from ..data.cpu_models import MORE_MODELS, OMITTED_FEATURES, OTHER_NAMES, CpuMod
 from .model import Cpu
 from .text import squeeze
 
+# Words that clouds and QEMU put before a model, as in `AMD Milan` and `EPYC-Rome`.
+_MAKERS = "intel|xeon|amd|epyc|aws|nvidia|ampere"
+
 
 @cache
 def _models() -> dict[str, Any]:
@@ -36,6 +39,10 @@ def cpu_names() -> dict[str, str]:
 def find_name(typed: str) -> str | None:
     """Our name for a model, however it is spelt."""
     wanted = squeeze(typed)
+    return _exact_name(wanted) or _exact_name(re.sub(f"^(?:{_MAKERS})+", "", wanted))
+
+
+def _exact_name(wanted: str) -> str | None:
     for name in cpu_names():
         if squeeze(name) == wanted:
             return name

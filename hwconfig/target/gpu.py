@@ -6,16 +6,16 @@ import re
 from dataclasses import dataclass, field, replace
 
 from ..data.gpu import ARCH_LISTS
+from ..data.product_families import BRAND_VENDORS
 from ..data.vendors import VENDORS
 from ..errors import HwconfigError, point_at, quoted, suggest
 from . import archs
 from .model import Device, Gpu, vendor_gpu, vendor_of
-from .products import find_product, same_model
+from .products import find_product, is_rival_brand, same_model
 from .settings import Setting
 from .text import plain
 
 _SOURCE = "HWCONFIG_GPU"
-_BRANDS = ("nvidia", "geforce", "tesla", "amd", "instinct")
 _STANDS_ALONE = ("native", "none", *VENDORS)
 _LONGEST_NAME = 12  # in words
 _FIND_THE_ARCH = (
@@ -113,7 +113,10 @@ def _read_entries(text: str, bare_has_ptx: bool) -> _Entries:
             at += length
             continue
         at += 1
-        if word[0].lower() in _BRANDS and at < len(words):  # "AMD gfx942"
+        if word[0].lower() in BRAND_VENDORS and at < len(words):  # "AMD gfx942"
+            if _is_unknown_model(word[0].lower(), text, words[at : at + _LONGEST_NAME]):
+                entries.bad.append(_BadEntry(f"{word[0]} {words[at][0]}", word.start()))
+                at += 1
             continue
         code = _code_of(word[0], bare_has_ptx)
         if not code:
@@ -141,6 +144,16 @@ def _product_at(text: str, words: list[re.Match[str]]) -> tuple[Device | None, i
         if product:
             return product, length
     return None, 0
+
+
+def _is_unknown_model(brand: str, text: str, words: list[re.Match[str]]) -> bool:
+    """Whether the words after a brand only look like an entry: `AMD A10`, or `GeForce 940`."""
+    product, _ = _product_at(text, words)
+    if product:
+        return is_rival_brand(brand, product.arch)
+    if not re.fullmatch("[0-9]{3}[af]?", words[0][0].lower()):
+        return False
+    return archs.arch_of(f"sm_{words[0][0].lower()}") not in archs.known_archs()
 
 
 def _may_be_count_or_size(text: str, number: re.Match[str], code: str) -> bool:

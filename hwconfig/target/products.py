@@ -7,13 +7,16 @@ from dataclasses import asdict, replace
 from functools import cache, lru_cache
 
 from ..data.gpu import AMD_ARCHS
-from ..data.product_families import BRANDS, DETAILS, FAMILIES, FILLER
+from ..data.product_families import BRAND_VENDORS, BRANDS, DETAILS, FAMILIES, FILLER, GENERATIONS
 from ..data.products import PRODUCTS, Product
 from .archs import device_for
-from .model import Device
+from .model import Device, vendor_of
 from .text import squeeze
 
 _LONGEST_NAME = 120  # in characters
+_TRADE_MARKS = r"\(tm\)|\(r\)|\u00ae|(?<=radeon)tm|(?<=instinct)tm|(?<=rtx)tm"
+# What surrounds a name in `nvidia-smi -L`, and in a scheduler's `gpu:a100:4` or `A100:8`.
+_WRAPPING = r"^gpu(?: [0-9]+)?:|\(uuid: [^)]*\)$|:[0-9]{1,2}$"
 
 
 @cache
@@ -75,10 +78,29 @@ def find_product(typed: str) -> Device | None:
         return None
     if squeeze(typed) in _by_squeezed_name():
         return _by_squeezed_name()[squeeze(typed)]
-    name = re.sub(
-        r"\(tm\)|\(r\)|\u00ae|(?<=radeon)tm|(?<=instinct)tm|(?<=rtx)tm", "", typed.lower()
-    )
+    name = re.sub(f"{_TRADE_MARKS}|{_WRAPPING}", "", typed.lower())
     name = re.sub(r"[\s_()/-]+", " ", name).strip()
+    device = _match(name) or _match_without_generation(name)
+    if device is None or any(is_rival_brand(word, device.arch) for word in name.split()):
+        return None
+    return device
+
+
+def is_rival_brand(word: str, arch: str) -> bool:
+    return word in BRAND_VENDORS and BRAND_VENDORS[word] != vendor_of(arch)
+
+
+def _match_without_generation(name: str) -> Device | None:
+    for generation, members in GENERATIONS.items():
+        rest, count = re.subn(rf"\b{generation}\b", "", name, count=1)
+        if count:
+            device = _match(" ".join(rest.split()))
+            if device and device.arch in members.split():
+                return device
+    return None
+
+
+def _match(name: str) -> Device | None:
     match = _name_pattern().fullmatch(name)
     if not match:
         return None
