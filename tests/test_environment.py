@@ -84,3 +84,7 @@ def test_a_module_follows_its_package(folder, monkeypatch, seen, stated, arrival
         found = replace(found, by_name={"fi": found.by_name["fi"]})
     settled = settle(names, found, seen, stated, arrivals)
     assert [each.present for each in settled.by_name.values()] == expected
+
+
+def test_a_folder_that_is_no_environment_is_called_so(tmp_path, error):
+    assert "has no bin/python, and holds no installed packages" in error(python=str(tmp_path))

@@ -63,10 +63,18 @@ def inspect(
         report = _ask([sys.executable, "-I", "-S"], folders, names, environ).report()
     if report is None:
         raise HwconfigError(
-            f"cannot list the packages of {place} (from {origin}): it {result.failure}.",
-            "Set HWCONFIG_PYTHON to a Python interpreter or to an environment's folder.",
+            f"cannot list the packages of {place} (from {origin}): {_why_not(python, result)}.",
+            "Name a current Python interpreter or an environment's folder instead.",
         )
     return _from_report(report, sys.executable)
+
+
+def _why_not(python: Path, result: Result) -> str:
+    if python.is_dir():
+        return "the folder has no bin/python, and holds no installed packages"
+    if "SyntaxError" in result.err:
+        return "its Python is too old"
+    return f"it {result.failure}"
 
 
 def _interpreter(place: Path) -> Path:
