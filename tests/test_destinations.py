@@ -100,6 +100,41 @@ def test_pip_alone_sees_pythonpath_and_the_target_folder(tmp_path, pip, environm
     assert found == [[True, True, False], ["there", "arrives", "demo"]]
 
 
+def installed(site, name, *requires):
+    lines = ["Metadata-Version: 2.1", f"Name: {name}", "Version: 1.0", "Provides-Extra: fast"]
+    lines += [f"Requires-Dist: {each}" for each in requires]
+    write(site, {f"{name}-1.0.dist-info/METADATA": "\n".join(lines)})
+
+
+def test_pip_completes_an_interrupted_install(tmp_path, pip, environment, demo, there, site):
+    installed(site, "app", "middle[fast]")
+    installed(site, "middle", "app", "arrives; extra == 'fast'")
+    wheel(tmp_path, "arrives")
+    pip(environment, "install", "--find-links", tmp_path, "./demo", "app")
+    assert outcome(environment) == ARRIVED
+
+
+def test_pip_takes_requirements_from_its_configuration(tmp_path, pip, environment, demo, there):
+    files = {"more.txt": str(wheel(tmp_path, "arrives")), "conf": "[install]\nrequirement=more.txt"}
+    write(tmp_path, files)
+    pip(environment, "install", "./demo", env={"PIP_CONFIG_FILE": str(tmp_path / "conf")})
+    assert outcome(environment) == ARRIVED
+
+
+def test_a_constraint_replaces_an_installed_package(tmp_path, uv, environment, demo, site):
+    write(tmp_path, {"all.txt": "-c pins.txt\n./demo\napp", "pins.txt": "there==2.0"})
+    installed(site, "app", "there")
+    install = ("pip", "install", "--python", environment / "bin/python")
+    uv(*install, wheel(tmp_path, "there"))
+    wheel(tmp_path, "there", "2.0")
+    uv(*install, "--no-deps", "-r", "all.txt")
+    assert constants_in(site / "demo")["PACKAGES"] == {"there": "1.0"}
+    write(tmp_path, {"all.txt": "-f .\n-c pins.txt\n./demo\napp"})
+    uv(*install, "--reinstall-package", "demo", "-r", "all.txt")
+    assert constants_in(site / "demo")["PACKAGES"] == {"there": None}
+    assert (site / "there-2.0.dist-info").is_dir()
+
+
 def test_uv_pip(tmp_path, uv, environment, demo, there):
     install = ("pip", "install", "--python", environment / "bin/python", "./demo")
     uv(*install)

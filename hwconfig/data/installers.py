@@ -54,6 +54,7 @@ OPTIONS_WITH_VALUE = frozenset(
         "--no-binary",
         "--no-build-isolation-package",
         "--only-binary",
+        "--override",
         "--overrides",
         "--platform",
         "--prefix",

@@ -14,6 +14,7 @@ from ..project.spec import ALWAYS_DETECTED, Spec
 from ..target.model import Packages, Target
 from ..target.packages import Seen, settle, with_packages
 from ..target.settings import Setting, Settings, gather
+from .dependencies import with_unmet_dependencies
 from .environment import Environment, inspect
 from .frontend import Destination, Purpose, find_destination
 from .hardware import local_host
@@ -118,6 +119,14 @@ class BuildEnvironment:
         found = probe_packages(environment, self.environ, source)
         if request and request.concurrent:
             found = _without_half_installed(found)
+        if request and self.destination.follows_dependencies:
+            request = with_unmet_dependencies(
+                request,
+                constraints=self.destination.constraints,
+                spec=spec,
+                environment=environment,
+                markers=self.markers(spec, target),
+            )
         return self._settle(spec, target, found, Seen.EVERYTHING, request)
 
     def _unseen(self, spec: Spec, target: Target, why: str) -> Packages:

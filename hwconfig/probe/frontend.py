@@ -13,7 +13,8 @@ from pathlib import Path
 
 from ..project.requirements import Request
 from .ancestors import Process, lineage
-from .install_command import CommandLine, pip_request, uv_lock_request
+from .install_command import CommandLine, constraints_of, is_on, pip_request, uv_lock_request
+from .pip_config import configured_options
 from .process import run
 
 _PIP_BUILD = "pip-build-env-"
@@ -39,6 +40,8 @@ class Destination:
     environ: Mapping[str, str]  # the variables to ask it with
     purpose: Purpose = Purpose.INSTALL
     request: Request | None = None  # what is being installed; None outside a front end
+    follows_dependencies: bool = False  # the request's own dependencies are installed too
+    constraints: tuple[str, ...] = ()  # the versions that those are held to
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,10 @@ def find_destination(
     path = environ.get("PYTHONPATH", "")
 
     if in_uv_cache or program == "uv":
-        return _under_uv(build, isolated=in_uv_cache)
+        found = _under_uv(build, isolated=in_uv_cache)
+        if build.line.words[:2] == ["pip", "install"]:
+            return _with_dependencies(found, build, environ.get("UV_CONSTRAINT", ""))
+        return found
     if prefix.name.startswith("build-env-"):
         return build.release(isolated=True)
     if program in ("build", "pyproject-build"):
@@ -158,15 +164,29 @@ def _under_pip(build: _Build) -> Destination:
     if line.subcommand != "install":
         return build.found(python, Request(complete=False))
     asked = replace(line, words=line.words[1:])
-    request = pip_request(asked, build.folder, build.source, build.environ)
-    return build.found(python, request, *_other_sites(build, "PIP"))
+    options = {**configured_options(build.environ, build.prefix), **build.environ}
+    request = pip_request(asked, build.folder, build.source, options)
+    found = build.found(python, request, *_other_sites(build, options, "PIP"))
+    if is_on(options, "PIP_NO_DEPS"):
+        return found
+    return _with_dependencies(found, build, options.get("PIP_CONSTRAINT", ""))
 
 
-def _other_sites(build: _Build, tool: str) -> list[Path]:
+def _with_dependencies(destination: Destination, build: _Build, files: str) -> Destination:
+    """`files` are those of constraints that a variable names."""
+    line = build.line
+    if line.has("--no-deps", "--no-dependencies"):
+        return destination
+    line.options.setdefault("--constraint", []).extend(files.split())
+    constraints = tuple(constraints_of(line, build.folder))
+    return replace(destination, follows_dependencies=True, constraints=constraints)
+
+
+def _other_sites(build: _Build, options: Mapping[str, str], tool: str) -> list[Path]:
     """The folders of packages that --target, --prefix or --root choose."""
     chosen = {}
     for name in ("target", "prefix", "root"):
-        values = [build.environ.get(f"{tool}_{name.upper()}", ""), *build.line.values(f"--{name}")]
+        values = [options.get(f"{tool}_{name.upper()}", ""), *build.line.values(f"--{name}")]
         if values[-1]:
             chosen[name] = build.folder / os.path.expanduser(values[-1])
     if "target" in chosen:
@@ -199,7 +219,7 @@ def _under_uv(build: _Build, isolated: bool) -> Destination:
             request = replace(request, removes_others=True)
 
     if line.has("--target", "--prefix"):  # uv does not say whose interpreter will use them
-        for site in _other_sites(build, "UV"):
+        for site in _other_sites(build, build.environ, "UV"):
             if any(site.glob("*.dist-info")):
                 return build.found(site, replace(request, complete=False))
         return missing

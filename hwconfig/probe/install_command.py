@@ -22,6 +22,7 @@ from ..target.text import read_text
 
 _ARCHIVE = re.compile(r"(.+)-\d[^-]*\.(?:tar\.gz|tgz|tar\.bz2|zip)")
 _MAX_NESTING = 5
+_TRUE = ("1", "y", "yes", "t", "true", "on")
 
 # They bring packages whose names the command line does not show.
 _HIDING_OPTIONS = ("--group", "--extra", "--all-extras", "--requirements-from-script")
@@ -34,6 +35,9 @@ _UPGRADING_OPTIONS = (
     "--reinstall",
     "--ignore-installed",
 )
+_UPGRADING_VARIABLES = ("PIP_UPGRADE", "PIP_FORCE_REINSTALL", "PIP_IGNORE_INSTALLED")
+
+_CONSTRAINT_OPTIONS = ("--constraint", "--constraints", "--override", "--overrides")
 
 
 @dataclass
@@ -112,8 +116,27 @@ def pip_request(
         requirements=tuple(named),
         complete=complete,
         names_source=builds_source,
-        upgrades=line.has(*_UPGRADING_OPTIONS),
+        upgrades=line.has(*_UPGRADING_OPTIONS) or is_on(environ, *_UPGRADING_VARIABLES),
     )
+
+
+def is_on(environ: Mapping[str, str], *names: str) -> bool:
+    """Whether one of these switches is on, as pip reads them."""
+    return any(environ.get(name, "").lower() in _TRUE for name in names)
+
+
+def constraints_of(line: CommandLine, folder: Path, depth: int = _MAX_NESTING) -> list[str]:
+    """The constraints in the files that the command names, or that its files of requirements do."""
+    constraints = []
+    for option in (*_CONSTRAINT_OPTIONS, "--requirement", "--requirements"):
+        for value in line.values(option):
+            path = folder / value
+            for entry in _entries_in_file(path, depth) or ():
+                if isinstance(entry, CommandLine):
+                    constraints += constraints_of(entry, path.parent, depth - 1)
+                elif option in _CONSTRAINT_OPTIONS and is_named(entry):
+                    constraints.append(entry)
+    return constraints
 
 
 def _items(line: CommandLine, folder: Path, depth: int) -> list[str | None]:
@@ -130,20 +153,34 @@ def _items(line: CommandLine, folder: Path, depth: int) -> list[str | None]:
 
 
 def _items_in_file(path: Path, depth: int) -> list[str | None]:
-    # A path such as /dev/stdin would mean our own input here.
-    if depth == 0 or path.parts[1:2] in (("dev",), ("proc",)) or not os.path.isfile(path):
+    entries = _entries_in_file(path, depth)
+    if entries is None:
         return [None]
     items: list[str | None] = []
+    for entry in entries:
+        if isinstance(entry, CommandLine):
+            items += _items(entry, path.parent, depth - 1)
+        else:
+            items.append(entry)
+    return items
+
+
+def _entries_in_file(path: Path, depth: int) -> list[str | CommandLine] | None:
+    """Each requirement, and each line of options. None if the file cannot be read."""
+    # A path such as /dev/stdin would mean our own input here.
+    if depth == 0 or path.parts[1:2] in (("dev",), ("proc",)) or not os.path.isfile(path):
+        return None
+    entries: list[str | CommandLine] = []
     try:
         for text in read_text(path, str(path)).replace("\\\n", " ").splitlines():
             text = re.sub(r"(^|\s)#.*", "", text).strip()
             if text.startswith("-"):
-                items += _items(CommandLine.parse(shlex.split(text)), path.parent, depth - 1)
+                entries.append(CommandLine.parse(shlex.split(text)))
             elif text:
-                items.append(text.partition(" --")[0].strip())
+                entries.append(text.partition(" --")[0].strip())
     except (HwconfigError, ValueError):
-        return [None]
-    return items
+        return None
+    return entries
 
 
 def _is_folder(item: str, folder: Path, source: Path) -> bool:
