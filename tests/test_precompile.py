@@ -359,6 +359,14 @@ def test_an_environment_that_cannot_be_precompiled_for(tmp_path, cli, newest, mo
     old = environment_with(tmp_path / "old", "triton-3.3.1")
     assert f"supports Triton 3.6 to 3.9, and {old} has Triton 3.3.1." in message(old)
     assert "Triton cannot be imported in" in message(venv(tmp_path / "empty"))
+    for version, expected in [("3.2.0", "has Triton 3.2.0."), ("3.6.0", "install what it lacks")]:
+        broken = venv(tmp_path / version)
+        files = {
+            "triton.py": "import absent",
+            f"triton-{version}.dist-info/METADATA": f"Name: triton\nVersion: {version}\n",
+        }
+        write(broken / SITE, files)
+        assert expected in message(broken)
     assert "has no Python that runs on this machine" in message(extra("triton-3.9.0"))
     assert "there is no GPU arch to precompile for" in message(newest, gpu="none")
     assert "is not a folder" in message(newest, cache=Path(sys.executable, "cache"))

@@ -34,7 +34,9 @@ def precompile(function: str, cache: Path, tune: bool, build_env: BuildEnvironme
     module, name = _split_function(function)
     target = hardware_target(build_env.settings, build_env.host)
     devices = _devices_of(target.gpu)
-    real_device = _device_to_tune_on(devices, build_env) if tune else None
+    real_device = None
+    if tune:
+        real_device = _device_to_tune_on(devices, build_env)
     python = _interpreter(build_env)
     jobs = _job_count(build_env.environ)
     prepare_folder(cache)

@@ -32,6 +32,7 @@ def call_function(request: Request, device: Any) -> None:
             *_traceback_lines(error),
             "Without one, tensors have shapes and dtypes but no values, and no kernel runs.",
             "Leave that step out of the function, or precompile on the GPU with --tune.",
+            "If a library takes that step, the function can launch the library's kernel itself.",
         ) from None
     except (Exception, SystemExit) as error:
         lines = _traceback_lines(error)

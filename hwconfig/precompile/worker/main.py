@@ -40,24 +40,30 @@ def main(request_json: str, report_path: str) -> None:
     Path(report_path).write_text(json.dumps(dataclasses.asdict(report)), encoding="utf-8")
 
 
+def _check_version(version: str) -> None:
+    release = tuple(int(part) for part in re.findall(r"\d+", version)[:2])
+    if not _OLDEST_TRITON <= release <= _NEWEST_TRITON:
+        supported = "{}.{} to {}.{}".format(*_OLDEST_TRITON, *_NEWEST_TRITON)
+        raise WorkerError(
+            f"precompile supports Triton {supported}, and {sys.prefix} has Triton {version}.",
+            "Install one of those, or fill TRITON_CACHE_DIR by running the program on the GPU.",
+        )
+
+
 def _check_environment(report: Report) -> None:
     try:
         import triton
     except ImportError as error:
-        raise WorkerError(
-            f"Triton cannot be imported in {sys.prefix}: {error}.",
-            "Install it, or name its environment with --python.",
-        ) from None
+        from importlib import metadata
+
+        cure = "Install it, or name its environment with --python."
+        for distribution in metadata.distributions(name="triton"):
+            _check_version(distribution.version)
+            cure = "It is installed, so install what it lacks, or install it again."
+        raise WorkerError(f"Triton cannot be imported in {sys.prefix}: {error}.", cure) from None
 
     report.triton_version = getattr(triton, "__version__", "of unknown version")
-    release = tuple(int(part) for part in re.findall(r"\d+", report.triton_version)[:2])
-    if not _OLDEST_TRITON <= release <= _NEWEST_TRITON:
-        supported = "{}.{} to {}.{}".format(*_OLDEST_TRITON, *_NEWEST_TRITON)
-        raise WorkerError(
-            f"precompile supports Triton {supported}, and {sys.prefix} has "
-            f"Triton {report.triton_version}.",
-            "Install one of those, or fill TRITON_CACHE_DIR by running the program on the GPU.",
-        )
+    _check_version(report.triton_version)
     if triton.knobs.runtime.interpret:
         raise WorkerError("TRITON_INTERPRET is set, so Triton compiles nothing.", "Unset it.")
     if triton.knobs.cache.manager_class:
