@@ -125,6 +125,37 @@ def test_a_dotted_name_is_judged_by_its_own_files(kernels):
     assert verdict(hopper, NO_GPU, None, None)[0] is True
 
 
+def rule(environment, name, arch):
+    needs = read_module_needs(inspect(environment, [name], os.environ, ""), [name], os.environ)
+    return verdict(needs[name], "nvidia", arch, None)[0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("attn_2_cuda", "attn_3_cuda", "fails"),
+        ("ops", "ops_v2", "fails"),
+        ("awq_ext", "awq_v2_ext", "probably"),  # known to be optional
+        ("ops_sm_75", "ops_sm_80", "runs"),
+        ("ops_cuda_12_4", "ops_cuda_12_8", "runs"),
+    ],
+)
+def test_other_kernels_are_not_taken_for_another_build(
+    doctor, environment, site, old, new, expected
+):
+    install(site, "both", {old + EXTENSION: cuda("sm_75"), new + EXTENSION: cuda("sm_80")})
+    assert verdicts(doctor("--gpu", "t4", status=int(expected == "fails"))) == {"both": expected}
+    assert rule(environment, old, "sm_75") is True
+    assert rule(environment, new, "sm_75") is False
+
+
+def test_torchao_works_without_its_kernels_for_hopper(doctor, environment, site):
+    files = {"torchao/__init__.py": "", "torchao/_C_cutlass_90a.abi3.so": cuda("sm_90a")}
+    install(site, "torchao", files)
+    assert verdicts(doctor("--gpu", "a100")) == {"torchao": "probably"}
+    assert rule(environment, "torchao._C_cutlass_90a", "sm_80") is False
+
+
 def test_the_rule_needs_only_the_standard_library(kernels):
     code = f"""
 import os, pathlib
@@ -159,7 +190,7 @@ def test_the_report_opens_with_the_target_and_ends_with_what_failed(cli, kernels
         "fails  radeon 1.0    radeon/lib.so: it holds code only for AMD's GPUs, and none of that runs on sm_90",
         "fails  thirteen 1.0  thirteen/lib.so: it is built for CUDA 13, and the driver supports only 12.4",
         "",
-        "Cure for radeon: Install a build for sm_90.",
+        "Cure for radeon: Install a build for sm_90, or pass --ignore if it is to run on the CPU.",
         "Cure for thirteen: Install a build for CUDA 12, or a driver for CUDA 13.0.",
         "Failed: radeon, thirteen.",
     ]
@@ -265,25 +296,56 @@ def test_an_extension_for_another_torch_fails(doctor, site):
     assert "built for another torch: torch 2.11.0 lacks _ZN3c103newEv" in rows["new"]["reason"]
 
 
-def test_a_missing_library_fails_an_extension_but_not_a_plug_in(doctor, site, tmp_path):
-    def linking(name):
-        return (
-            "int a;",
-            "-Wl,--no-as-needed",
-            library(tmp_path / name, "int b;", f"-Wl,-soname,{name}"),
-        )
+def linking(folder, name):
+    return "-Wl,--no-as-needed", library(folder / name, "int b;", f"-Wl,-soname,{name}")
 
-    install(site, "broken", {f"broken/_C{EXTENSION}": linking("libgone.so.1")})
+
+def test_a_missing_library_is_traced_to_its_cause(doctor, site, tmp_path):
+    fake_torch(site, "2.11.0", files={"torch/lib/libc10.so": ("int a;", "-Wl,-soname,libc10.so")})
+    torch = site / "torch/lib/libc10.so"
+    calls = 'void f(void) __asm__("_ZN3c103oldEv"); void g(void) { f(); }'
+    packages = {
+        "old": (calls, *linking(tmp_path, "libcudart.so.10.2"), torch),
+        "gpu": ("int a;", *linking(tmp_path, "libc10_cuda.so"), torch),
+        "pruned": ("int a;", *linking(tmp_path, "libtiff-20b7e810.so.6")),
+    }
+    for name, source in packages.items():
+        install(site, name, {f"{name}/_C{EXTENSION}": source})
+    assert {name: row["cure"] for name, row in doctor(status=1).items()} == {
+        "old": "Install a build for torch 2.11.0, or build it again with no cached wheel.",
+        "gpu": "Install a torch that is built for CUDA, or a build for torch 2.11.0.",
+        "pruned": "Install the package again.",
+    }
+
+
+def test_a_plug_in_that_cannot_load_does_not_serve_the_gpu(doctor, site, tmp_path):
+    files = {
+        f"host/_C{EXTENSION}": "char big[99999] = {1};",
+        "host/provider.so": (cuda("sm_90"), *linking(tmp_path, "libcudnn.so.99")),
+    }
+    install(site, "host", files)
+    row = doctor("--gpu", "h100")["host"]
+    assert row["verdict"] == "probably"
+    assert "it needs libcudnn.so.99" in row["reason"]
+    row = doctor("--gpu", "h100", "--require", "host", status=1)["host"]
+    assert "it needs libcudnn.so.99" in row["reason"]
+
+
+def test_a_missing_library_fails_an_extension_but_not_a_plug_in(doctor, site, tmp_path):
+    def needing(name):
+        return "int a;", *linking(tmp_path, name)
+
+    install(site, "broken", {f"broken/_C{EXTENSION}": needing("libgone.so.1")})
     install(
         site,
         "host",
-        {f"host/_C{EXTENSION}": "char big[99999] = {1};", "host/plugin.so": linking("libmpi9.so")},
+        {f"host/_C{EXTENSION}": "char big[99999] = {1};", "host/plugin.so": needing("libmpi9.so")},
     )
-    install(site, "driven", {f"driven/_C{EXTENSION}": linking("libcuda.so.1")})
+    install(site, "driven", {f"driven/_C{EXTENSION}": needing("libcuda.so.1")})
     install(
         site,
         "carrier",
-        {f"carrier/_C{EXTENSION}": "int a;", f"guest/_C{EXTENSION}": linking("libno.so")},
+        {f"carrier/_C{EXTENSION}": "int a;", f"guest/_C{EXTENSION}": needing("libno.so")},
     )
     install(site, "stale", {"stale/_C.cpython-38-x86_64-linux-gnu.so": "int a;"})
     rows = doctor(status=1)

@@ -70,7 +70,7 @@ def _judge(
     fatal = needed & cpu_arch("x86_64").known
 
     if fatal and have is not None:
-        cure = "Install a build for this CPU, or build it again without -march=native."
+        cure = "Install a build for this CPU: an older release, or one without -march=native."
         reasons = lacking_reasons(fatal, "the target lacks", users)
         return [Finding(Verdict.FAILS, Topic.CPU, reason, name, cure) for reason in reasons]
     if needed:

@@ -18,6 +18,7 @@ _COMPILING = (
 
 # Their packages work where these do not load, or have no code for the GPU.
 _OPTIONAL = (
+    "awq_v2_ext.*",
     "cupy_backends/cuda/libs/cudnn.*",
     "cupy_backends/cuda/libs/cusparselt.*",
     "cupy_backends/cuda/libs/cutensor.*",
@@ -32,6 +33,8 @@ _OPTIONAL = (
     "libonnxruntime_providers_tensorrt.so",
     "numba/np/ufunc/omppool.*",
     "numba/np/ufunc/tbbpool.*",
+    "torchao/_C_cutlass_*",  # these two hold kernels for one generation; the rest is Python
+    "torchao/_C_mxfp8.*",
     "torchaudio/lib/*sox*",
     "torio/lib/*ffmpeg*",
     "PyQt[56]/*",  # each of Qt's many modules links its own system libraries

@@ -25,6 +25,9 @@ _BINARY_NAME = re.compile(_SUFFIX + "$")
 _END_IN_RECORD = re.compile(_SUFFIX + r'(?="?,[^,\n]*,[0-9]*$)', re.MULTILINE)
 _PYTHON_TAG = re.compile(r"\.cpython-3([0-9]+)")
 _TORCH_SYMBOL = re.compile(r"_Z(T[VIS])?NK?(3c10|2at|5torch|6caffe2)|aoti_torch_|torch_")
+_TORCH_GPU_LIBRARY = re.compile(r"lib(?:c10|torch)_(cuda|hip|xpu)\.so")
+_TORCH_BUILDS = {"cuda": "CUDA", "hip": "ROCm", "xpu": "XPU"}
+_VENDORED_LIBRARY = re.compile(r"-[0-9a-f]{8}\.so")  # as auditwheel renames them
 _LINKER_SCRIPTS = (b"INPU", b"GROU", b"/* G")
 
 
@@ -123,42 +126,63 @@ class InstalledBinaries:
     def _fault(self, linked: list[Binary], paths: Mapping[str, Path]) -> tuple[str, str]:
         """Why the first of these files would not load, and the cure; else two empty strings."""
         binary = linked[0]
-        path = paths[binary.name]
         if not self._is_for_this_python(binary):
             version = ".".join(map(str, self._environment.version[:2]))
             return f"it is not built for Python {version}", "Install it again, with this Python."
         if not binary.needed:
             return "", ""
 
-        python = self._environment.python
-        problems = missing_libraries(path, self._environ, python=python)
-        if problems:
-            folders = [str(paths[each.name].parent) for each in linked[1:]]
-            for each in linked:
-                for name in each.needed:
-                    folders += [str(found.parent) for found in self._libraries.get(name, [])]
-            problems = missing_libraries(path, self._environ, list(dict.fromkeys(folders)), python)
-        if problems:
-            problem, cure = problems[0]
-            # A record stores this, so it holds no more of the machine's paths than it must.
-            problem = problem.replace(os.path.abspath(path), "it")
-            for folder in self._environment.path:
-                problem = problem.replace(f"{folder}{os.sep}", "")
-            if binary.links_torch and "libc10.so" not in self._libraries:
-                cure = "Install the torch that it was built for."
-            return problem, cure
-        if binary.links_torch:
-            return self._torch_fault(path, [paths[each.name] for each in linked[1:]])
-        return "", ""
+        missing = self._missing_library(linked, paths)
+        if binary.links_torch and not (missing and binary.needs.optional):
+            # A build for another torch often lacks that torch's CUDA too, which would not cure it.
+            fault = self._torch_fault(binary, [paths[each.name] for each in linked])
+            if fault:
+                return fault
+        return missing or ("", "")
 
-    def _torch_fault(self, path: Path, linked: list[Path]) -> tuple[str, str]:
-        """torch's C++ symbols change with nearly every release, and with its ABI."""
-        if "libc10.so" not in self._libraries:
-            return "", ""
-        folders = [each.parent for each in self._libraries["libc10.so"]]
+    def _missing_library(
+        self, linked: list[Binary], paths: Mapping[str, Path]
+    ) -> tuple[str, str] | None:
+        path = paths[linked[0].name]
+        python = self._environment.python
+        if not missing_libraries(path, self._environ, python=python):
+            return None
+        folders = [str(paths[each.name].parent) for each in linked[1:]]
+        for each in linked:
+            for name in each.needed:
+                folders += [str(found.parent) for found in self._libraries.get(name, [])]
+        problems = missing_libraries(path, self._environ, list(dict.fromkeys(folders)), python)
+        if not problems:
+            return None
+
+        problem, cure = problems[0]
+        # A record stores this, so it holds no more of the machine's paths than it must.
+        problem = problem.replace(os.path.abspath(path), "it")
+        for folder in self._environment.path:
+            problem = problem.replace(f"{folder}{os.sep}", "")
+        if linked[0].links_torch and "libc10.so" not in self._libraries:
+            cure = "Install the torch that it was built for."
+        elif cure.startswith("Install lib") and _VENDORED_LIBRARY.search(cure):
+            cure = "Install the package again."
+        return problem, cure
+
+    def _torch_fault(self, binary: Binary, paths: list[Path]) -> tuple[str, str] | None:
+        """torch's C++ symbols change with nearly every release, and with its ABI.
+
+        `paths` holds the binary's own, then those of the package's libraries that it links.
+        """
+        path, *linked = paths
+        folders = [each.parent for each in self._libraries.get("libc10.so", [])]
         folder = next((each for each in folders if each.parent.name == "torch"), None)
         if folder is None or folder.parent in path.parents:
-            return "", ""
+            return None
+        torch = f"torch {torch_version(folder.parent) or 'here'}"
+        for name in binary.needed:
+            match = _TORCH_GPU_LIBRARY.fullmatch(name)
+            if match and name not in self._libraries:
+                build = _TORCH_BUILDS[match[1]]
+                fault = f"it was built for a {build} torch: {torch} lacks {name}"
+                return fault, f"Install a torch that is built for {build}, or a build for {torch}."
         try:
             wanted = set(filter(_TORCH_SYMBOL.match, self._symbols_of(path).undefined))
             torchs = sorted(folder.glob("libc10*.so")) + sorted(folder.glob("libtorch*.so"))
@@ -166,10 +190,9 @@ class InstalledBinaries:
                 if wanted:
                     wanted -= self._symbols_of(library).defined
         except (HwconfigError, OSError):
-            return "", ""  # the damaged file is reported by itself
+            return None  # the damaged file is reported by itself
         if not wanted:
-            return "", ""
-        torch = f"torch {torch_version(folder.parent) or 'here'}"
+            return None
         fault = f"it was built for another torch: {torch} lacks {min(sorted(wanted), key=len)}"
         return fault, f"Install a build for {torch}, or build it again with no cached wheel."
 
@@ -189,9 +212,15 @@ def read_module_needs(
     for name in names:
         if name in environment.modules:
             paths = _binaries_of(name, environment, installed)
-            binaries = [read_file(file, path) for file, path in paths.items()]
-            needs = installed.needs_of(name, [each for each in binaries if each], paths)
-            found[name] = _without_plain_files(needs)
+            binaries = []
+            for file, path in paths.items():
+                binary = read_file(file, path)
+                if binary is None:
+                    continue
+                if path in environment.modules[name].places:  # no module can do without itself
+                    binary = replace(binary, needs=replace(binary.needs, optional=False))
+                binaries.append(binary)
+            found[name] = _without_plain_files(installed.needs_of(name, binaries, paths))
     return found
 
 
@@ -209,7 +238,9 @@ def _binaries_of(
 
     # The extension of flash_attn lies beside its folder, and auditwheel puts libraries there too.
     recorded = installed.recorded[distribution]
-    if not parent and (distribution.name.replace("-", "_") == name or _is_sole(name, distribution)):
+    is_extension = any(place in paths.values() for place in module.places)
+    is_namesake = distribution.name.replace("-", "_") == name
+    if not parent and (is_namesake or (not is_extension and _is_sole(name, distribution))):
         return paths | recorded
     by_file_name = {PurePosixPath(file).name: file for file in recorded}
     files = list(paths)

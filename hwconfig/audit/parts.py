@@ -31,6 +31,7 @@ _BACK_END = re.compile(
     r"|(sandy|ivy)bridge|haswell|skylakex?|(ice|alder|cannon|cascade|cooper)lake|sapphirerapids"
     r"|piledriver|x86|x64|amd64|aarch64|arm64|mpich|openmpi|\d+"
 )
+_GENERATION = re.compile(r"v?\d")
 
 
 @dataclass(frozen=True)
@@ -198,7 +199,22 @@ def _part_name(binary: Binary) -> str:
     if binary.stands_alone or binary.needs.unreadable:
         return binary.name
     words = re.split(r"[/_.-]", binary.name)
-    return " ".join(word for word in words if not _BACK_END.fullmatch(word.lower()))
+    kept = [word for word in words if not _BACK_END.fullmatch(word.lower())]
+    if binary.needs.code:
+        kept += _generations(binary.name)
+    return " ".join(kept)
+
+
+def _generations(name: str) -> list[str]:
+    """The 2 of flash_attn_2_cuda or awq_v2_ext names other kernels. That of rocm_6_2 does not."""
+    found = []
+    follows_back_end = False
+    for word in re.split(r"[_-]", PurePosixPath(name).name.partition(".")[0].lower()):
+        if _GENERATION.fullmatch(word) and not follows_back_end:
+            found.append(word)
+        else:
+            follows_back_end = bool(_BACK_END.fullmatch(word))
+    return found
 
 
 def _has_extension(group: list[Binary], linked: Mapping[str, list[Binary]]) -> bool:

@@ -207,6 +207,8 @@ class _Judge:
             if each.topic is Topic.GPU_UNUSED:
                 reason = f"{reason}: {each.reason}"
                 return [Finding(Verdict.FAILS, Topic.REQUIRED, reason, cure=each.cure or cure)]
+            if each.topic is Topic.LOADING and each.verdict is Verdict.PROBABLY:
+                reason = f"it is required, and nothing for the GPU loads: {each}"
         compilers = frameworks.imported_compilers(subject)
         found = compilers and self.build_env.python_environment(compilers)
         if found and (usable := [name for name in compilers if name in found.modules]):

@@ -81,8 +81,12 @@ def triton_findings(
     else:
         faults += triton_cache.triton_faults(environ, triton.version, gpu.archs, python)
     for found, cure in faults:
-        findings.append(Finding(Verdict.FAILS, Topic.TRITON, found, cure=cure))
+        findings.append(Finding(Verdict.FAILS, Topic.TRITON, found, cure=_as_sentence(cure)))
     return findings
+
+
+def _as_sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:].removesuffix('.')}."
 
 
 def imported_compilers(subject: Subject) -> list[str]:

@@ -52,21 +52,39 @@ def judge_module(
     findings = []
     for part, found in chosen:
         others = [each for each in serving if each is not part]
-        for finding in found:
-            file = files.get(finding.file, FileNeeds(finding.file))
-            if finding.verdict is not Verdict.FAILS:
-                findings.append(finding)
-            elif part.bundled:
-                reason = f"{finding.reason}; it lies outside the distribution's own package"
-                findings.append(replace(finding, verdict=Verdict.PROBABLY, reason=reason, cure=""))
-            elif _can_do_without(finding, file, part, others):
-                # A plug-in for a library that is not installed is too usual to be a doubt.
-                verdict = Verdict.RUNS if finding.topic is Topic.LOADING else Verdict.PROBABLY
-                reason = f"{finding.reason}; the package seems to work without this file"
-                findings.append(replace(finding, verdict=verdict, reason=reason, cure=""))
-            else:
-                findings.append(finding)
+        findings += _excused(part, found, files, serving=others)
     return findings
+
+
+def _excused(
+    part: Part, found: list[Finding], files: Mapping[str, FileNeeds], serving: list[Part]
+) -> list[Finding]:
+    """A part's findings, less the failures that its package survives."""
+    is_unloadable = any(_fails_to_load(finding) for finding in found)
+    findings = []
+    for finding in found:
+        file = files.get(finding.file, FileNeeds(finding.file))
+        if finding.topic is Topic.SERVES_GPU and is_unloadable:
+            continue
+        if finding.verdict is not Verdict.FAILS:
+            findings.append(finding)
+        elif _can_do_without(finding, file, part, serving):
+            verdict = Verdict.PROBABLY
+            # A plug-in for a library that is not installed is too usual to be a doubt.
+            if finding.topic is Topic.LOADING and (serving or not _serves(found)):
+                verdict = Verdict.RUNS
+            reason = f"{finding.reason}; the package seems to work without this file"
+            findings.append(replace(finding, verdict=verdict, reason=reason, cure=""))
+        elif part.bundled:
+            reason = f"{finding.reason}; it lies outside the distribution's own package"
+            findings.append(replace(finding, verdict=Verdict.PROBABLY, reason=reason, cure=""))
+        else:
+            findings.append(finding)
+    return findings
+
+
+def _fails_to_load(finding: Finding) -> bool:
+    return finding.topic is Topic.LOADING and finding.verdict is Verdict.FAILS
 
 
 def _serves(findings: Sequence[Finding]) -> bool:
@@ -83,7 +101,7 @@ def _can_do_without(fault: Finding, file: FileNeeds, part: Part, serving: list[P
         return file.optional or not part.essential
     if fault.topic is Topic.CPU:
         return file.optional
-    if fault.topic is Topic.NO_CODE and file.optional:
+    if file.optional and (fault.topic is Topic.NO_CODE or file.fault):
         return True
     if not part.essential:
         return bool(serving)
@@ -178,10 +196,12 @@ def _gpu_findings(
         reason = _ptx_too_new(file.ptx_toolkit, arch, driver)
         return finding(Verdict.FAILS, Topic.CUDA_VERSION, reason, cure)
     held = ", ".join(archs.in_order(file.code))
+    cure = f"Install a build for {arch}."
     if vendor not in file.vendors:
         held = f"code only for {'AMD' if vendor == 'nvidia' else 'NVIDIA'}'s GPUs"
+        cure = f"Install a build for {arch}, or pass --ignore if it is to run on the CPU."
     reason = f"it holds {held}, and none of that runs on {arch}"
-    return finding(Verdict.FAILS, Topic.NO_CODE, reason, f"Install a build for {arch}.")
+    return finding(Verdict.FAILS, Topic.NO_CODE, reason, cure)
 
 
 def _cuda_too_new(file: FileNeeds, arch: str | None, driver: int | None) -> tuple[str, str] | None:
