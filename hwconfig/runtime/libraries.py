@@ -77,15 +77,38 @@ def link_problems(
     is the interpreter that loads it, if not this one. What cannot be judged gives no finding: a
     system without glibc, or a file for another arch.
     """
+    started = _start_search(path, environ, also_search, python)
+    if started is None:
+        return []
+    return _link_library(*started)
+
+
+def loaded_libraries(path: str | os.PathLike[str], environ: Mapping[str, str]) -> dict[str, str]:
+    """The libraries that are found when this interpreter loads a binary: their paths, by name."""
+    started = _start_search(path, environ, (), None)
+    if started is None:
+        return {}
+    binary, search = started
+    _link_library(binary, search)
+    return {name: library["path"] for name, library in search["loaded"].items()}
+
+
+def _start_search(
+    path: str | os.PathLike[str],
+    environ: Mapping[str, str],
+    also_search: Sequence[str],
+    python: str | None,
+) -> tuple[Library, LibrarySearch] | None:
+    """The binary, and the state of a process that is about to load it."""
     interpreter = _open_library(os.path.realpath(python or sys.executable), [])
     if interpreter is None or not sys.platform.startswith("linux"):
-        return []
+        return None
     linker = interpreter["linkage"]["interpreter"]
     binary = _open_library(os.path.abspath(path), interpreter["rpath"])
     if binary is None or binary["linkage"]["abi"] != interpreter["linkage"]["abi"]:
-        return []
+        return None
     if "libc.so.6" not in interpreter["linkage"]["needed"]:
-        return []
+        return None
     library_path = environ.get("LD_LIBRARY_PATH", "").replace(";", ":")
     own_folder = os.path.dirname(os.path.realpath(linker))
     search: LibrarySearch = {
@@ -101,7 +124,7 @@ def link_problems(
     search["also_search"] = also_search
     if binary["linkage"]["soname"]:
         search["loaded"].setdefault(binary["linkage"]["soname"], binary)
-    return _link_library(binary, search)
+    return binary, search
 
 
 def _link_library(binary: Library, search: LibrarySearch) -> list[LinkProblem]:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import sys
+from pathlib import Path
 
 from ..audit.elf import string_at
+from ..errors import HwconfigError
 from ..plan.checks import stop_unless_waived
 from ..plan.model import Plan
+from ..runtime.libraries import loaded_libraries
 from .binary import BinaryFile
 from .contents import Contents, Guard
 
@@ -55,9 +59,11 @@ def check_symbols(plan: Plan, contents: Contents) -> list[str]:
 
     # Any other symbol may come from a library that is loaded first, with RTLD_GLOBAL.
     for each in contents.variants:
-        if each.guard is Guard.NONE or not _links_only_to_known_libraries(contents, each.path):
+        if each.guard is Guard.NONE:
             continue
         unknown = _not_in_this_process(_unversioned(contents.binaries[each.path]) - defined)
+        if unknown:
+            unknown = _not_in_outside_libraries(contents, each.path, unknown)
         if unknown:
             notes.append(
                 f"{each.extension} needs {', '.join(unknown[:3])}, which none of its libraries"
@@ -66,14 +72,30 @@ def check_symbols(plan: Plan, contents: Contents) -> list[str]:
     return notes
 
 
-def _links_only_to_known_libraries(contents: Contents, path: str) -> bool:
+def _not_in_outside_libraries(contents: Contents, path: str, symbols: list[str]) -> list[str]:
+    """Leaves out all of them if a library that might define them cannot be read."""
     linked = contents.linked(path)
-    own = {each.rpartition("/")[2] for each in linked}
+    seen = {each.rpartition("/")[2] for each in linked}
+    missing = set(symbols)
     for each in linked:
-        for name in contents.binaries[each].needed:
-            if name not in own and not name.startswith(_VERSIONED_LIBRARIES):
-                return False
-    return True
+        user = contents.binaries[each]
+        found = loaded_libraries(user.source, os.environ)
+        queue = list(user.needed)
+        for name in queue:
+            if name in seen or name.startswith(_VERSIONED_LIBRARIES):
+                continue
+            if name not in found:
+                return []
+            seen.add(name)
+            library = BinaryFile(source=Path(found[name]), label=name)
+            try:
+                missing -= library.symbols.defined
+                queue += library.needed
+            except HwconfigError:
+                return []
+            if not missing or not library.symbols.defined:  # it may have no table of sections
+                return []
+    return sorted(missing)
 
 
 def _unversioned(binary: BinaryFile) -> frozenset[str]:
