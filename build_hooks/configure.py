@@ -40,7 +40,16 @@ class Configurator:
         self._code = context.plan.compiled.extensions[name].code
         self._vendor = gpu.vendor_for(context.plan, name)
         self.extension = self._copy(declared)
-        self.guard = CpuGuard(context, self.extension, binary, native=binary)
+        own = flags.host_flags(declared.extra_compile_args or [])
+        _, withheld = flags.without(own, beyond(self._plan, binary, unlisted=False))
+        self.guard = CpuGuard(
+            context,
+            self.extension,
+            binary,
+            native=binary,
+            withheld=tuple(withheld),
+            self_dispatch=self._options.self_dispatch,
+        )
 
     def for_our_compiler(self, is_msvc: bool) -> Compilation:
         context, extension = self._context, self.extension
@@ -125,7 +134,9 @@ class Configurator:
             own = list(by_compiler.get("hipcc", ()))
         if self._options.vendors and not by_compiler:
             host, own = flags.split_by_compiler(host)
-        host = self._allowed(host, unlisted=False)
+        host, dropped = flags.without(host, beyond(self._plan, self._binary, unlisted=False))
+        if not self._options.self_dispatch:  # or else the guard may bring them back
+            self._context.notes.left_out.update(dropped)
         if self._vendor is None:
             return _Flags(host=[*host, *self._binary.flags], gpu=[], device_link=None)
 

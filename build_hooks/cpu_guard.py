@@ -1,9 +1,10 @@
 """Keeping the builder's CPU, and whatever else no loader checks, out of what is compiled.
 
 Flags arrive in four ways. Those in the environment, in Python's own settings and in a declared
-extension's extra_compile_args are simply left out. Those that a project's own steps add for a whole
-extension are left out unless it does not compile without them. Those given for single files are how
-code that chooses by itself is built, so they stay. What stays is judged by the cpu-leak check.
+extension's extra_compile_args are simply left out; only `self_dispatch` can bring the last back.
+Those that a project's own steps add for a whole extension are left out unless it does not compile
+without them. Those given for single files are how code that chooses by itself is built, so they
+stay. What stays is judged by the cpu-leak check.
 """
 
 from __future__ import annotations
@@ -110,12 +111,43 @@ class CpuGuard:
     extension: Any
     binary: Binary
     native: Binary  # what -march=native stands for, if the sources do not compile without it
+    withheld: tuple[str, ...] = ()  # what was taken out of the declared extra_compile_args
+    self_dispatch: bool = False
 
     def compile(
         self, compiler: Any, run: Callable[..., Any], sources: Sequence[str], **options: Any
     ) -> list[str]:
         if not self._is_whole_extension(sources):
+            self.context.notes.left_out.update(self.withheld)
             return list(run(sources, **options))
+        try:
+            return self._compile_whole(compiler, run, sources, options)
+        except CompileError as error:
+            if not self.withheld or self.self_dispatch:
+                raise
+            # An optional extension may fail with this type of error, and with no other.
+            raise CompileError(f"{error}\n{self._explain_failure()}") from error
+
+    def _explain_failure(self) -> str:
+        return (
+            f"hwconfig: {self.extension.name} failed to compile for {self.binary.variant}, with"
+            f" {' '.join(self.withheld)} left out of its extra_compile_args.\n"
+            "  If the sources need that, list the `variants` that have it, or state a CPU that"
+            " does in HWCONFIG_CPU.\n"
+            "  If your code asks the CPU before it uses this extension, give it"
+            " self_dispatch = true."
+        )
+
+    def _compile_whole(
+        self,
+        compiler: Any,
+        run: Callable[..., Any],
+        sources: Sequence[str],
+        options: Mapping[str, Any],
+    ) -> list[str]:
+        restored = []
+        if self.self_dispatch:
+            restored = [flag for flag in self.withheld if not flags.is_native(flag)]
         unwanted = beyond(self.context.plan, self.binary, unlisted=True)
         left_out: set[str] = set()
 
@@ -128,12 +160,15 @@ class CpuGuard:
             objects = self._attempt(compiler, run, sources, options, leave_out)
         except (CompileError, RuntimeError):  # the latter is torch's
             needed = {flag for flag in left_out if not flags.is_native(flag)}
-            if not needed and (not left_out or self.native == self.binary):
+            if not needed and not restored and (not left_out or self.native == self.binary):
                 raise
         else:
-            self.context.notes.left_out.update(left_out)
+            self.context.notes.left_out.update(left_out, self.withheld)
             return objects
-        listed = " ".join(sorted(left_out))
+        self.context.notes.left_out.update(set(self.withheld).difference(restored))
+        if restored:
+            options = {**options, "extra_postargs": _extended(options["extra_postargs"], restored)}
+        listed = " ".join(sorted(left_out.union(restored)))
         _log.warning("compiling %s again, with %s", self.extension.name, listed)
         objects = self._attempt(
             compiler, run, sources, options, lambda words: flags.replace_native(words, self.native)
@@ -170,3 +205,13 @@ class CpuGuard:
         finally:
             for line, words in lines.items():
                 setattr(compiler, line, words)
+
+
+def _extended(arguments: Any, host_flags: Sequence[str]) -> Any:
+    """extra_compile_args, as a list or a dict by compiler, with more flags for the host."""
+    if not isinstance(arguments, Mapping):
+        return [*arguments, *host_flags]
+    extended = dict(arguments)
+    for key in arguments.keys() - set(flags.GPU_KEYS):
+        extended[key] = [*arguments[key], *host_flags]
+    return extended
