@@ -22,6 +22,7 @@ from .compiler import Compilation, adopt, copy_with_lists, guarded, is_patched, 
 from .configure import Configurator
 from .cpu_check import cpu_check_job
 from .cpu_guard import CpuGuard, baseline
+from .native_objects import find_native_target
 from .project import full_name
 from .state import BuildContext, BuildState
 from .torch import prepare_torchs_command, uses_torchs_command
@@ -68,6 +69,7 @@ class BuildExtensions(_Base):  # type: ignore[misc]
             cpu_check=cpu_check.result(),
             torch=context.torch.version if context.torch else None,
             torch_users=context.torch_users,
+            native_target=self._native_target(),
         )
 
     def build_extensions(self) -> None:
@@ -210,6 +212,11 @@ class BuildExtensions(_Base):  # type: ignore[misc]
         if not self._own_classes():  # setuptools alone leaves no other library
             return {}
         return outputs.snapshot(folder, skipped=self.hwconfig_context.folders.objects.parent)
+
+    def _native_target(self) -> str | None:
+        if not self._own_classes():  # setuptools alone runs no CMake
+            return None
+        return find_native_target([self.hwconfig_context.folders.objects, Path(self.build_temp)])
 
     def _offer_outputs(self, extension: Any) -> dict[str, str]:
         """Where a project that builds everything in one step may leave each variant."""

@@ -116,6 +116,22 @@ def test_flags_that_the_sources_need_are_given_back_and_then_judged(tmp_path):
     assert "HWCONFIG_ALLOW=cpu-leak" in failed_build(folder, target="portable")
 
 
+def test_declared_flags_that_the_sources_need_come_back_only_for_self_dispatch(tmp_path):
+    source = "#include <immintrin.h>\n__m128i mix(__m128i a) { return _mm_aesenc_si128(a, a); }"
+    extensions = {"_aes": {"sources": ["aes.c"], "extra-compile-args": ["-maes"]}}
+    files = {"aes.c": source}
+    folder = project(tmp_path / "a", files=files, extensions=extensions)
+    portable = {"HWCONFIG_TARGET": "portable"}
+    failed = hook(folder, "build_wheel", str(tmp_path / "out"), env=portable, status=1)
+    assert "demo._aes failed to compile for baseline, with -maes left out" in failed.stderr
+
+    option = 'extensions."demo._aes".self_dispatch = true\n'
+    folder = project(tmp_path / "b", option, files, extensions=extensions)
+    notes = "\n".join(build(folder, target="portable").constants["NOTES"])
+    assert "demo._aes does not compile without -maes" in notes
+    assert "left out" not in notes
+
+
 def test_instruction_sets_outside_the_table_are_recognised():
     table = cpu_arch("x86_64")
     unlisted = ["-mavx512vp2intersect", "-mavx10.2", "-mamx-complex", "-mapxf", "-mtbm", "-mrtm"]
@@ -297,6 +313,30 @@ def test_one_cmake_run_hands_in_every_variant_with_its_helper(tmp_path):
     idle = ONE_RUN_SETUP.replace("subprocess.run", "dict.fromkeys").replace(", check=True", "")
     message = failed_build(write(folder, {"setup.py": idle}), **TWO)
     assert "left no binary of demo._v for avx2, baseline" in message
+
+
+@pytest.mark.parametrize("generator", ["Unix Makefiles", "Ninja"])
+def test_asking_the_cpu_does_not_excuse_what_cmake_compiled_as_native(tmp_path, generator):
+    need("cmake", "make", "ninja")
+    asks = """
+        int has_avx(void) { return __builtin_cpu_supports("avx"); }
+        void on_no_builder(void) { __asm__("blcfill %eax, %eax"); }
+    """
+    unbuilt = """
+        add_library(bench STATIC EXCLUDE_FROM_ALL helper.c)
+        target_compile_options(bench PRIVATE -march=native)
+        target_compile_options(helper_baseline PRIVATE -march=native)
+    """
+    files = {
+        "setup.py": ONE_RUN_SETUP,
+        "CMakeLists.txt": ONE_RUN_LISTS + unbuilt,
+        "_v.c": MODULE.replace("NAME", "_v"),
+        "helper.c": asks + SCALE,
+    }
+    folder = project(tmp_path / "p", files=files)
+    message = failed_build(folder, target="portable", CMAKE_GENERATOR=generator)
+    assert "CMake compiled its target helper_baseline with -march=native." in message
+    assert "(in scale)" in message
 
 
 def test_a_ctypes_library_loads_its_best_safe_variant(tmp_path):

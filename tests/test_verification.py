@@ -195,6 +195,13 @@ def test_asking_the_cpu_does_not_excuse_flags_on_the_whole_module(cc, stop, pack
     assert "uses avx" in stop(cc(INIT + BUILTIN + SCALE, "-g", "-march=native"))
 
 
+def test_asking_the_cpu_does_not_excuse_a_constructor(cc, stop, package):
+    start = 'float f; __attribute__((constructor, target("avx"))) void start(void) { f *= 3; }\n'
+    assert "uses avx (in start)" in stop(cc(INIT + BUILTIN + start))
+    opened_later = cc(start, name="libfast.so")
+    assert "is trusted" in notes(package(cc(INIT + BUILTIN), helpers=[opened_later]))
+
+
 def test_a_helper_library_is_held_to_the_loader_of_its_user(cc, package, stop):
     helper = cc(SCALE, "-mavx", "-Wl,-soname,libh.so", name="libh.so")
     calls = "void scale(float *); void call(float *a) { scale(a); }\n"
@@ -293,6 +300,15 @@ def test_a_symbol_that_may_come_from_elsewhere_is_only_a_note(cc, package):
     """
     found = notes(package(cc(INIT + uses)))
     assert "demo._k needs forgotten, which none of its libraries defines" in found
+
+
+def test_libraries_outside_the_package_are_searched_for_a_symbol(cc, package):
+    library = cc("void given(void) {}", name="libgiven.so")
+    uses = INIT + "void given(void), forgotten(void); void f(void) { given(); forgotten(); }"
+    linking = (f"-L{library.parent}", "-lgiven")
+    found = notes(package(cc(uses, *linking, f"-Wl,-rpath,{library.parent}")))
+    assert "demo._k needs forgotten, which none of its libraries defines" in found
+    assert "needs" not in notes(package(cc(uses, *linking)))
 
 
 def test_a_missing_device_link_stops_the_build(tmp_path, cc, nvcc, stop, package):

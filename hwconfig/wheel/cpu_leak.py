@@ -5,12 +5,14 @@ from __future__ import annotations
 import threading
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from ..audit import x86
 from ..data.cpu import cpu_arch
 from ..errors import HwconfigError
 from ..plan.checks import stop_unless_waived
 from ..plan.model import Binary, Plan
+from ..probe.cpu import from_cpuinfo
 from ..probe.resources import cores
 from .binary import BinaryFile
 from .contents import Contents, Guard, ShippedVariant
@@ -36,9 +38,10 @@ class _Leak:
 class CpuLeakCheck:
     """Its methods raise if the check fails and is not waived."""
 
-    def __init__(self, plan: Plan, contents: Contents) -> None:
+    def __init__(self, plan: Plan, contents: Contents, native_target: str | None = None) -> None:
         self._plan = plan
         self._contents = contents
+        self._native_target = native_target
         self._table = cpu_arch(plan.target.cpu.arch)
         self._usages: dict[BinaryFile, x86.Usage] = {}
         self._dispatches: dict[BinaryFile, SelfDispatch] = {}
@@ -70,7 +73,10 @@ class CpuLeakCheck:
 
         available = self._on_target(binary.features)
         added: set[str] = set()
-        for leak in self._leaks(paths, checked=frozenset(binary.features)):
+        at_import = []
+        if shipped.guard is Guard.LOADER:
+            at_import = self._contents.linked(shipped.path)
+        for leak in self._leaks(paths, frozenset(binary.features), at_import):
             who = subject
             if leak.binary.label != name:
                 who = f"{leak.binary.label}, which {subject} loads,"
@@ -113,7 +119,7 @@ class CpuLeakCheck:
             binary = self._contents.binaries[each.path]
             if self._plan.spec.extensions[each.extension].self_dispatch:
                 return each.extension
-            if "dlopen" in binary.symbols.undefined and self._dispatch(binary).asks:
+            if "dlopen" in binary.symbols.undefined and self._is_trusted_to_ask(binary):
                 return each.extension
         return None
 
@@ -129,10 +135,13 @@ class CpuLeakCheck:
             return frozenset.intersection(*members)
         return cpu.features or frozenset()
 
-    def _leaks(self, paths: list[str], checked: frozenset[str]) -> list[_Leak]:
+    def _leaks(
+        self, paths: list[str], checked: frozenset[str], at_import: Collection[str] = ()
+    ) -> list[_Leak]:
         """Of binaries that are loaded together. One that asks the CPU guards those it links to.
 
-        The first is the one that loads the others, if only by name.
+        The first is the one that loads the others, if only by name. Those in `at_import` are
+        loaded before any of them can ask.
         """
         leaks = []
         for path in paths:
@@ -142,13 +151,18 @@ class CpuLeakCheck:
             if not beyond:
                 continue
             dispatch = self._dispatch(binary)
-            if self._is_guarded_by_a_user(path, paths):
-                dispatch = replace(dispatch, asks=True)
+            excused: set[str] = set()
+            if dispatch.asks or self._is_guarded_by_a_user(path, paths):
+                excused = self._excused_by_asking(dispatch, beyond)
+            exposed = dispatch.exposed
+            if path in at_import:
+                exposed |= dispatch.constructors
             leak = _Leak(binary)
             for feature in beyond:
                 functions = zip(usage.addresses[feature], usage.functions[feature], strict=True)
                 for address, function in functions:
-                    if not dispatch.covers(address):
+                    is_covered = feature in excused or address in dispatch.guarded
+                    if address in exposed or not is_covered:
                         leak.functions.setdefault(feature, []).append(function)
             if leak.functions:
                 leaks.append(leak)
@@ -159,14 +173,25 @@ class CpuLeakCheck:
                 )
         return leaks
 
+    def _excused_by_asking(self, dispatch: SelfDispatch, used: set[str]) -> set[str]:
+        """-march=native may have put anything that its machine has anywhere in a binary."""
+        if self._native_target:
+            builder = from_cpuinfo(Path("/"), self._table.name)
+            return used - (builder.features or used)
+        if dispatch.native:  # it may have been built on another machine
+            return set()
+        return used
+
     def _is_guarded_by_a_user(self, path: str, paths: list[str]) -> bool:
-        if self._dispatch(self._contents.binaries[path]).native:
-            return False
         for other in paths:
             is_user = other == paths[0] or path in self._contents.linked(other)[1:]
-            if is_user and self._dispatch(self._contents.binaries[other]).asks:
+            if is_user and self._is_trusted_to_ask(self._contents.binaries[other]):
                 return True
         return False
+
+    def _is_trusted_to_ask(self, binary: BinaryFile) -> bool:
+        dispatch = self._dispatch(binary)
+        return dispatch.asks and not dispatch.native
 
     def _stop_beyond(
         self, available: frozenset[str], leak: _Leak, who: str, unchecked: str, option: str = ""
@@ -178,9 +203,11 @@ class CpuLeakCheck:
         # Functions with a name come before those with only an address.
         ordered = sorted(functions, key=lambda name: (name.startswith("0x"), len(name), name))
         problem = f"{who} uses {self._names(lacking)} (in {_some(ordered)}), which {unchecked}"
-        note = stop_unless_waived(
-            self._plan.target, "cpu-leak", problem, _WHERE_FROM, _REMEDY, option
-        )
+        cause = _WHERE_FROM
+        if self._native_target:
+            cause = f"CMake compiled its target {self._native_target} with -march=native."
+            option = ""
+        note = stop_unless_waived(self._plan.target, "cpu-leak", problem, cause, _REMEDY, option)
         self._notes.append(note)
 
     def _widened(self, binary: Binary, added: set[str], subject: str) -> Binary:

@@ -28,6 +28,7 @@ class Finished:
     cpu_check: Path | None = None  # the compiled _hwcpu, if `may_need_cpu_check` holds
     torch: str | None = None  # the version that `torch_users` were built against
     torch_users: frozenset[str] = frozenset()
+    native_target: str | None = None  # a CMake target that was compiled with -march=native
     notes: tuple[str, ...] = ()
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from ..audit.elf import Elf
+from ..audit.elf import INIT_ARRAY, Elf
 from ..audit.linking import read_symbols
 from ..audit.x86 import Usage
 from .references import References
@@ -31,12 +31,8 @@ class SelfDispatch:
     asks: bool = False  # its own code asks the CPU
     guarded: frozenset[int] = frozenset()  # functions that are safe even if it does not
     exposed: frozenset[int] = frozenset()  # functions that are unsafe even if it does
+    constructors: frozenset[int] = frozenset()  # loading runs these, and they use AVX unasked
     native: bool = False  # some of it is known to be compiled with -march=native
-
-    def covers(self, function: int) -> bool:
-        if function in self.exposed:
-            return False
-        return self.asks or function in self.guarded
 
 
 def read_self_dispatch(elf: Elf, usage: Usage) -> SelfDispatch:
@@ -58,13 +54,23 @@ def read_self_dispatch(elf: Elf, usage: Usage) -> SelfDispatch:
         # Importing runs the first. The second is what target_clones falls back to.
         if name.startswith("PyInit_") or re.search(r"\.default(\.\d+)?$", name):
             exposed.add(address)
-    native = _was_built_for_native(elf)
+    # A compiler gives all of a function one instruction set. Other features may be in assembly.
+    with_avx = set(usage.addresses.get("avx", ())) - set(usage.cpuid_functions)
     return SelfDispatch(
-        asks=asks and not native,
+        asks=asks,
         guarded=frozenset(guarded),
         exposed=frozenset(exposed),
-        native=native,
+        constructors=frozenset(_constructors(elf, references) & with_avx),
+        native=_was_built_for_native(elf),
     )
+
+
+def _constructors(elf: Elf, references: References) -> set[int]:
+    found = set()
+    for section in elf.of_kind(INIT_ARRAY):
+        for index, (stored,) in enumerate(elf.rows(section, "Q")):
+            found.add(references.pointers.get(section.address + 8 * index, stored))
+    return found
 
 
 def _is_cudart(function: int, references: References) -> bool:

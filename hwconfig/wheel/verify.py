@@ -20,7 +20,7 @@ from .symbols import check_symbols
 def verify(plan: Plan, finished: Finished) -> Verified:
     """Raises if a check fails and is not waived."""
     contents = gather_contents(plan, finished)
-    leaks = CpuLeakCheck(plan, contents)
+    leaks = CpuLeakCheck(plan, contents, finished.native_target)
     notes = [*contents.notes, *_check_archs(plan, contents), *check_symbols(plan, contents)]
     builds = _final_builds(plan, finished, contents, leaks)
     leaks.check_the_rest()
