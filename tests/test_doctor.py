@@ -318,6 +318,23 @@ def test_a_missing_library_is_traced_to_its_cause(doctor, site, tmp_path):
     }
 
 
+def test_one_build_for_each_version_of_a_library_needs_only_one(doctor, site, tmp_path):
+    files = {}
+    for number in (4, 5):
+        flags = linking(tmp_path, f"libcodec.so.5{number}")
+        files[f"video/ops{number}{EXTENSION}"] = ("int a;", *flags)
+    install(site, "video", files)
+    assert verdicts(doctor(status=1)) == {"video": "fails"}
+    install(site, "codec", {"codec/libcodec.so.55": "int b;"})
+    assert doctor() == {}
+
+
+def test_a_vulkan_build_stands_in_for_a_cuda_one(doctor, site, tmp_path):
+    for_cuda = (cuda("sm_90"), *linking(tmp_path, "libcudart.so.10.2"))
+    install(site, "llm", {"llm/libllm-cuda.so": for_cuda, "llm/libllm-vulkan.so": "int a;"})
+    assert verdicts(doctor("--gpu", "h100")) == {"llm": "probably"}
+
+
 def test_a_plug_in_that_cannot_load_does_not_serve_the_gpu(doctor, site, tmp_path):
     files = {
         f"host/_C{EXTENSION}": "char big[99999] = {1};",

@@ -29,7 +29,7 @@ _BACK_END = re.compile(
     r"cpu|gpu|(cuda|cu|rocm|hip|xpu|sm)\d*[af]?|gfx\w+|(no)?avx\w*|s?sse\d*|amx|fma|vnni|vbmi2?"
     r"|bf16|fp16|spr|neon|sve2?|base(line)?|generic|default|def|fallback|mc3?|v[1-4]|zen\d"
     r"|(sandy|ivy)bridge|haswell|skylakex?|(ice|alder|cannon|cascade|cooper)lake|sapphirerapids"
-    r"|piledriver|x86|x64|amd64|aarch64|arm64|mpich|openmpi|\d+"
+    r"|piledriver|x86|x64|amd64|aarch64|arm64|mpich|openmpi|vulkan|kompute|opencl|sycl|\d+"
 )
 _GENERATION = re.compile(r"v?\d")
 
@@ -169,17 +169,14 @@ def arrange(binaries: Sequence[Binary], name: str | None, site: str = "") -> Mod
     if largest and not any(binary.is_extension for binary in binaries):
         libraries.discard(largest.name)
 
-    groups: dict[str, list[Binary]] = {}
-    for binary in binaries:
-        if binary.is_extension or binary.name not in libraries:
-            groups.setdefault(_part_name(binary), []).append(binary)
+    loaded = [each for each in binaries if each.is_extension or each.name not in libraries]
 
     # A distribution may carry other packages along, as kt-kernel carries sgl_kernel.
     package = (name or "").replace("-", "_").lower()
     tops = {each.name: each.name.removeprefix(site).partition("/")[0].lower() for each in binaries}
     has_own_folder = package in tops.values()
     parts = []
-    for group in groups.values():
+    for group in _group_builds(loaded, linked):
         builds = tuple(tuple(each.name for each in linked[binary.name]) for binary in group)
         essential = name is None or largest in group or _has_extension(group, linked)
         is_own = any(package in tops[binary.name] for binary in group)
@@ -190,6 +187,39 @@ def arrange(binaries: Sequence[Binary], name: str | None, site: str = "") -> Mod
         )
         parts.append(part)
     return ModuleNeeds(tuple(parts), tuple(binary.needs for binary in binaries))
+
+
+def _group_builds(
+    binaries: Sequence[Binary], linked: Mapping[str, list[Binary]]
+) -> list[list[Binary]]:
+    """Each group holds the builds of one thing."""
+    numbered: dict[str, list[Binary]] = {}
+    for binary in binaries:
+        if not binary.stands_alone and not binary.needs.unreadable:
+            numbered.setdefault(re.sub(r"\d+", "", binary.name), []).append(binary)
+
+    # torchcodec has ops4.so for FFmpeg 4, ops5.so for FFmpeg 5, and so on.
+    named_after = {}
+    for group in numbered.values():
+        if len(group) > 1 and _link_rival_versions(group, linked):
+            for binary in group:
+                named_after[binary.name] = group[0]
+
+    groups: dict[str, list[Binary]] = {}
+    for binary in binaries:
+        groups.setdefault(_part_name(named_after.get(binary.name, binary)), []).append(binary)
+    return list(groups.values())
+
+
+def _link_rival_versions(group: list[Binary], linked: Mapping[str, list[Binary]]) -> bool:
+    """Whether each of these links a version of some library that none of the others links."""
+    versions: dict[str, set[str]] = {}
+    for binary in group:
+        for each in linked[binary.name]:
+            for name in each.needed:
+                library, _, version = name.partition(".so.")
+                versions.setdefault(library, set()).add(version)
+    return any(len(found) >= len(group) for found in versions.values())
 
 
 def _part_name(binary: Binary) -> str:
