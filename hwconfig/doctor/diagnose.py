@@ -72,10 +72,10 @@ def diagnose(
     decodes = target.cpu.arch == "x86_64" and x86.available()
     with _read_all(subjects, decodes) as readings:
         packages = probe_packages(environment, build_env.environ, source="")
-        judge = _Judge(build_env, target, environment, installed, packages)
+        builder = _RowBuilder(build_env, target, environment, installed, packages)
         for number, subject in enumerate(subjects, 1):
             progress(f"{number} of {len(subjects)} packages: {subject.name}")
-            row = judge.row(subject, [next(readings) for _ in subject.binaries])
+            row = builder.row(subject, [next(readings) for _ in subject.binaries])
             if row.reason:
                 rows.append(row)
     return Diagnosis(
@@ -114,7 +114,7 @@ def _read(job: tuple[str, Path, bool]) -> _Reading:
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _RowBuilder:
     build_env: BuildEnvironment
     target: Target
     environment: Environment
