@@ -12,7 +12,7 @@ from typing import Any
 
 from setuptools import build_meta
 
-from hwconfig.startup import collect_less_often as _collect_less_often
+from hwconfig.startup import tune_interpreter as _tune_interpreter
 
 from .hooks import Config as _Config
 from .hooks import hooked as _hooked
@@ -29,7 +29,7 @@ __all__ = [
     "prepare_metadata_for_build_wheel",
 ]
 
-_collect_less_often()
+_tune_interpreter()
 
 
 def get_requires_for_build_wheel(config_settings: _Config = None) -> list[str]:

@@ -9,12 +9,12 @@ import sys
 from collections.abc import Sequence
 
 from ..errors import HwconfigError
-from ..startup import collect_less_often
+from ..startup import tune_interpreter
 from .parser import parse
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    collect_less_often()
+    tune_interpreter()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
