@@ -23,7 +23,8 @@ def add_cure(project: Project, wheel: Path) -> None:
     distribution = wheel.name.partition("-")[0]
     module = f"_{distribution}_unbuilt"
     is_built = f"os.path.exists({str(constants.absolute())!a})"
-    explain = f"__import__({module!r}).explain_missing_modules({distribution!r})"
+    arguments = f"{distribution!r}, {project.extensions!a}"
+    explain = f"__import__({module!r}).explain_missing_modules({arguments})"
     added = {
         f"{module}.py": Path(unbuilt.__file__).read_bytes(),
         f"{module}.pth": f"import os; {is_built} or {explain}\n".encode(),

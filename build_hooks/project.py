@@ -29,6 +29,7 @@ class Project:
     def __init__(self, folder: Path, config: Mapping[str, Any] | None) -> None:
         self.folder = folder
         self.constants_file: Path | None = None  # in the source tree; known once spec() has run
+        self.extensions: list[str] = []  # likewise
         self._config = config
         self.document = pyproject.read_document(folder)
         if (encoding := encoding_of(read_bytes(folder / ORIGIN, "it"))) != "utf-8":
@@ -81,6 +82,7 @@ class Project:
             extras=extras,
         )
         self.constants_file = self.folder / tree.locate(in_package(spec.package, layout.CONSTANTS))
+        self.extensions = list(spec.extensions)
         return spec
 
 

@@ -271,6 +271,15 @@ def test_with_no_usable_home_it_works_uncached(installed, gpus, monkeypatch, hom
     assert (seen["op"], seen["warnings"], os.path.exists("/no")) == ("hopper", [], False)
 
 
+def test_root_makes_no_folder_in_another_users_home(tmp_path, monkeypatch):
+    if os.geteuid():
+        pytest.skip("only root can do that")
+    os.chown(tmp_path, 1234, 1234)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert not cache.prepare_folder(str(tmp_path / ".cache/hwconfig"))
+    assert not (tmp_path / ".cache").exists()
+
+
 def test_a_killed_first_import_holds_nobody_up(installed, gpus, libcuda, tmp_path, monkeypatch):
     # The same key for both imports: this driver hangs for as long as a file exists.
     gpus(H200)

@@ -156,9 +156,13 @@ def test_init_ignores_loaders_but_no_source_of_the_authors(tmp_path, cli):
         "demo/__init__.py": "",
         "demo/twin.py": "mine",
         "demo/_hwconfig.pyi": "mine",
+        "demo/_hwruntime.py": "mine",
     }
     write(tmp_path, files)
-    assert "_hwconfig.pyi is your own" in cli("init", "--from", URL).err
+    notes = cli("init", "--from", URL).err
+    assert "_hwconfig.pyi is your own" in notes
+    assert "_hwruntime.py has a generated name" in notes
+    assert not (tmp_path / "demo/_hwruntime.pyi").exists()
     ignored = (tmp_path / ".gitignore").read_text().splitlines()
     assert {"/demo/_fast.py", "/demo/twin.*.so", "/demo/_hwadaptive/"} <= set(ignored)
     assert "/demo/twin.py" not in ignored

@@ -101,6 +101,17 @@ def test_after_git_clean_uv_names_the_cure_or_builds_again(tmp_path, uv, cli):
     uv(*use, cwd=folder)
 
 
+def test_a_cleaned_extension_names_the_cure_too(tmp_path):
+    need("gcc")
+    files = {"demo/__init__.py": "from . import _fast", "a.c": "void PyInit__fast(void) {}"}
+    folder = project(tmp_path / "p", files=files, extensions={"_fast": ["a.c"]})
+    hook(folder, "build_editable", "../out")
+    shutil.unpack_archive(next((tmp_path / "out").glob("*.whl")), tmp_path / "site", "zip")
+    run("rm", *folder.glob("demo/_[fh]*"))
+    code = f"import site; site.addsitedir({str(tmp_path / 'site')!r}); import demo"
+    assert CURE in run(sys.executable, "-c", code, status=1).stderr
+
+
 def test_pytest_in_a_fresh_clone_names_the_cure(tmp_path):
     conftest = """
         import importlib.util

@@ -43,10 +43,20 @@ def _tagged(value: Any) -> Any:
 def prepare_folder(folder: str) -> bool:
     """Whether entries can be written there."""
     try:
+        if _would_take_over_a_home(folder):
+            return False
         os.makedirs(folder, mode=0o700, exist_ok=True)
     except (OSError, ValueError):
         return False
     return os.access(folder, os.W_OK | os.X_OK)
+
+
+def _would_take_over_a_home(folder: str) -> bool:
+    """As under `sudo -E`. A ~/.cache that root has made is of no use to the home's owner."""
+    home = Path(os.path.expanduser("~"))
+    if os.name != "posix" or os.path.isdir(folder) or not Path(folder).is_relative_to(home):
+        return False
+    return os.geteuid() == 0 and home.stat().st_uid != 0
 
 
 def write_entry(folder: str, key: str, body: bytes) -> None:

@@ -97,6 +97,8 @@ def _add_stubs(adoption: Adoption, folder: Path, spec: Spec) -> None:
         path = folder / name
         if layout.is_authors(path, layout.STUB_MARK):
             adoption.notes.append(f"{path} is your own, so it is kept. Delete it to get ours.")
+        elif layout.is_authors(path.with_suffix(".py")):
+            adoption.notes.append(f"{path.with_suffix('.py')} has a generated name. Move it.")
         else:
             adoption.write(path, stub.replace("\n", usual_newline(_text(path))))
 

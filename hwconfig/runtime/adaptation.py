@@ -36,7 +36,8 @@ def adapt(namespace: dict[str, Any], build: str, names: tuple[str, ...]) -> None
             sections, trouble = sys.modules[name].first_import(module, package_folder, folder, key)
         namespace.update(sections["constants"], _ADAPTED=sections)
     except Exception as error:
-        trouble = f"cannot adapt to this machine ({error!r}), so what is open stays unknown"
+        why = repr(error) if sys.hexversion >= 0x030A0000 else "that needs Python 3.10"
+        trouble = f"cannot adapt to this machine ({why}), so what is open stays unknown"
     if trouble:
         _warn(f"{module}: {trouble}")
 

@@ -136,4 +136,8 @@ def cuda_report(libraries: list[str]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
+    if os.name == "posix":
+        import _signal  # type: ignore[import-not-found]
+
+        _signal.alarm(60)  # a driver may hang, and whoever waits for this may be killed
     print(f"\n{cuda_report(sys.argv[1:])!a}", flush=True)

@@ -8,4 +8,7 @@ import sys
 
 def debug(module: str, message: str) -> None:
     if os.environ.get("HWCONFIG_DEBUG", "0") not in ("", "0"):
-        print(f"hwconfig: {module}: {message}", file=sys.stderr)
+        try:  # noqa: SIM105 (contextlib is slow to import)
+            print(f"hwconfig: {module}: {message}", file=sys.stderr)
+        except OSError:  # stderr is closed
+            pass

@@ -18,11 +18,13 @@ _GENERATED_MODULES = ("_hwconfig", "_hwdispatch", "_hwmath", "_hwruntime")
 class _UnbuiltFinder:
     """It comes last, so it is asked only for what no other finder has."""
 
-    def __init__(self, distribution: str | None) -> None:
+    def __init__(self, distribution: str | None, extensions: Sequence[str]) -> None:
         self.distribution = distribution
+        self.extensions = extensions
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> None:
-        if not path or name.rpartition(".")[2] not in _GENERATED_MODULES:
+        is_generated = name.rpartition(".")[2] in _GENERATED_MODULES or name in self.extensions
+        if not path or not is_generated:
             return
         # importlib.util.find_spec() only asks, and must go on answering None.
         if sys._getframe(2).f_code.co_name == "find_spec":
@@ -41,10 +43,12 @@ class _UnbuiltFinder:
         )
 
 
-def explain_missing_modules(distribution: str | None = None) -> None:
+def explain_missing_modules(
+    distribution: str | None = None, extensions: Sequence[str] = ()
+) -> None:
     """From now on, importing a generated module that is missing says what to do."""
     if not any(isinstance(finder, _UnbuiltFinder) for finder in sys.meta_path):
-        sys.meta_path.append(_UnbuiltFinder(distribution))
+        sys.meta_path.append(_UnbuiltFinder(distribution, extensions))
 
 
 def _unbuilt_project(package: str) -> str | None:
