@@ -292,6 +292,20 @@ def test_a_library_is_told_from_a_module_by_its_symbols(cc, package, stop):
     assert "HWCONFIG_ALLOW=unresolved-symbol" in misnamed
 
 
+def test_many_plain_libraries_share_one_note(cc):
+    names = [f"demo.lib{number}" for number in range(5)]
+    spec = Spec(package="demo", name="demo", extensions=dict.fromkeys(names, Extension()))
+    settings = from_keywords({"target": "portable", "gpu": "none"})
+    plan = plan_without_compilers(BuildEnvironment.open(settings), spec, False)
+    built = {}
+    for name in names:
+        built[name] = {"baseline": BuiltVariant(cc(SCALE, name=f"{name[5:]}.so"))}
+    assert notes(assemble(plan, Finished(extensions=built))) == (
+        "demo.lib0, demo.lib1, demo.lib2 and 2 more are not Python modules, so no loader checks"
+        " the CPU for them"
+    )
+
+
 def test_a_symbol_that_may_come_from_elsewhere_is_only_a_note(cc, package):
     uses = """
         void PyErr_Clear(void), forgotten(void), optional(void) __attribute__((weak));

@@ -95,6 +95,7 @@ def gather_contents(plan: Plan, finished: Finished) -> Contents:
                     extension=name, variant=variant, guard=guard, path=path, helpers=(*own.files,)
                 )
             )
+    contents.notes += _unguarded_notes(contents.variants)
     for path, source in sorted(finished.others.items()):
         if path not in contents.binaries:
             _add_other(plan, contents, path, source)
@@ -126,8 +127,23 @@ def _guard(
             f"{name} has variants, but defines no PyInit_{module} to load them by.",
             'Make it a Python module, give it kind = "library", or drop its `variants`.',
         )
-    notes.append(f"{name} is not a Python module, so no loader checks the CPU for it")
     return Guard.NONE
+
+
+def _unguarded_notes(variants: list[ShippedVariant]) -> list[str]:
+    """One note for all: a project that uses ctypes may have dozens."""
+    names = [each.extension for each in variants if each.guard is Guard.NONE]
+    if not names:
+        return []
+    if len(names) == 1:
+        return [f"{names[0]} is not a Python module, so no loader checks the CPU for it"]
+    return [f"{first_few(names)} are not Python modules, so no loader checks the CPU for them"]
+
+
+def first_few(names: list[str]) -> str:
+    if len(names) > 3:
+        return f"{', '.join(names[:3])} and {len(names) - 3} more"
+    return ", ".join(names)
 
 
 def _modules_in(binary: BinaryFile) -> list[str]:

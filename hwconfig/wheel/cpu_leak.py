@@ -15,7 +15,7 @@ from ..plan.model import Binary, Plan
 from ..probe.cpu import from_cpuinfo
 from ..probe.resources import cores
 from .binary import BinaryFile
-from .contents import Contents, Guard, ShippedVariant
+from .contents import Contents, Guard, ShippedVariant, first_few
 from .self_dispatch import SelfDispatch, read_self_dispatch
 
 _WHERE_FROM = (
@@ -53,7 +53,7 @@ class CpuLeakCheck:
         notes = list(self._notes)
         for reason in set(self._unexamined.values()):
             labels = {each.label for each, why in self._unexamined.items() if why == reason}
-            names = _some(sorted(labels))
+            names = first_few(sorted(labels))
             notes.append(f"the instructions in {names} were not examined: {reason}")
         return notes
 
@@ -202,7 +202,7 @@ class CpuLeakCheck:
         functions = {name for feature in lacking for name in leak.functions[feature]}
         # Functions with a name come before those with only an address.
         ordered = sorted(functions, key=lambda name: (name.startswith("0x"), len(name), name))
-        problem = f"{who} uses {self._names(lacking)} (in {_some(ordered)}), which {unchecked}"
+        problem = f"{who} uses {self._names(lacking)} (in {first_few(ordered)}), which {unchecked}"
         cause = _WHERE_FROM
         if self._native_target:
             cause = f"CMake compiled its target {self._native_target} with -march=native."
@@ -264,9 +264,3 @@ class CpuLeakCheck:
     def _names(self, features: Collection[str]) -> str:
         known = self._table.ordered(features)
         return ", ".join([*known, *sorted(set(features).difference(known))])
-
-
-def _some(names: list[str]) -> str:
-    if len(names) > 3:
-        return f"{', '.join(names[:3])} and {len(names) - 3} more"
-    return ", ".join(names)
