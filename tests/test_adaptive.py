@@ -1,5 +1,6 @@
 """One wheel that freezes itself at first import."""
 
+import ast
 import json
 import os
 import shutil
@@ -127,7 +128,8 @@ def test_it_equals_what_freeze_writes(installed, cli, gpus, cards, op):
     seen = assert_equals_freeze(installed, cli)
     assert (seen["op"], seen["constants"]["HAS_GPU"]) == (op, bool(cards))
     assert seen["constants"]["WORKAROUND"] is (A100 in cards or RTX4090 in cards)
-    assert "import" not in (installed / SITE / "demo/_hwconfig.py").read_text().split()
+    frozen = ast.parse((installed / SITE / "demo/_hwconfig.py").read_text())
+    assert {type(each) for each in frozen.body[1:]} == {ast.Assign}
 
 
 def test_on_a_recorded_amd_machine(installed, site, tmp_path):
