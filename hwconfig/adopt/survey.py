@@ -77,7 +77,7 @@ class Survey:
         if not folder.is_dir():
             raise HwconfigError(
                 f"cannot find the folder of the package {package} in {self.project}.",
-                "Check its name, or state its folder in [tool.setuptools.package-dir].",
+                "Check its name, create it, or state its folder in [tool.setuptools.package-dir].",
             )
         return folder
 

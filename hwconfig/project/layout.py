@@ -88,11 +88,13 @@ def choose_package(stated: str | None, packages: Sequence[str], project: str | N
     if len(candidates) == 1:
         return candidates[0]
     found = "has no package"
+    remedy = "Add an empty one, such as mypkg/__init__.py, and list it in setuptools' `packages`."
     if candidates:
         found = f"has several top-level packages ({', '.join(candidates)})"
+        remedy = 'Name one with [tool.hwconfig] package = "...", or with hwconfig init --package.'
     raise HwconfigError(
         f"cannot tell which package receives {CONSTANTS}: the project {found}.",
-        'Name one with [tool.hwconfig] package = "...", or with hwconfig init --package.',
+        remedy,
     )
 
 
