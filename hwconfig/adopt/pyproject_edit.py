@@ -82,7 +82,7 @@ def _uses_uv(editor: TomlEditor, project: Path) -> bool:
 
 def _rebuild_for_new_environments(editor: TomlEditor) -> None:
     """After `git clean -xdf`, uv would reuse its editable wheel, whose generated files are gone."""
-    with contextlib.suppress(UnusualFormError):  # then the import error names the cure
+    with contextlib.suppress(UnusualFormError):  # then the import error names the remedy
         keys = editor.table("tool.uv").get("cache-keys")
         if keys is None:
             editor.set("tool.uv", "cache-keys", [*_UV_CACHE_KEYS, _ENVIRONMENT_KEY])

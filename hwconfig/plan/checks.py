@@ -115,7 +115,10 @@ def _cuda(target: Target, name: str, code: tuple[str, ...], nvcc: Nvcc) -> Itera
 
 
 def _torch(target: Target, name: str, torch: Torch, nvcc: Nvcc | None) -> Iterator[str]:
-    kind, built_for = ("CUDA", torch.cuda) if nvcc else ("ROCm", torch.hip)
+    if nvcc:
+        kind, built_for = "CUDA", torch.cuda
+    else:
+        kind, built_for = "ROCm", torch.hip
     if not built_for:
         problem = f"{name} is a {kind} extension for torch, and torch {torch.version} has no {kind}"
         remedy = f"Install a torch built for {kind}, {_WITHOUT}"

@@ -79,11 +79,9 @@ class Reducer:
         if used.kind is Kind.CPU:
             return self._cpu(name)
         if used.kind is Kind.PACKAGE:
-            return (
-                _comparison(f"package:{name}", term, used)
-                if term.comparisons
-                else ("package", name)
-            )
+            if term.comparisons:
+                return _comparison(f"package:{name}", term, used)
+            return "package", name
         if used.kind is Kind.RUNS:
             return "all", ("package", name), self._table(term, within)
         if name in _MEASURES:
@@ -139,12 +137,13 @@ class Reducer:
             if gpu.vendor == vendor:
                 names = archs.in_order([*gpu.archs, *archs.known_archs(vendor)])
                 return dict.fromkeys(names, self._evaluator)
-            found.update(dict.fromkeys(archs.known_archs(vendor), self._with(Gpu(True, vendor))))
+            evaluator = self._with(Gpu(present=True, vendor=vendor))
+            found.update(dict.fromkeys(archs.known_archs(vendor), evaluator))
         return found
 
     @cached_property
     def _without_gpu(self) -> RuleEvaluator:
-        return self._with(Gpu(False))
+        return self._with(Gpu(present=False))
 
     def _with(self, gpu: Gpu) -> RuleEvaluator:
         return self._evaluator.about(replace(self._target, gpu=gpu))

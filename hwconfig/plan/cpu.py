@@ -108,7 +108,8 @@ class CpuPlanner:
                 names = [name for name in stated.variants if name in self._ladder]
             return [_Machine(self._ladder[name].features, name) for name in names]
         if "cpu" not in self._target.probed:
-            return [_Machine(each, stated.named_variant) for each in cpu.members or [cpu.features]]
+            members = cpu.members or [cpu.features]
+            return [_Machine(features, stated.named_variant) for features in members]
         # A probed build may be moved, so it also gets the ladder's two lowest steps.
         machines = [_Machine(cpu.features), _Machine(frozenset(), BASELINE)]
         first_step = self._ladder[next(iter(self._table.ladder), BASELINE)].features

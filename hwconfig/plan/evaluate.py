@@ -24,7 +24,9 @@ from .triton import triton_facts
 
 def evaluator_for(target: Target, spec: Spec, compiled: Compiled) -> RuleEvaluator:
     """An evaluator for code that is already compiled."""
-    evaluator = RuleEvaluator(target, spec, compiled, compiled.extensions.__getitem__, Usage(spec))
+    evaluator = RuleEvaluator(
+        target, spec, compiled, build=compiled.extensions.__getitem__, usage=Usage(spec)
+    )
     has_binaries = any(build.binaries for build in compiled.extensions.values())
     if has_binaries or not facts.cpu_arch_is_open(target, spec) or _requires_arch(evaluator):
         return evaluator

@@ -92,7 +92,8 @@ class ExtensionPlanner:
         outcomes: dict[str | None, Outcome] = {}
         for arch in scope or [None]:
             parts = [self._condition(self._evaluator, extension, arch)]
-            if not (arch and gpu.vendor in (extension.vendors or [gpu.vendor])):
+            suits_vendor = not extension.vendors or gpu.vendor in extension.vendors
+            if not arch or not suits_vendor:
                 parts += self._without_code(extension)
             outcomes[arch] = all_of(parts)
         return outcomes

@@ -39,9 +39,8 @@ def plan_needs(plan: Plan, record: Record) -> Needs:
     reducer = Reducer(evaluator)
     requires = None
     if spec.requires:
-        requires = _assumption(
-            Assumed("requires", spec.requires, spec.requires), evaluator, reducer
-        )
+        required = Assumed(subject="requires", value=spec.requires, rule=spec.requires)
+        requires = _assumption(required, evaluator, reducer)
     assumptions = []
     for assumed in assumed_rules(plan):
         if evaluator.overall(assumed.rule, assumed.within).value:
@@ -54,7 +53,8 @@ def plan_needs(plan: Plan, record: Record) -> Needs:
             skipped[name] = build.why
         for binary in build.binaries:
             reducer.cpu_features.update(binary.features)
-    uses_torch, uses_triton = _uses(plan, "torch"), _uses(plan, "triton") or bool(spec.math)
+    uses_torch = _uses(plan, "torch")
+    uses_triton = _uses(plan, "triton") or bool(spec.math)
     gpu_matters = (
         bool(plan.target.gpu.present)
         or bool(requires and requires["on_gpu"])
@@ -148,16 +148,23 @@ def _extension(plan: Plan, record: Record, name: str, reducer: Reducer) -> Exten
     files = {}
     for variant, file in record.binaries.get(name, {}).items():
         files[variant] = _from_package(record, layout.in_package(folder, file))
-    checks = (f for f in record.files if posixpath.basename(f).startswith(f"{layout.CPU_CHECK}."))
-    cpu_check = posixpath.basename(next(checks, ""))
     module = f"{name.replace('.', '/')}.py"
     return {
-        "loader": loader_data(plan, name, files, cpu_check),
+        "loader": loader_data(plan, name, files, _cpu_check(record)),
         "module": _from_package(record, module) if module in record.files else "",
         "when": reducer.reduce(extension.when) if extension.when else None,
         "gpu_optional": extension.gpu_optional,
         "has_fallback": record.open and _is_guarded(plan, name),
     }
+
+
+def _cpu_check(record: Record) -> str:
+    """The file name of the module that asks the CPU; empty if the package has none."""
+    for file in record.files:
+        name = posixpath.basename(file)
+        if name.startswith(f"{layout.CPU_CHECK}."):
+            return name
+    return ""
 
 
 def _is_guarded(plan: Plan, name: str) -> bool:
@@ -203,7 +210,8 @@ def _uses(plan: Plan, package: str) -> bool:
     if package == "torch" and any(build.torch for build in plan.compiled.extensions.values()):
         return True
     for requirement in spec.dependencies:
-        if package in import_names(re.split(r"[^\w.-]", requirement)[0], spec.distributions):
+        distribution = re.split(r"[^\w.-]", requirement)[0]
+        if package in import_names(distribution, spec.distributions):
             return True
     for used in all_references(spec):
         if used.kind is Kind.PACKAGE and used.name == package:

@@ -34,14 +34,16 @@ class Record:
             raise ValueError("target.packages lacks some of spec.detect.")
         if self.compiled and self.compiled.extensions.keys() != self.spec.extensions.keys():
             raise ValueError("compiled.extensions does not match spec.extensions.")
-        if any(file.startswith("/") or ".." in file.split("/") for file in self.files):
+        if any(_leaves_folder(file) for file in self.files):
             raise ValueError("files names a path outside the package's folder.")
-        if any(
-            t.output.startswith("/") or ".." in t.output.split("/") for t in self.spec.templates
-        ):
+        if any(_leaves_folder(template.output) for template in self.spec.templates):
             raise ValueError("a template's output lies outside the package.")
         if bool(self.target) != bool(self.compiled):
             raise ValueError("it has only one of target and compiled.")
+
+
+def _leaves_folder(path: str) -> bool:
+    return path.startswith("/") or ".." in path.split("/")
 
 
 def parse_record(text: str, what: str) -> Record:

@@ -42,7 +42,7 @@ def torch_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
 
 
 def broken_torch(target: Target, scope: tuple[str, ...]) -> Outcome | None:
-    """False, with the link and its cure, if torch is known not to reach one of these archs."""
+    """False, with the link and its remedy, if torch is known not to reach one of these archs."""
     for arch in scope or [None]:
         link = torch_link(target, arch)
         if link:
@@ -51,7 +51,7 @@ def broken_torch(target: Target, scope: tuple[str, ...]) -> Outcome | None:
 
 
 def torch_link(target: Target, arch: str | None) -> tuple[str, str] | None:
-    """What is known to keep the target's torch from a GPU of this arch, and the cure."""
+    """What is known to keep the target's torch from a GPU of this arch, and the remedy."""
     torch = _torch_build(target)
     if torch is None or not target.gpu.present:
         return None
@@ -59,8 +59,8 @@ def torch_link(target: Target, arch: str | None) -> tuple[str, str] | None:
 
 
 def link_outcome(link: tuple[str, str]) -> Outcome:
-    broken, cure = link
-    return known(False, f"{broken}. {cure.removesuffix('.')}")
+    broken, remedy = link
+    return known(False, f"{broken}. {remedy.removesuffix('.')}")
 
 
 def _torch_build(target: Target) -> dict[str, Any] | None:

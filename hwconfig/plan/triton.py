@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..data.triton import TRITON_APIS
 from ..data.vendors import VENDORS
 from ..rules.truth import Outcome, all_of, any_of, known
-from ..rules.versions import release
+from ..runtime.compare import release_of
 from ..target.archs import sm_number
 from ..target.driver import cuda_name
 from ..target.frameworks import Triton
@@ -29,7 +29,7 @@ def triton_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
 
 
 def ptxas_link(triton: Triton, arch: str, cuda_driver: int | None) -> tuple[str, str] | None:
-    """What is known to keep this Triton's kernels from a GPU of `arch`, and the cure."""
+    """What is known to keep this Triton's kernels from a GPU of `arch`, and the remedy."""
     if sm_number(arch) is None or triton.archs is None:
         return None
     if arch not in triton.archs:
@@ -66,7 +66,8 @@ def _version_facts(target: Target) -> dict[str, Fact]:
         missing = Fact(None, unread("triton", package))
         return {"TRITON_VERSION": missing, "TRITON_VERSION_INFO": missing}
     reason = f"Triton is {package.version}"
-    major_and_minor = (*(release(package.version) or ()), 0, 0)[:2]
+    release = release_of(package.version) or ()
+    major_and_minor = (*release, 0, 0)[:2]
     return {
         "TRITON_VERSION": fact(package.version, reason),
         "TRITON_VERSION_INFO": fact(major_and_minor, reason),

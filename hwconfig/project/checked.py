@@ -13,7 +13,8 @@ ORIGIN = "pyproject.toml"
 IDENTIFIER = "[A-Za-z_][A-Za-z0-9_]*"
 DOTTED = rf"{IDENTIFIER}(?:\.{IDENTIFIER})*"
 
-_KINDS = {str: "a string", bool: "true or false", list: "a list", dict: "a table"}
+#: How a message names each type of value.
+KINDS = {str: "a string", bool: "true or false", list: "a list", dict: "a table"}
 
 
 def bad_option(key: str, problem: str, *hints: str) -> HwconfigError:
@@ -23,7 +24,7 @@ def bad_option(key: str, problem: str, *hints: str) -> HwconfigError:
 
 def expect(value: Any, kind: type, key: str) -> Any:
     if not isinstance(value, kind):
-        raise bad_option(key, f"it is {quoted(value)}, and must be {_KINDS[kind]}")
+        raise bad_option(key, f"it is {quoted(value)}, and must be {KINDS[kind]}")
     return value
 
 

@@ -38,9 +38,15 @@ def _meant(name: str) -> str | None:
         if known in _shortened(name) or name in _shortened(known):
             return known
     for known in _KNOWN:
-        if len(known) == len(name) and sum(a != b for a, b in zip(known, name, strict=True)) == 1:
+        if _differ_by_one_letter(known, name):
             return known
     return None
+
+
+def _differ_by_one_letter(left: str, right: str) -> bool:
+    if len(left) != len(right):
+        return False
+    return sum(a != b for a, b in zip(left, right, strict=True)) == 1
 
 
 def _shortened(word: str) -> list[str]:

@@ -35,7 +35,7 @@ from .constant_options import parse_constants
 from .math_names import math_name_problem
 from .spec import ALWAYS_DETECTED, Candidate, Extension, Spec, Template, has_name
 
-__all__ = ["ORIGIN", "bad_option", "parse_options", "read_templates"]
+__all__ = ["ORIGIN", "parse_options", "read_templates"]
 
 _KEYS = (
     "package",

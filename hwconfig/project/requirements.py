@@ -41,7 +41,7 @@ def normalize(lines: Iterable[str]) -> tuple[str, ...]:
             raise HwconfigError(
                 f"the dependency {quoted(line)} (pyproject.toml) is not valid.", f"{reason}."
             ) from None
-        _applies(requirement, {})
+        _applies(requirement, {})  # raises for a marker that cannot be evaluated
         requirement.url = None  # it may be a path, and the record holds none
         found.add(str(requirement))
     return tuple(sorted(found))
@@ -135,6 +135,11 @@ def _is_met(requirement: Requirement, installed: Mapping[str, str]) -> bool:
     return satisfies(requirement, installed.get(normalize_name(requirement.name)))
 
 
+def _may_install(requirement: Requirement, installed: Mapping[str, str], request: Request) -> bool:
+    """Whether the installer may install something for this requirement."""
+    return bool(requirement.url) or request.upgrades or not _is_met(requirement, installed)
+
+
 def _is_alone(
     spec: Spec, installed: Mapping[str, str], request: Request, asked: list[Requirement]
 ) -> bool:
@@ -145,7 +150,7 @@ def _is_alone(
             return False
         if normalize_name(requirement.name) == normalize_name(spec.name or ""):
             is_asked_for = True
-        elif requirement.url or request.upgrades or not _is_met(requirement, installed):
+        elif _may_install(requirement, installed, request):
             return False
     return request.complete and is_asked_for
 
@@ -161,8 +166,7 @@ def _changes(
             changes[name] = Package(None, why="it is installed, but the same command may remove it")
     for requirement in asked:
         name = normalize_name(requirement.name)
-        replaced = requirement.url or request.upgrades or not _is_met(requirement, installed)
-        if name in installed and replaced:
+        if name in installed and _may_install(requirement, installed, request):
             why = "the same command may install another version of it"
             changes[name] = Package(True, why=why, distribution=name, pending=True)
     return changes

@@ -11,11 +11,11 @@ from typing import Any
 
 class SetupScript:
     def __init__(self, project: Path) -> None:
-        self.path = project / "setup.py"
+        path = project / "setup.py"
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # such as those for its invalid escapes
-                self._nodes = list(ast.walk(ast.parse(self.path.read_bytes())))
+                self._nodes = list(ast.walk(ast.parse(path.read_bytes())))
         except (OSError, SyntaxError, ValueError, RecursionError):
             self._nodes = []
 

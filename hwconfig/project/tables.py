@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import HwconfigError, quoted
-
-_KINDS = {str: "a string", bool: "true or false", list: "a list", dict: "a table"}
+from .checked import KINDS
 
 
 def check_tables(document: Mapping[str, Any]) -> None:
@@ -69,7 +68,7 @@ def _expect_strings(value: Any, key: str) -> None:
 def _expect(value: Any, kind: type, key: str) -> None:
     if not isinstance(value, kind):
         raise HwconfigError(
-            f"bad {key} (pyproject.toml): it is {quoted(value)}, and must be {_KINDS[kind]}.",
+            f"bad {key} (pyproject.toml): it is {quoted(value)}, and must be {KINDS[kind]}.",
             _remedy(value, kind, key),
         )
 

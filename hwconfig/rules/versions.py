@@ -13,8 +13,6 @@ from .syntax import Comparison, RuleError
 
 Release = tuple[int, ...]
 
-release = release_of
-
 _HIP_MAJOR = 10_000_000
 _HIP_MINOR = 100_000
 _WHOLE_NUMBER = re.compile(r"[0-9](?:_?[0-9]){0,17}")
