@@ -63,14 +63,17 @@ def _ask_the_machine(module: str, package_folder: str) -> tuple[bytes, str]:
 
 
 def _this_machine(record: Record) -> Target:
-    spec, environ, stated = record.spec, dict(os.environ), lasting_overrides(record)
+    spec = record.spec
+    stated = lasting_overrides(record)
+    environ = dict(os.environ)
     environ.pop("_PYTHON_HOST_PLATFORM", None)  # it is left from a build
     with ThreadPoolExecutor(1) as pool:  # the driver is slow to answer, in its child process
         hardware = pool.submit(resolve, stated, Host(environ), spec.gpu, tolerant=True)
         if stated.profile and stated.profile.packages:
             packages = settle(spec.detect, stated.profile.packages, Seen.TOP_LEVEL, stated.packages)
         else:
-            environment, source = current(spec.detect), "the environment of the first import"
+            environment = current(spec.detect)
+            source = "the environment of the first import"
             packages = installed_packages(spec, environment, environ, stated.packages, source)
             packages = with_module_needs(packages, spec, environment, environ)
     return with_packages(hardware.result(), packages)

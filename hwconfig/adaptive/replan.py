@@ -28,14 +28,14 @@ def giving_way(stated: Overrides, spec: Spec) -> Overrides:
         gpu = None
     gave_way = stated.portable or stated.fleet or gpu is not stated.gpu
     native_cpu = stated.native_cpu
-    if gave_way and native_cpu is None and not stated.cpu and not profile:
+    if gpu and gave_way and native_cpu is None and not stated.cpu and not profile:
         native_cpu = ()
     return replace(
         stated,
         portable=False,
         fleet=False,
         profile=profile,
-        native_cpu=native_cpu if gpu else stated.native_cpu,
+        native_cpu=native_cpu,
         gpu=gpu,
         # With a CPU stated, the GPU would otherwise stay unknown.
         native_gpu=stated.native_gpu or bool(stated.cpu and spec.gpu and not gpu and not profile),

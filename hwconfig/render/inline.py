@@ -115,7 +115,8 @@ def _names_in(node: ast.AST) -> list[str]:
 
 def _text(lines: list[str], statement: ast.stmt, strip_annotations: bool) -> str:
     """A statement as it is written, with its decorators and the comment above it."""
-    first = min(each.lineno for each in [statement, *getattr(statement, "decorator_list", ())]) - 1
+    decorators = getattr(statement, "decorator_list", ())
+    first = min(each.lineno for each in [statement, *decorators]) - 1
     while first and lines[first - 1].startswith("#"):
         first -= 1
     if strip_annotations:

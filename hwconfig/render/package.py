@@ -44,7 +44,9 @@ def package_files(
     """
     spec = plan.spec
     is_open = may_stay_open and opening.is_open(plan, editable)
-    texts, written, open_constants = {}, plan, set[str]()
+    texts = {}
+    written = plan
+    open_constants: set[str] = set()
     if is_open:
         written, open_constants = opening.open_plan(plan), opening.open_constants(plan)
         carried = f"{layout.ADAPTIVE}/__init__.py"

@@ -16,8 +16,10 @@ def python(value: object, indent: int = 0, used: int = 0) -> str:
     if not isinstance(value, (dict, tuple, frozenset)) or not value:
         return _flat(value)
     # repr is far quicker than _flat, and about as long.
-    if len(repr(value)) <= 2 * _WIDTH and indent + used + len(flat := _flat(value)) <= _WIDTH:
-        return flat
+    if len(repr(value)) <= 2 * _WIDTH:
+        flat = _flat(value)
+        if indent + used + len(flat) <= _WIDTH:
+            return flat
     inner = indent + 4
     lines = []
     if isinstance(value, dict):
@@ -67,12 +69,13 @@ def c(value: object) -> str:
         number = repr(value if isinstance(value, float) else int(value))
         return f"({number})" if value < 0 else number
     # Octal escapes have a fixed length; ? is escaped because of trigraphs.
-    data = str(value).encode(errors="replace")
-    return (
-        '"'
-        + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\?' else f"\\{b:03o}" for b in data)
-        + '"'
-    )
+    text = ""
+    for byte in str(value).encode(errors="replace"):
+        if 32 <= byte < 127 and byte not in b'"\\?':
+            text += chr(byte)
+        else:
+            text += f"\\{byte:03o}"
+    return f'"{text}"'
 
 
 def _items(value: object) -> Iterable[object]:
@@ -95,7 +98,14 @@ def cmake(value: object) -> str:
 
 def shell(value: object) -> str:
     """One word. A sequence is joined by spaces; None is empty."""
-    words = ("" if v is None else str(int(v) if isinstance(v, bool) else v) for v in _items(value))
+    words = []
+    for item in _items(value):
+        if item is None:
+            words.append("")
+        elif isinstance(item, bool):
+            words.append("1" if item else "0")
+        else:
+            words.append(str(item))
     return shlex.quote(" ".join(words).replace("\0", ""))
 
 

@@ -17,8 +17,10 @@ _ENTRY = _LIBRARY / "adaptive/first_import.py"
 @cache
 def shipped_module(with_audit: bool) -> str:
     """The entry point and all that it imports. Only `runs.*` terms need the audit's readers."""
-    sources, standard_modules = {}, set[str]()
-    pending, seen = [_ENTRY], {_LIBRARY / "__init__.py"}
+    sources = {}
+    standard_modules: set[str] = set()
+    pending = [_ENTRY]
+    seen = {_LIBRARY / "__init__.py"}
     while pending:
         path = pending.pop()
         relative = path.relative_to(_LIBRARY)

@@ -54,8 +54,9 @@ def without_prose(source: str, tree: ast.Module) -> str:
 
 
 def _is_for_type_checkers(node: ast.AST) -> bool:
-    is_plain_if = isinstance(node, ast.If) and not node.orelse
-    return is_plain_if and getattr(getattr(node, "test", None), "id", "") == "TYPE_CHECKING"
+    if not isinstance(node, ast.If) or node.orelse:
+        return False
+    return isinstance(node.test, ast.Name) and node.test.id == "TYPE_CHECKING"
 
 
 def _end(node: ast.expr | ast.stmt) -> tuple[int, int]:

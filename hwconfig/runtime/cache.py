@@ -75,9 +75,8 @@ def cache_folder() -> str | None:
     home = os.path.expanduser("~")
     if home == "/" or not os.path.isdir(home):
         return None
-    return os.path.join(
-        home, "Library/Caches" if sys.platform == "darwin" else ".cache", "hwconfig"
-    )
+    caches = "Library/Caches" if sys.platform == "darwin" else ".cache"
+    return os.path.join(home, caches, "hwconfig")
 
 
 def entry_path(folder: str, key: str) -> str:

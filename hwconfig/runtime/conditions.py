@@ -71,8 +71,10 @@ class Conditions:
     def torch_fits(self, extension: LoaderData) -> bool:
         built_for = extension["torch"]
         present, version = self.machine["packages"]["torch"]
-        if built_for is None or version is None:
-            return built_for is None or present is not False
+        if built_for is None:
+            return True
+        if version is None:
+            return present is not False
         # A version that was only stated may lack its local tag.
         if self.machine["torch"] is None and same_version(built_for, version):
             return True
@@ -174,7 +176,9 @@ class Conditions:
     ) -> Answer:
         exists, found, reason = self._measure(gpu, *measure.split(":"))
         if found is None:
-            return (False if exists is False else None), reason
+            if exists is False:
+                return False, reason
+            return None, reason
         for operator, wanted, wildcard in bounds:
             # HIP's third part is a build number: 6.2.41134 is HIP 6.2.
             is_short_hip = measure == "hip_driver" and len(wanted) < 3
@@ -213,9 +217,8 @@ class Conditions:
             return True, divmod(int(gpu["arch"][3:]), 10), f"the GPU is {gpu['arch']}"
         if kind == "device" and gpu and gpu.get(name):
             return True, (gpu[name],), f"{gpu['arch']} has {gpu[name]}"
-        if (kind == "sm" and vendor == "nvidia") or (
-            kind == "device" and machine["gpu"]["present"]
-        ):
+        has_gpu = machine["gpu"]["present"]
+        if (kind == "sm" and vendor == "nvidia") or (kind == "device" and has_gpu):
             return True, None, "that is not known of this GPU"
         exists, reason = self._without_arch()
         return exists, None, reason

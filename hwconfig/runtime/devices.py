@@ -95,7 +95,9 @@ def _parse_device(device: Any) -> tuple[str, int]:
         raise TypeError(f"expected an ordinal or a torch.device, and got {device!r}")
     if index:
         return kind, int(index)
-    return kind, _torchs_device() if kind == "cuda" else 0
+    if kind == "cuda":
+        return kind, _current_torch_device()
+    return kind, 0
 
 
 def _amd_device(ordinal: int) -> dict[str, Any]:
@@ -107,7 +109,7 @@ def _amd_device(ordinal: int) -> dict[str, Any]:
     return {"compute_capability": None, **gpus[ordinal]}
 
 
-def _torchs_device() -> int:
+def _current_torch_device() -> int:
     """The ordinal that a bare "cuda" stands for."""
     cuda = sys.modules.get("torch.cuda")
     if cuda is not None and cuda.is_initialized():

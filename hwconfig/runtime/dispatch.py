@@ -78,7 +78,7 @@ class Dispatcher:
                 except Exception as error:
                     cause = error
                     passed_over.append(f"{use}: {type(error).__name__}: {error}")
-                    if not _never_came(error, awaited):
+                    if not _lacks_awaited_package(error, awaited):
                         self._warn_once(use, f"{self._name}.{op} passes over {passed_over[-1]}")
                 else:
                     debug(self._name, f"{op} is {use}")
@@ -116,7 +116,7 @@ def _import_candidate(use: str) -> Any:
     return found
 
 
-def _never_came(error: Exception, awaited: tuple[str, ...]) -> bool:
+def _lacks_awaited_package(error: Exception, awaited: tuple[str, ...]) -> bool:
     """Whether all that is missing is a package that might or might not have been installed."""
     if not isinstance(error, ModuleNotFoundError) or error.name is None:
         return False

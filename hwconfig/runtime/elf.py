@@ -45,7 +45,7 @@ def _elf_rows(file: BinaryIO, layout: str, offset: int, count: int = 1) -> list[
 def _elf_string(file: BinaryIO, offset: int) -> str:
     text = b""
     while b"\0" not in text:
-        read_exactly(file, offset + len(text), 0)
+        read_exactly(file, offset + len(text), 0)  # seeks, and checks the offset
         piece = file.read(max(256, len(text)))
         if not piece:
             raise ValueError("a string has no end")
@@ -116,17 +116,18 @@ def elf_linkage(file: BinaryIO) -> Linkage:
                     return int(offset + address - start)
         return 0
 
-    strings = table(5)
+    strings = table(5)  # DT_STRTAB
 
     def texts(tag: int) -> list[str]:
         return [_elf_string(file, strings + value) for value in tags.get(tag, ())]
 
+    verdef, verneed = table(0x6FFFFFFC), table(0x6FFFFFFE)  # DT_VERDEF, DT_VERNEED
     versions = []
-    for at, (auxiliary, _) in _elf_chain(file, order + "12xII", table(0x6FFFFFFC)):
+    for at, (auxiliary, _) in _elf_chain(file, order + "12xII", verdef):
         (name,) = _elf_rows(file, order + "I", at + auxiliary)[0]
         versions.append(_elf_string(file, strings + name))
     needed_versions = []
-    for at, (owner, auxiliary, _) in _elf_chain(file, order + "4xIII", table(0x6FFFFFFE)):
+    for at, (owner, auxiliary, _) in _elf_chain(file, order + "4xIII", verneed):
         library = _elf_string(file, strings + owner)
         for _, (flags, name, _) in _elf_chain(file, order + "4xH2xII", at + auxiliary):
             if not flags & 2:  # VER_FLG_WEAK

@@ -115,7 +115,7 @@ def _broken_assumptions(conditions: Conditions) -> Iterator[Misfit]:
                 found=reason,
                 remedy="run it on a machine that meets the project's requirement",
             )
-    # With no GPU of the same vendor, all that was assumed of it falls. That is said once.
+    # With no GPU of the same vendor, every assumption about it fails. _gpu_misfits says that once.
     same_vendor = conditions.machine["gpu"]["vendor"] == needs["gpu"]["vendor"]
     for assumption in needs["assumptions"]:
         if assumption["on_gpu"] and not same_vendor:
@@ -252,12 +252,13 @@ def _torch_misfits(conditions: Conditions) -> Iterator[Misfit]:
             torch, gpu["vendor"], arch, machine["cuda_driver"], needs["gpu"]["tegra"]
         )
         if link:
+            found, remedy = link
             yield Misfit(
                 PROBLEM if needs["uses_torch"] and expects_gpu else UNUSED,
-                f"torch cannot use the GPU: {link[0]}.",
+                f"torch cannot use the GPU: {found}.",
                 subject="TORCH_GPU_USABLE",
                 frozen="a torch that can use the GPU",
-                found=link[0],
-                remedy=link[1],
+                found=found,
+                remedy=remedy,
             )
             return

@@ -137,9 +137,8 @@ class Runtime:
     def main(self) -> int:
         """The start-up check, for when the file is run by its path."""
         # The package's own modules must not hide the standard library's.
-        if sys.path and os.path.realpath(sys.path[0]) == os.path.dirname(
-            os.path.realpath(self._file)
-        ):
+        folder = os.path.dirname(os.path.realpath(self._file))
+        if sys.path and os.path.realpath(sys.path[0]) == folder:
             del sys.path[0]
         problems = self.check(strict="--strict" in sys.argv[1:])
         for problem in problems:

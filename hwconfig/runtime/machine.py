@@ -123,7 +123,10 @@ def _succeeds(command: tuple[str, ...]) -> bool:
 
 
 def folder_of_package(name: str) -> str | None:
-    places, is_regular = describe_modules([name])["found"].get(name, ([None], False))
+    found = describe_modules([name])["found"].get(name)
+    if found is None:
+        return None
+    places, is_regular = found
     return str(places[0]) if is_regular else None
 
 

@@ -18,10 +18,10 @@ def broken_link(
     cuda_driver: int | None,
     tegra: tuple[int, ...],
 ) -> tuple[str, str] | None:
-    """What is known to keep this torch from this GPU, and the cure. Unknown links are passed over.
+    """What is known to keep this torch from this GPU, and the remedy.
 
-    The first is a clause with no full stop, and the second a sentence. `torch` is what
-    read_torch_files() gives, and `cuda_driver` is a number such as 12080.
+    The first is a clause with no full stop, and the second a sentence. Unknown links are passed
+    over. `torch` is what read_torch_files() gives, and `cuda_driver` is a number such as 12080.
     """
     broken = _torch_vendor_link(torch, vendor)
     if broken is None and vendor == "nvidia":
@@ -77,7 +77,8 @@ def _torch_arch_link(
     codes = torch.get("archs")
     if not codes:
         return None
-    major, minor = (*(release_of(torch.get("cuda") or "") or ()), 0, 0)[:2]
+    cuda = release_of(torch.get("cuda") or "") or ()
+    major, minor = (*cuda, 0, 0)[:2]
     toolkit = major * 1000 + minor * 10
     if toolkit >= 13020:  # from here on, Orin runs the code of the other 8.x archs
         tegra = tuple(number for number in tegra if number != 87)
@@ -92,14 +93,14 @@ def _torch_arch_link(
 
     if runs(driver):
         return None
-    cure = f"Install a torch that is built for {arch}"
+    remedy = f"Install a torch that is built for {arch}"
     if runs(None):
         return (
             f"torch {torch['version']} has only PTX for {arch}, "
             "and the driver is too old to compile it",
-            f"{cure}, or a driver for CUDA {torch['cuda']} or newer.",
+            f"{remedy}, or a driver for CUDA {torch['cuda']} or newer.",
         )
     return (
         f"torch {torch['version']} holds code for {', '.join(codes)}, none of which runs on {arch}",
-        f"{cure}.",
+        f"{remedy}.",
     )
