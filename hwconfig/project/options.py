@@ -190,9 +190,10 @@ def _extensions(rows: Mapping[str, Any], custom: Mapping[str, Variant]) -> dict[
 
 def _extension(name: str, value: Any, known_variants: list[str]) -> Extension:
     key = f'extensions."{name}"'
-    if isinstance(value, dict) and any(isinstance(each, dict) for each in value.values()):
-        hint = f'Write "{name}.{next(iter(value))}" = ...'
-        raise bad_option(key, "a dotted name needs quotes", hint)
+    if isinstance(value, dict):
+        for inner, each in value.items():
+            if isinstance(each, dict):
+                raise bad_option(key, "a dotted name needs quotes", f'Write "{name}.{inner}" = ...')
     row = table(value, key, _EXTENSION_KEYS)
     kind = one_of(row.get("kind", "module"), ["module", "library"], f"{key}.kind", "kind")
     gpu = one_of(row.get("gpu", "required"), ["required", "optional"], f"{key}.gpu", "choice")

@@ -128,7 +128,8 @@ def arrivals(
         own = replace(
             own, others="the same command may install it, or a later one", by_command=True
         )
-    return replace(own, changes=_changes(spec, installed, request, asked))
+    needed = applicable(spec.dependencies, markers)
+    return replace(own, changes=_changes(needed, installed, request, asked))
 
 
 def _is_met(requirement: Requirement, installed: Mapping[str, str]) -> bool:
@@ -156,12 +157,15 @@ def _is_alone(
 
 
 def _changes(
-    spec: Spec, installed: Mapping[str, str], request: Request, asked: list[Requirement]
+    needed: list[Requirement],
+    installed: Mapping[str, str],
+    request: Request,
+    asked: list[Requirement],
 ) -> dict[str, Package]:
     """The installed distributions that the request may replace or remove."""
     changes = {}
     if request.removes_others:
-        kept = {normalize_name(each.name) for each in [*asked, *applicable(spec.dependencies, {})]}
+        kept = {normalize_name(each.name) for each in [*asked, *needed]}
         for name in installed.keys() - kept:
             changes[name] = Package(None, why="it is installed, but the same command may remove it")
     for requirement in asked:
