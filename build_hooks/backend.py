@@ -75,11 +75,11 @@ def build_editable(
     wheel_directory: str, config_settings: _Config = None, metadata_directory: str | None = None
 ) -> str:
     from .build import building_wheel
-    from .editable import add_cure
+    from .editable import add_unbuilt_notice
 
     with _hooked(config_settings, building_wheel) as project:
         name = build_meta.build_editable(wheel_directory, config_settings, metadata_directory)
-        add_cure(project, Path(wheel_directory, name))
+        add_unbuilt_notice(project, Path(wheel_directory, name))
         return name
 
 

@@ -83,7 +83,9 @@ def building(
         else:
             plan = plan_for_build(project.build_env, spec)
             state = BuildState(spec, plan)
-            stack.enter_context(_prepared(project, distribution, state, plan, scratch, editable))
+            stack.enter_context(
+                _prepared(project, distribution, state, plan, scratch=scratch, editable=editable)
+            )
         extend(distribution, "build", _Build)
         distribution.cmdclass[PLACE_FILES] = type(PLACE_FILES, (PlaceFiles,), {"state": state})
         yield
@@ -105,10 +107,11 @@ def _own_state(project: Project, spec: Spec) -> BuildState:
     """hwconfig's own build never stops. It stays unfrozen, and says why."""
     try:
         if project.build_env.destination.python is None:
-            return BuildState(spec, None, "it was built with no environment to install into.")
+            why = "it was built with no environment to install into."
+            return BuildState(spec, plan=None, unfrozen=why)
         return BuildState(spec, plan_for_build(project.build_env, spec))
     except HwconfigError as error:
-        return BuildState(spec, None, str(error.args[0]))
+        return BuildState(spec, plan=None, unfrozen=str(error.args[0]))
 
 
 @contextlib.contextmanager
@@ -126,7 +129,9 @@ def _prepared(
     os.environ.update(exports.arch_lists(plan))
     with contextlib.ExitStack() as stack:
         if distribution.ext_modules:
-            compiling = _compiling(project, distribution, state, plan, scratch, editable)
+            compiling = _compiling(
+                project, distribution, state, plan, scratch=scratch, editable=editable
+            )
             folders = stack.enter_context(compiling).folders
         else:
             state.notes.lines.update(before_compiling(plan, torch=None, users=frozenset()))

@@ -1,7 +1,7 @@
 """An editable wheel outlives the files that its build wrote into the source tree.
 
 `git clean` removes those, and uv then installs the same wheel from its cache. So the wheel carries
-a module that names the cure. Python loads it only when the constants are missing.
+a module that names the remedy. Python loads it only when the constants are missing.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from hwconfig.runtime import unbuilt
 from .project import Project
 
 
-def add_cure(project: Project, wheel: Path) -> None:
+def add_unbuilt_notice(project: Project, wheel: Path) -> None:
     constants = project.constants_file
     if constants is None or project.is_hwconfig:
         return

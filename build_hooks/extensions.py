@@ -238,7 +238,10 @@ class BuildExtensions(_Base):  # type: ignore[misc]
             missing = [variant for variant in extension.hwconfig_outputs if variant not in found]
             if not missing:
                 staged = context.folders.scratch / "staged" / name
-                collected[name] = {v: outputs.copy_to(staged / v, b) for v, b in found.items()}
+                collected[name] = {
+                    variant: outputs.copy_to(staged / variant, built)
+                    for variant, built in found.items()
+                }
             elif extension.optional:
                 collected[name] = {}
             elif found or (len(missing) > 1 and name not in self._hwconfig_built):

@@ -47,9 +47,8 @@ def copy_to(folder: Path, built: BuiltVariant) -> BuiltVariant:
             continue
         copies[relative] = folder / relative
         copies[relative].parent.mkdir(parents=True, exist_ok=True)
-        links_to_sibling = source.is_symlink() and source.parent / source.readlink() in (
-            built.helpers.values()
-        )
-        keep_link = links_to_sibling and source != built.path
+        keep_link = False
+        if source.is_symlink() and source != built.path:
+            keep_link = source.parent / source.readlink() in built.helpers.values()
         shutil.copy2(source, copies[relative], follow_symlinks=not keep_link)
     return BuiltVariant(copies.pop(built.path.name), copies)

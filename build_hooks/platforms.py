@@ -32,7 +32,9 @@ def tag(build_env: BuildEnvironment, plan: Plan, has_binaries: bool) -> str | No
 
 def mac_tag(platform: str, arch: str) -> str:
     """From macOS 11 on, installers accept only a minor version of 0; and Arm began with 11."""
-    major, minor = map(int, [*platform.split("-")[1].split("."), "0"][:2])
+    numbers = platform.split("-")[1].split(".")
+    major = int(numbers[0])
+    minor = int(numbers[1]) if len(numbers) > 1 else 0
     if major >= 11 or arch == "aarch64":
         major, minor = max(major, 11), 0
     return f"macosx-{major}.{minor}-{_apple_name(arch)}"

@@ -63,8 +63,9 @@ def choose_torch(
     # torch's CppExtension and CUDAExtension have already named the torch that setup.py imported.
     linked = {full_name(distribution, e) for e in distribution.ext_modules if "c10" in e.libraries}
     linked &= plan.spec.extensions.keys()
-    users, imported = _declared_users(plan), None
-    if linked and (imported := _importable()):
+    imported = _importable() if linked else None
+    users = _declared_users(plan)
+    if imported:
         users |= linked
     if not users:
         return None, users

@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from . import render
-from .pipeline import (
-    plan_for_build,
-)
+from .pipeline import plan_for_build
 from .plan.model import Plan
 from .probe.build_environment import BuildEnvironment
 from .project.pyproject import read_spec

@@ -39,11 +39,9 @@ def plan_for_build(build_env: BuildEnvironment, spec: Spec, will_render: bool = 
 def plan_for_flags(build_env: BuildEnvironment, project: Spec, compiler: str | None) -> Plan:
     """For `flags`. The CPU's flags do not depend on whether the GPU can be seen."""
     spec = Spec(gpu=project.gpu, variants=project.variants)
-    plan = accepted(
-        _with_compilers(
-            build_env, spec, tolerant=compiler == "cc", for_nvcc=compiler in (None, "nvcc")
-        )
-    )
+    tolerant = compiler == "cc"
+    for_nvcc = compiler in (None, "nvcc")
+    plan = accepted(_with_compilers(build_env, spec, tolerant=tolerant, for_nvcc=for_nvcc))
     if plan.toolchain.nvcc:
         errors = unbuildable(plan.compiled.code, plan.target.gpu, plan.toolchain.nvcc)
         if errors:
@@ -64,8 +62,8 @@ def plan_for_import(build_env: BuildEnvironment, record: Record) -> Plan:
     """For `show` and `explain`: what an open package's first import would decide here."""
     python = build_env.settings.get("python")
     settings = replace(build_env.settings, given={"python": python} if python else {})
-    earlier = lasting_overrides(record)
-    target = runtime_target(replace(build_env, settings=settings), record.spec, earlier, True)
+    build_env = replace(build_env, settings=settings)
+    target = runtime_target(build_env, record.spec, lasting_overrides(record), tolerant=True)
     return plan_here(record, target)
 
 

@@ -17,11 +17,7 @@ from . import render
 from .adaptive.replan import replan
 from .errors import HwconfigError
 from .installed.package import read_record
-from .pipeline import (
-    accepted,
-    plan_without_compilers,
-    runtime_target,
-)
+from .pipeline import accepted, plan_without_compilers, runtime_target
 from .plan.model import Plan
 from .probe.build_environment import BuildEnvironment
 from .project import layout
@@ -44,11 +40,11 @@ def frozen_for(package: str, **overrides: str | os.PathLike[str] | None) -> Iter
     folder = _folder(package)
     build_env = BuildEnvironment(gather({}, from_keywords(overrides)), dict(os.environ))
     files = render.package_files(_plan(package, folder, build_env), may_stay_open=False)
-    sources = {
-        f"{package}.{name.removesuffix('.py').replace('/', '.')}": (folder / name, text)
-        for name, text in files.items()
-        if name.endswith(".py")
-    }
+    sources = {}
+    for name, text in files.items():
+        if name.endswith(".py"):
+            module = name.removesuffix(".py").replace("/", ".")
+            sources[f"{package}.{module}"] = (folder / name, text)
     with _imported_afresh(package, sources):
         yield importlib.import_module(f"{package}._hwconfig")
 
@@ -56,9 +52,10 @@ def frozen_for(package: str, **overrides: str | os.PathLike[str] | None) -> Iter
 def _folder(package: str) -> Path:
     top, *rest = package.split(".")
     found = importlib.util.find_spec(top)
-    for place in found.submodule_search_locations or () if found else ():
-        if Path(place, *rest).is_dir():
-            return Path(place, *rest)
+    if found and found.submodule_search_locations:
+        for place in found.submodule_search_locations:
+            if Path(place, *rest).is_dir():
+                return Path(place, *rest)
     raise HwconfigError(f"{package} is not a package that can be imported.", "Install it first.")
 
 
@@ -78,7 +75,11 @@ def _plan(package: str, folder: Path, build_env: BuildEnvironment) -> Plan:
 
 
 def _members(package: str) -> dict[str, ModuleType]:
-    return {k: v for k, v in list(sys.modules.items()) if f"{k}.".startswith(f"{package}.")}
+    members = {}
+    for name, module in list(sys.modules.items()):
+        if name == package or name.startswith(f"{package}."):
+            members[name] = module
+    return members
 
 
 def _is_compiled(module: ModuleType) -> bool:
@@ -90,7 +91,8 @@ def _is_compiled(module: ModuleType) -> bool:
 def _imported_afresh(package: str, sources: Mapping[str, tuple[Path, str]]) -> Iterator[None]:
     before = _members(package)
     saved = {name: dict(vars(before[name])) for name in sources if name in before}
-    finder = _Finder(sources, {k: v for k, v in before.items() if k in sources or _is_compiled(v)})
+    kept = {name: each for name, each in before.items() if name in sources or _is_compiled(each)}
+    finder = _Finder(sources, kept)
     for name in before:
         del sys.modules[name]
     sys.meta_path.insert(0, finder)
@@ -122,8 +124,9 @@ class _Finder:
         self.specs = {name: module.__spec__ for name, module in kept.items()}
 
     def find_spec(self, name: str, *_: Any, **__: Any) -> importlib.machinery.ModuleSpec | None:
-        known = name in self.sources or name in self.kept
-        return importlib.util.spec_from_loader(name, self) if known else None  # type: ignore[arg-type]
+        if name not in self.sources and name not in self.kept:
+            return None
+        return importlib.util.spec_from_loader(name, self)  # type: ignore[arg-type]
 
     def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType | None:
         module = self.kept.get(spec.name)

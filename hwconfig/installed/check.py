@@ -48,11 +48,10 @@ def check(package: Installed, build_env: BuildEnvironment) -> Verdict:
         misfits += _on_disk(package.folder, needs, machine, found, build_env)
     if frozen.any_cpu or found.cpu.arch == frozen.target.cpu.arch:
         misfits += rebuild_hints(frozen, found)
-        reported = {misfit.subject for misfit in misfits}
         if not package.record.open:
-            misfits += [
-                each for each in freeze_hints(frozen, found) if each.subject not in reported
-            ]
+            reported = {misfit.subject for misfit in misfits}
+            hints = freeze_hints(frozen, found)
+            misfits += [each for each in hints if each.subject not in reported]
     return Verdict(as_findings(misfits, package, build_env.settings), unchecked)
 
 

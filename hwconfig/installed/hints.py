@@ -61,11 +61,10 @@ def _served_by_ptx(name: str, build: Build, frozen: Plan, found: Target) -> Iter
         runs = archs.covers(build.code, arch, frozen.compiled.toolkit, found.driver.cuda)
         if not runs or archs.covers(machine_code, arch):
             continue
-        if (
-            when
-            and evaluator_for(found, frozen.spec, frozen.compiled).rule(when, arch).value is False
-        ):
-            continue
+        if when:
+            evaluator = evaluator_for(found, frozen.spec, frozen.compiled)
+            if evaluator.rule(when, arch).value is False:
+                continue
         holds = f"code for {', '.join(build.code)}"
         yield hint(name, holds, f"{arch} compiles its PTX at start-up", REBUILD)
 
@@ -74,7 +73,8 @@ def freeze_hints(frozen: Plan, found: Target) -> Iterator[Misfit]:
     """What `freeze` would describe otherwise."""
     old = frozen.target
     if _gpu_facts(old) != _gpu_facts(found):
-        before, now = (describe_gpu(machine_gpu(each.gpu, False)) for each in (old, found))
+        before = describe_gpu(machine_gpu(old.gpu, probed=False))
+        now = describe_gpu(machine_gpu(found.gpu, probed=False))
         yield hint("GPU", before, now, FREEZE)
     if found.driver.cuda and old.gpu.present and old.driver.cuda != found.driver.cuda:
         before = f"CUDA {cuda_name(old.driver.cuda)}" if old.driver.cuda else "unknown"

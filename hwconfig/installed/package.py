@@ -85,8 +85,10 @@ class Installed:
 
 def origin_of(distribution: Distribution | None) -> dict[str, Any]:
     """Where a distribution was installed from, if that was not an index (PEP 610)."""
+    if distribution is None:
+        return {}
     try:
-        return dict(json.loads(distribution.read("direct_url.json"))) if distribution else {}
+        return dict(json.loads(distribution.read("direct_url.json")))
     except (ValueError, TypeError):
         return {}
 
@@ -106,16 +108,18 @@ def locate(name: str, build_env: BuildEnvironment) -> Installed:
     if path.suffix == ".whl":
         return _in_wheel(name, path)
     parts = name.replace("-", "_").split(".")
-    environment = (
-        build_env.python_environment(parts[:1]) if all(map(str.isidentifier, parts)) else None
-    )
-    known = list(distributions(environment)) if environment else []
-    module = environment.modules.get(parts[0]) if environment else None
-    folders = [place.joinpath(*parts[1:]) for place in module.places] if module else []
-    for each in known:
-        if each.name == canonicalize_name(name):
-            paths = (p for p in each.hashes() if p.endswith(f"/{layout.RECORD}"))
-            folders += [(each.folder.parent / p).parent for p in paths]
+    environment = None
+    if all(map(str.isidentifier, parts)):
+        environment = build_env.python_environment(parts[:1])
+    known: list[Distribution] = []
+    folders: list[Path] = []
+    if environment:
+        known = list(distributions(environment))
+        if module := environment.modules.get(parts[0]):
+            folders = [place.joinpath(*parts[1:]) for place in module.places]
+    for distribution in known:
+        if distribution.name == canonicalize_name(name):
+            folders += _folders_with_records(distribution)
     if name == DEFAULT and not build_env.settings.get("python"):
         folders.append(Path(layout.__file__).parent)
     folder = next((f for f in [*folders, path] if (f / layout.RECORD).is_file()), None)
@@ -133,6 +137,12 @@ def locate(name: str, build_env: BuildEnvironment) -> Installed:
     return replace(in_folder(name, folder, known), build_env=build_env)
 
 
+def _folders_with_records(distribution: Distribution) -> list[Path]:
+    site = distribution.folder.parent
+    records = [path for path in distribution.hashes() if path.endswith(f"/{layout.RECORD}")]
+    return [(site / path).parent for path in records]
+
+
 def read_record(name: str, folder: Path) -> Record:
     path = folder / layout.RECORD
     return parse_record(read_text(path, str(path)), f"of {name}")
@@ -146,12 +156,15 @@ def in_folder(name: str, folder: Path, known: list[Distribution]) -> Installed:
     source = read_text(constants, str(constants)) if constants.exists() else ""
     root = layout.root_of(folder.absolute(), record.spec.package)
     wanted = canonicalize_name(record.spec.name or "")
-    beside = [Distribution.at(path) for path in sorted(root.glob("*.dist-info"))]
-    owners = (
-        each for each in [*beside, *(known if record.editable else ())] if each.name == wanted
-    )
-    owner = next((each for each in owners if each.folder.suffix == ".dist-info"), None)
-    return Installed(name, folder, record, source, owner)
+    candidates = [Distribution.at(path) for path in sorted(root.glob("*.dist-info"))]
+    if record.editable:
+        candidates += known
+    owner = None
+    for candidate in candidates:
+        if candidate.name == wanted and candidate.folder.suffix == ".dist-info":
+            owner = candidate
+            break
+    return Installed(name=name, folder=folder, record=record, source=source, distribution=owner)
 
 
 def _in_wheel(name: str, path: Path) -> Installed:
@@ -160,10 +173,15 @@ def _in_wheel(name: str, path: Path) -> Installed:
             found = [each for each in wheel.namelist() if each.endswith(f"/{layout.RECORD}")]
             if not found:
                 raise HwconfigError(f"{name} holds no {layout.RECORD}: hwconfig did not build it.")
-            texts = []
-            for member in (found[0], found[0].removesuffix(layout.RECORD) + layout.CONSTANTS):
-                with wheel.open(member) as file:
-                    texts.append(file.read(MAX_FILE_BYTES).decode())
+            record = _read_member(wheel, found[0])
+            source = _read_member(wheel, found[0].removesuffix(layout.RECORD) + layout.CONSTANTS)
     except (*ZIP_ERRORS, KeyError) as error:
         raise HwconfigError(f"cannot read the wheel {name}: {error}.") from None
-    return Installed(name, None, parse_record(texts[0], f"in {name}"), texts[1])
+    return Installed(
+        name=name, folder=None, record=parse_record(record, f"in {name}"), source=source
+    )
+
+
+def _read_member(wheel: zipfile.ZipFile, member: str) -> str:
+    with wheel.open(member) as file:
+        return file.read(MAX_FILE_BYTES).decode()

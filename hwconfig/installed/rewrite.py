@@ -100,9 +100,12 @@ def _new_listing(distribution: Distribution, contents: Mapping[Path, bytes]) -> 
 @contextlib.contextmanager
 def _listed_meanwhile(distribution: Distribution | None, files: Iterable[Path]) -> Iterator[None]:
     """Adds the staged files to RECORD, so that an uninstall removes them if we are killed."""
-    listing = distribution.folder / "RECORD" if distribution else None
+    if distribution is None:
+        yield
+        return
+    listing = distribution.folder / "RECORD"
     # A RECORD that is linked to an installer's cache must not change in place.
-    if not distribution or not listing or listing not in files or _is_linked(listing):
+    if listing not in files or _is_linked(listing):
         yield
         return
     old = listing.read_bytes()

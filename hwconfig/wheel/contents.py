@@ -62,9 +62,8 @@ class Contents:
         sources = [self.binaries[path].source for path in linked]
         found = set()
         for path in self.binaries.keys() - linked:
-            if any(
-                filecmp.cmp(self.binaries[path].source, each, shallow=False) for each in sources
-            ):
+            source = self.binaries[path].source
+            if any(filecmp.cmp(source, each, shallow=False) for each in sources):
                 found.add(path)
         return found
 
@@ -92,7 +91,11 @@ def gather_contents(plan: Plan, finished: Finished) -> Contents:
             contents.notes += own.notes
             contents.variants.append(
                 ShippedVariant(
-                    extension=name, variant=variant, guard=guard, path=path, helpers=(*own.files,)
+                    extension=name,
+                    variant=variant,
+                    guard=guard,
+                    path=path,
+                    helpers=tuple(own.files),
                 )
             )
     contents.notes += _unguarded_notes(contents.variants)
@@ -169,7 +172,7 @@ def _add_other(plan: Plan, contents: Contents, path: str, source: Path) -> None:
                 if cpu_arch(plan.target.cpu.arch).elf not in (0, elf.machine):
                     contents.notes.append(f"{path} was not examined: it is for {elf.arch}")
                     return
-            _ = binary.needed, binary.symbols
+            _ = binary.needed, binary.symbols  # a corrupt file fails here, and not in a check
         except HwconfigError:
             contents.notes.append(f"{path} was not examined: it is truncated or corrupt")
             return

@@ -90,7 +90,8 @@ class CpuLeakCheck:
         aliases = self._contents.aliases()
         rest = sorted(self._contents.binaries.keys() - self._checked - aliases)
         linked = {each for path in rest for each in self._contents.linked(path)[1:]}
-        for path in sorted(rest, key=linked.__contains__):  # a library goes with what links to it
+        rest.sort(key=lambda path: path in linked)  # a library goes with what links to it
+        for path in rest:
             if path in self._checked:
                 continue
             paths = self._contents.linked(path)

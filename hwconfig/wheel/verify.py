@@ -28,8 +28,9 @@ def verify(plan: Plan, finished: Finished) -> Verified:
     binaries = dict(contents.binaries)
     cpu_check = None
     if _needs_cpu_check(builds, contents):
-        cpu_check, binaries[cpu_check] = _cpu_check(plan, finished)
-        leaks.check_cpu_check(binaries[cpu_check])
+        cpu_check, module = _cpu_check(plan, finished)
+        binaries[cpu_check] = module
+        leaks.check_cpu_check(module)
     files = {}
     for path, binary in binaries.items():
         if path == cpu_check or path not in contents.in_place:
