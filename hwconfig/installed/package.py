@@ -121,7 +121,7 @@ def locate(name: str, build_env: BuildEnvironment) -> Installed:
         if distribution.name == canonicalize_name(name):
             folders += _folders_with_records(distribution)
     if name == DEFAULT and not build_env.settings.get("python"):
-        folders.append(Path(layout.__file__).parent)
+        folders.append(Path(__file__).parent.parent)  # the hwconfig that is running
     folder = next((f for f in [*folders, path] if (f / layout.RECORD).is_file()), None)
     if folder is None and folders:
         raise HwconfigError(
