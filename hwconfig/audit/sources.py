@@ -168,7 +168,7 @@ def _in_archive(file: BinaryIO, path: Path) -> Iterator[Member]:
                 yield from _extracted(member, archive, entry)
     except ZIP_ERRORS as error:
         raise HwconfigError(
-            f"cannot read {path} as a zip archive: {error or type(error).__name__}.",
+            f"cannot read {path} as a zip archive: {str(error) or type(error).__name__}.",
             "It may be truncated or corrupt: download or build it again.",
         ) from None
 
