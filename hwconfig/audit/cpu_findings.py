@@ -44,8 +44,8 @@ def judge_cpu(
             continue
         if cpu_arch(arch).elf not in (0, binary.machine):
             reason = f"it is for {binary.arch}, and the target is {arch}"
-            cure = f"Install a build for {arch}."
-            findings[name] = [Finding(Verdict.FAILS, Topic.LOADING, reason, name, cure)]
+            remedy = f"Install a build for {arch}."
+            findings[name] = [Finding(Verdict.FAILS, Topic.LOADING, reason, name, remedy)]
         elif name in surveys:
             # One library of a package often asks the CPU for all of them.
             others = [surveys[each.name] for each in linked[name] if each.name in surveys]
@@ -70,13 +70,13 @@ def _judge(
     fatal = needed & cpu_arch("x86_64").known
 
     if fatal and have is not None:
-        cure = "Install a build for this CPU: an older release, or one without -march=native."
+        remedy = "Install a build for this CPU: an older release, or one without -march=native."
         reasons = lacking_reasons(fatal, "the target lacks", users)
-        return [Finding(Verdict.FAILS, Topic.CPU, reason, name, cure) for reason in reasons]
+        return [Finding(Verdict.FAILS, Topic.CPU, reason, name, remedy) for reason in reasons]
     if needed:
-        cure = "State the CPU with --cpu." if have is None else ""
+        remedy = "State the CPU with --cpu." if have is None else ""
         reasons = lacking_reasons(needed, "the target is not known to have", users)
-        return [Finding(Verdict.UNKNOWN, Topic.CPU, reason, name, cure) for reason in reasons]
+        return [Finding(Verdict.UNKNOWN, Topic.CPU, reason, name, remedy) for reason in reasons]
     may_use_more = survey.dispatches and not survey.complete and survey.features > survey.required
     if lacking or may_use_more:
         return [Finding(Verdict.PROBABLY, Topic.CPU, DISPATCHES, name)]
@@ -95,10 +95,13 @@ def lacking_reasons(features: Iterable[str], who: str, users: Mapping[str, list[
     """One for each feature if its functions are known, else one for all."""
     if not users:
         return [f"it uses {', '.join(sorted(features))}, which {who}"]
-    return [f"it uses {name}, which {who}, in {some(users[name])}" for name in sorted(features)]
+    reasons = []
+    for name in sorted(features):
+        reasons.append(f"it uses {name}, which {who}, in {name_a_few(users[name])}")
+    return reasons
 
 
-def some(functions: list[str]) -> str:
+def name_a_few(functions: list[str]) -> str:
     """A few functions, those with a short name first."""
     shown = sorted(functions, key=lambda name: (name.startswith("0x"), len(name)))[:3]
     if len(functions) > len(shown):

@@ -124,7 +124,8 @@ def symbols_in(elf: Elf, table: Section, starting: str = "") -> Iterator[Symbol]
             name, info, _, section, address, size = row
         else:
             name, address, size, info, _, section = row
-        yield Symbol(string_at(names, name), section, address, size, info & 0xF, info >> 4)
+        kind, binding = info & 0xF, info >> 4
+        yield Symbol(string_at(names, name), section, address, size, kind, binding)
 
 
 def read_ifuncs(elf: Elf) -> tuple[str, ...]:

@@ -113,9 +113,9 @@ class InstalledBinaries:
         linked = linked_files(binaries)
         checked = []
         for binary in binaries:
-            fault, cure = self._fault(linked[binary.name], paths)
+            fault, remedy = self._fault(linked[binary.name], paths)
             links_driver = "libcuda.so.1" in binary.needed
-            needs = replace(binary.needs, fault=fault, cure=cure, links_driver=links_driver)
+            needs = replace(binary.needs, fault=fault, cure=remedy, links_driver=links_driver)
             checked.append(replace(binary, needs=needs))
         return arrange(checked, name)
 
@@ -124,7 +124,7 @@ class InstalledBinaries:
         return not tag or int(tag[1]) == self._environment.version[1]
 
     def _fault(self, linked: list[Binary], paths: Mapping[str, Path]) -> tuple[str, str]:
-        """Why the first of these files would not load, and the cure; else two empty strings."""
+        """Why the first of these files would not load, and the remedy; else two empty strings."""
         binary = linked[0]
         if not self._is_for_this_python(binary):
             version = ".".join(map(str, self._environment.version[:2]))
@@ -134,7 +134,7 @@ class InstalledBinaries:
 
         missing = self._missing_library(linked, paths)
         if binary.links_torch and not (missing and binary.needs.optional):
-            # A build for another torch often lacks that torch's CUDA too, which would not cure it.
+            # A build for another torch often lacks that torch's CUDA too, which would not fix it.
             fault = self._torch_fault(binary, [paths[each.name] for each in linked])
             if fault:
                 return fault
@@ -155,16 +155,16 @@ class InstalledBinaries:
         if not problems:
             return None
 
-        problem, cure = problems[0]
+        problem, remedy = problems[0]
         # A record stores this, so it holds no more of the machine's paths than it must.
         problem = problem.replace(os.path.abspath(path), "it")
         for folder in self._environment.path:
             problem = problem.replace(f"{folder}{os.sep}", "")
         if linked[0].links_torch and "libc10.so" not in self._libraries:
-            cure = "Install the torch that it was built for."
-        elif cure.startswith("Install lib") and _VENDORED_LIBRARY.search(cure):
-            cure = "Install the package again."
-        return problem, cure
+            remedy = "Install the torch that it was built for."
+        elif remedy.startswith("Install lib") and _VENDORED_LIBRARY.search(remedy):
+            remedy = "Install the package again."
+        return problem, remedy
 
     def _torch_fault(self, binary: Binary, paths: list[Path]) -> tuple[str, str] | None:
         """torch's C++ symbols change with nearly every release, and with its ABI.
@@ -185,15 +185,17 @@ class InstalledBinaries:
                 return fault, f"Install a torch that is built for {build}, or a build for {torch}."
         try:
             wanted = set(filter(_TORCH_SYMBOL.match, self._symbols_of(path).undefined))
-            torchs = sorted(folder.glob("libc10*.so")) + sorted(folder.glob("libtorch*.so"))
-            for library in [*linked, *torchs]:
+            libraries = linked + sorted(folder.glob("libc10*.so"))
+            libraries += sorted(folder.glob("libtorch*.so"))
+            for library in libraries:
                 if wanted:
                     wanted -= self._symbols_of(library).defined
         except (HwconfigError, OSError):
             return None  # the damaged file is reported by itself
         if not wanted:
             return None
-        fault = f"it was built for another torch: {torch} lacks {min(sorted(wanted), key=len)}"
+        shortest = min(sorted(wanted), key=len)
+        fault = f"it was built for another torch: {torch} lacks {shortest}"
         return fault, f"Install a build for {torch}, or build it again with no cached wheel."
 
     def _symbols_of(self, path: Path) -> Symbols:
@@ -246,7 +248,9 @@ def _binaries_of(
     files = list(paths)
     for file in files:
         binary = read_file(file, paths[file])
-        for library in binary.needed if binary else ():
+        if binary is None:
+            continue
+        for library in binary.needed:
             linked = by_file_name.get(library)
             if linked and linked not in paths:
                 paths[linked] = recorded[linked]

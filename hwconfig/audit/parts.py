@@ -67,7 +67,9 @@ def read_binary(elf: Elf, name: str, gpu_code: GpuCode | None) -> Binary:
     vendors = set(needs.vendors)
     cuda = needs.cuda
     for library in [*links.needed, links.soname or ""]:
-        vendors.update(key for key, names in _RUNTIMES.items() if library.startswith(names))
+        for vendor, prefixes in _RUNTIMES.items():
+            if library.startswith(prefixes):
+                vendors.add(vendor)
         if gpu_code and (runtime := _CUDA_RUNTIME.match(library)):
             cuda = max(cuda or 0, int(runtime[1]) * 1000)
     return Binary(

@@ -109,7 +109,7 @@ def decode(body: bytes) -> Decoded | None:
     if not codes:
         return None
     holds_data = iced.Code.INVALID in codes
-    if holds_data:  # what follows data would be phantoms
+    if holds_data:  # what is decoded after data is not real code
         in_order = list(map(_code_of, iced.Decoder(64, body)))
         codes = set(in_order[: in_order.index(iced.Code.INVALID)])
     features: set[str] = set()
@@ -141,7 +141,9 @@ def _batches(elf: Elf, symbols: FunctionSymbols) -> Iterator[_Batch]:
         functions = _functions(section, frames, symbols.ranges[index])
         for _, group in itertools.groupby(functions, key=lambda each: each[0] // _BATCH_SIZE):
             ranges = list(group)
-            start, stop = ranges[0][0], sum(ranges[-1])
+            start, _ = ranges[0]
+            last_address, last_size = ranges[-1]
+            stop = last_address + last_size
             data = elf.read(section.offset + start - section.address, stop - start)
             yield _Batch(index, start, data, ranges)
 

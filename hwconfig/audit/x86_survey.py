@@ -74,7 +74,10 @@ def survey(elf: Elf, usage: Usage | None = None) -> Survey:
         imports = read_symbols(elf).undefined
         dispatches = any(map(_CPU_QUERY.search, imports)) or bool(read_ifuncs(elf))
     return Survey(
-        frozenset(seen), frozenset(required & seen), dispatches, complete=usage is not None
+        features=frozenset(seen),
+        required=frozenset(required & seen),
+        dispatches=dispatches,
+        complete=usage is not None,
     )
 
 

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import asdict
 
 from ..audit import x86
-from ..audit.cpu_findings import some
+from ..audit.cpu_findings import name_a_few
 from ..audit.report import Report, Request, audit
 from ..audit.sources import members
 from ..audit.x86_features import all_features
@@ -87,7 +87,7 @@ def _print(report: Report, brief: bool) -> None:
     """A file with nothing to say is left out."""
     rows: list[tuple[output.Cell, str]] = []
     if not brief:
-        rows += [(name, some(users)) for name, users in report.cpu.items()]
+        rows += [(name, name_a_few(users)) for name, users in report.cpu.items()]
     elif report.cpu and (report.problems or report.notes or report.variant):
         rows.append(("CPU code", ", ".join(report.cpu)))
     if report.gpu:

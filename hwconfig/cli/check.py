@@ -28,7 +28,8 @@ def run(options: Namespace) -> int:
     for line in verdict.unchecked:
         print(output.paint(output.clean(f"Not checked: {line}"), "dim"))
     rebuild = rebuild_command(package, build_env.settings)
-    if problems and package.name != "hwconfig" and all(f.cure != rebuild for f in verdict.findings):
+    already_advised = any(finding.cure == rebuild for finding in verdict.findings)
+    if problems and package.name != "hwconfig" and not already_advised:
         print(f"If the installer reused a wheel built for another target: {output.clean(rebuild)}")
     if problems:
         summary = "does not fit"

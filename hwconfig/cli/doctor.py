@@ -85,7 +85,7 @@ def _print_target(diagnosis: Diagnosis) -> None:
 
 def _print_rows(rows: list[Row]) -> None:
     lines: list[tuple[output.Cell, str, str]] = []
-    cures: dict[str, list[str]] = {}
+    remedies: dict[str, list[str]] = {}
     for group in _grouped(rows):
         first = group[0]
         verdict = (first.verdict.value, _COLOURS[first.verdict])
@@ -95,12 +95,13 @@ def _print_rows(rows: list[Row]) -> None:
         else:
             lines.append((verdict, f"{len(group)} packages", f"{', '.join(names)}: {first.reason}"))
         if first.cure:
-            cures.setdefault(first.cure, []).extend(names)
+            remedies.setdefault(first.cure, []).extend(names)
     if lines:
         output.table(lines, indent=0)
         print()
-    for cure, names in cures.items():  # never wrapped, since a command must survive being pasted
-        print(output.clean(f"Cure for {', '.join(names)}: {cure}"))
+    # These are never wrapped, since a command must survive being pasted.
+    for remedy, names in remedies.items():
+        print(output.clean(f"Cure for {', '.join(names)}: {remedy}"))
 
 
 def _grouped(rows: list[Row]) -> list[list[Row]]:

@@ -5,9 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from ..errors import HwconfigError
-from ..pipeline import (
-    plan_for_flags,
-)
+from ..pipeline import plan_for_flags
 from ..plan.needs import machine_gpu
 from ..probe.build_environment import BuildEnvironment
 from ..render import exports
@@ -24,10 +22,12 @@ def run(options: Namespace) -> int:
         raise HwconfigError("name a compiler (cc, nvcc or hipcc), or ask for all with --json.")
     if options.variant and compiler != "cc":
         raise HwconfigError("--variant goes only with `hwconfig flags cc`.")
-    own = project_spec(options.project)
-    variant = [Setting("variants", options.variant, "--variant")] if options.variant else []
-    build_env = BuildEnvironment.open([*overrides(options), *variant], options.project)
-    plan = plan_for_flags(build_env, own, compiler)
+    spec = project_spec(options.project)
+    settings = overrides(options)
+    if options.variant:
+        settings.append(Setting("variants", options.variant, "--variant"))
+    build_env = BuildEnvironment.open(settings, options.project)
+    plan = plan_for_flags(build_env, spec, compiler)
     flags = exports.all_flags(plan)
     if options.variant:
         flags["cc"] = exports.cflags(plan, plan.target.stated.variants[0])

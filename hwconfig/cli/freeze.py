@@ -11,6 +11,8 @@ from . import output
 from .subjects import open_package
 from .wording import print_findings
 
+_NOT_SHOWN = ("FINGERPRINT", "SOURCES", "WHY", "NOTES", "BY_ARCH", "CPU_FEATURES", "GPUS")
+
 
 def run(options: Namespace) -> int:
     package, build_env = open_package(options)
@@ -18,19 +20,17 @@ def run(options: Namespace) -> int:
     with contextlib.suppress(HwconfigError):  # it is unfrozen or edited, which this fixes
         before = package.written_constants
     result = freeze(package, build_env, options.reset)
-    after = result.plan.constants
     if package.record.open:
         print(f"{package.name} is frozen for this machine, and no longer adapts at import.")
     elif result.written:
         print(f"{package.name} is frozen again.")
     else:
         print(f"{package.name} is up to date.")
-    quiet = ("FINGERPRINT", "SOURCES", "WHY", "NOTES", "BY_ARCH", "CPU_FEATURES", "GPUS")
-    output.table(
-        (name, f"{output.describe(before[name])} -> {output.describe(value)}")
-        for name, value in after.items()
-        if name in before and before[name] != value and name not in quiet
-    )
+    changes = []
+    for name, value in result.plan.constants.items():
+        if name in before and before[name] != value and name not in _NOT_SHOWN:
+            changes.append((name, f"{output.describe(before[name])} -> {output.describe(value)}"))
+    output.table(changes)
     output.notes(result.plan.notes)
     if result.plan.target.stated.portable:
         output.notes(["the build was portable, and still is; --reset freezes it for this machine"])

@@ -12,6 +12,8 @@ from typing import Any
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
 _TRUTH = {True: "green", False: "red", None: "yellow"}
+_GAP = 2  # between columns
+_NARROWEST_WRAP = 30
 
 #: Text, or text and the name of its colour.
 Cell = str | tuple[str, str]
@@ -23,49 +25,74 @@ def clean(text: str) -> str:
 
 
 def paint(text: str, colour: str) -> str:
-    wanted = (
-        sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    )
-    return f"\x1b[{_CODES[colour]}m{text}\x1b[0m" if wanted and colour and text else text
+    if text and colour and _wants_colour():
+        return f"\x1b[{_CODES[colour]}m{text}\x1b[0m"
+    return text
+
+
+def _wants_colour() -> bool:
+    if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        return False
+    return sys.stdout.isatty()
 
 
 def truth(value: object, text: str | None = None) -> Cell:
-    colour = _TRUTH[value] if isinstance(value, bool) or value is None else ""
-    return describe(value) if text is None else text, colour
+    """A cell that is coloured if the value is True, False or None."""
+    if text is None:
+        text = describe(value)
+    if isinstance(value, bool) or value is None:
+        return text, _TRUTH[value]
+    return text, ""
 
 
 def describe(value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key}={describe(item)}" for key, item in value.items()) or "-"
-    if isinstance(value, (frozenset, tuple, list)):
-        return " ".join(map(str, sorted(value) if isinstance(value, frozenset) else value)) or "-"
+    if isinstance(value, frozenset):
+        return describe(sorted(value))
+    if isinstance(value, (tuple, list)):
+        return " ".join(map(str, value)) or "-"
     return str(value)
 
 
 def heading(text: str, first: bool = False) -> None:
-    print(("" if first else "\n") + paint(clean(text), "bold"))
+    if not first:
+        print()
+    print(paint(clean(text), "bold"))
 
 
 def table(rows: Iterable[Sequence[Cell]], indent: int = 2, wrap: bool = True) -> None:
     """Aligned columns. On a terminal, each row's last cell wraps within its column."""
-    cells = [
-        [(clean(c), "") if isinstance(c, str) else (clean(c[0]), c[1]) for c in row] for row in rows
-    ]
-    count = max(map(len, cells), default=0)
-    widths = [max((len(r[n][0]) for r in cells if n < len(r) - 1), default=0) for n in range(count)]
-    for *first, (last, colour) in cells:
-        padded = [
-            paint(t, c) + " " * (w - len(t) + 2) for (t, c), w in zip(first, widths, strict=False)
-        ]
-        start = indent + sum(widths[: len(first)]) + 2 * len(first)
-        room = shutil.get_terminal_size().columns - start
-        lines = [last]
-        if wrap and sys.stdout.isatty() and room >= 30:
-            lines = textwrap.wrap(last, room, break_on_hyphens=False, break_long_words=False) or [
-                ""
-            ]
-        text = ("\n" + " " * start).join(paint(line, colour) for line in lines)
-        print((" " * indent + "".join(padded) + text).rstrip())
+    cleaned = [list(map(_text_and_colour, row)) for row in rows]
+    widths: dict[int, int] = {}
+    for row in cleaned:
+        for column, (text, _) in enumerate(row[:-1]):
+            widths[column] = max(widths.get(column, 0), len(text) + _GAP)
+
+    for *leading, (last_text, last_colour) in cleaned:
+        prefix = " " * indent
+        start = indent  # the width of the prefix, without its colour codes
+        for column, (text, colour) in enumerate(leading):
+            prefix += paint(text, colour) + " " * (widths[column] - len(text))
+            start += widths[column]
+        lines = _wrapped(last_text, start) if wrap else [last_text]
+        line_break = "\n" + " " * start
+        last_cell = line_break.join(paint(line, last_colour) for line in lines)
+        print((prefix + last_cell).rstrip())
+
+
+def _text_and_colour(cell: Cell) -> tuple[str, str]:
+    if isinstance(cell, str):
+        return clean(cell), ""
+    text, colour = cell
+    return clean(text), colour
+
+
+def _wrapped(text: str, start: int) -> list[str]:
+    room = shutil.get_terminal_size().columns - start
+    if not sys.stdout.isatty() or room < _NARROWEST_WRAP:
+        return [text]
+    return textwrap.wrap(text, room, break_on_hyphens=False, break_long_words=False)
 
 
 def print_json(value: Any) -> None:

@@ -37,8 +37,12 @@ class _Version(argparse.Action):
 
 def overrides(options: argparse.Namespace, names: Iterable[str] = SETTINGS) -> list[Setting]:
     """A flag that is given several times makes a list."""
-    given = {name: getattr(options, name, None) for name in names}
-    return [Setting(name, ",".join(values), flag(name)) for name, values in given.items() if values]
+    settings = []
+    for name in names:
+        values = getattr(options, name, None)
+        if values:
+            settings.append(Setting(name, ",".join(values), flag(name)))
+    return settings
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
@@ -79,14 +83,10 @@ def build_parser() -> argparse.ArgumentParser:
             )
         group = each.add_argument_group("overrides (each is also an HWCONFIG_* variable)")
         for setting in settings:
-            column = (
-                "; repeat it for more columns"
-                if name == "matrix" and setting in _REPEATABLE
-                else ""
-            )
-            group.add_argument(
-                flag(setting), action="append", metavar="VALUE", help=SETTINGS[setting] + column
-            )
+            meaning = SETTINGS[setting]
+            if name == "matrix" and setting in _REPEATABLE:
+                meaning += "; repeat it for more columns"
+            group.add_argument(flag(setting), action="append", metavar="VALUE", help=meaning)
         return each.add_argument
 
     add = command("probe", "write this machine's profile", "-o node.json", ["python"], json=False)

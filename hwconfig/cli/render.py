@@ -5,9 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from ..api import Configuration
-from ..pipeline import (
-    plan_for_build,
-)
+from ..pipeline import plan_for_build
 from ..probe.build_environment import BuildEnvironment
 from . import output
 from .parser import overrides

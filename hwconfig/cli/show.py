@@ -29,10 +29,13 @@ def run(options: Namespace) -> int:
     builtin = [name for name in constants if name not in spec.own_constants]
     sources = constants["SOURCES"] if "SOURCES" in builtin else {}
     for title in ("CPU", "GPU", "Packages", "Flags"):
-        names = [name for name in builtin if _heading(name) == title]
+        rows: list[tuple[str, output.Cell]] = []
+        for name in builtin:
+            if _heading(name) == title:
+                rows += _rows(name, constants[name])
         source = sources.get(title.lower())
         output.heading(f"{title} ({source})" if source else title)
-        output.table(row for name in names for row in _rows(name, constants[name]))
+        output.table(rows)
     if spec.own_constants:
         output.heading("The project's own")
         output.table(
@@ -66,7 +69,8 @@ def _rows(name: str, value: Any) -> Iterator[tuple[str, output.Cell]]:
     if name == "GPUS" and value:
         for index, gpu in enumerate(value):
             facts = {k: v for k, v in gpu.items() if v is not None and k != "compute_capability"}
-            yield "" if index else name, output.describe(facts)
+            label = name if index == 0 else ""
+            yield label, output.describe(facts)
     else:
         yield name, output.truth(value)
 

@@ -55,7 +55,8 @@ def _print_text() -> None:
     output.table([("", " ".join(f"{other}={name}" for other, name in OTHER_NAMES.items()))])
 
     output.heading("CPU variants, best first (--cpu, --variants)")
-    output.table((name, " ".join(ladder(name, {}))) for name, a in CPU_ARCHS.items() if a.ladder)
+    with_variants = [arch for arch, row in CPU_ARCHS.items() if row.ladder]
+    output.table((arch, " ".join(ladder(arch, {}))) for arch in with_variants)
 
     output.heading("NVIDIA archs, their features, and products whose sizes are known (--gpu)")
     rows = []

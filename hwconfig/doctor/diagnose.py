@@ -175,8 +175,9 @@ class _RowBuilder:
             package = in_folder(subject.name, folder, self.installed.distributions)
             result = check(package, self.build_env)
         except HwconfigError as error:
-            reason, *cure = map(str, error.args)
-            return [Finding(Verdict.UNKNOWN, Topic.CHECK, reason.rstrip("."), cure=" ".join(cure))]
+            reason, *advice = map(str, error.args)
+            remedy = " ".join(advice)
+            return [Finding(Verdict.UNKNOWN, Topic.CHECK, reason.rstrip("."), cure=remedy)]
         findings = []
         for each in result.findings:
             reason = f"{each.subject}: frozen: {each.frozen}; found: {each.found}"
@@ -202,21 +203,22 @@ class _RowBuilder:
             return [Finding(Verdict.UNKNOWN, Topic.REQUIRED, reason)]
 
         reason = "it is required, and holds nothing for the GPU"
-        cure = "Install a build for this GPU, or require the package that holds its kernels."
+        remedy = "Install a build for this GPU, or require the package that holds its kernels."
         for each in findings:
             if each.topic is Topic.GPU_UNUSED:
                 reason = f"{reason}: {each.reason}"
-                return [Finding(Verdict.FAILS, Topic.REQUIRED, reason, cure=each.cure or cure)]
+                return [Finding(Verdict.FAILS, Topic.REQUIRED, reason, cure=each.cure or remedy)]
             if each.topic is Topic.LOADING and each.verdict is Verdict.PROBABLY:
                 reason = f"it is required, and nothing for the GPU loads: {each}"
         compilers = frameworks.imported_compilers(subject)
-        found = compilers and self.build_env.python_environment(compilers)
-        if found and (usable := [name for name in compilers if name in found.modules]):
-            reason = f"it compiles its GPU code at run time, with {' or '.join(usable)}"
-            return [Finding(Verdict.PROBABLY, Topic.SERVES_GPU, reason)]
         if compilers:
-            cure = f"Install {' or '.join(compilers)}, which it imports."
-        return [Finding(Verdict.FAILS, Topic.REQUIRED, reason, cure=cure)]
+            found = self.build_env.python_environment(compilers)
+            usable = [name for name in compilers if found and name in found.modules]
+            if usable:
+                reason = f"it compiles its GPU code at run time, with {' or '.join(usable)}"
+                return [Finding(Verdict.PROBABLY, Topic.SERVES_GPU, reason)]
+            remedy = f"Install {' or '.join(compilers)}, which it imports."
+        return [Finding(Verdict.FAILS, Topic.REQUIRED, reason, cure=remedy)]
 
 
 def _unchecked(target: Target, decodes: bool) -> list[str]:

@@ -44,10 +44,12 @@ def torch_findings(torch: Torch, target: Target) -> list[Finding]:
     findings = []
     for arch in gpu.archs or [None]:
         link = broken_link(asdict(torch), gpu.vendor, arch, target.driver.cuda, archs.tegra())
-        if link and for_cpu:
-            findings.append(Finding(Verdict.RUNS, Topic.GPU_UNUSED, link[0], cure=link[1]))
-        elif link:
-            findings.append(Finding(Verdict.FAILS, Topic.TORCH, link[0], cure=link[1]))
+        if link:
+            reason, remedy = link
+            if for_cpu:
+                findings.append(Finding(Verdict.RUNS, Topic.GPU_UNUSED, reason, cure=remedy))
+            else:
+                findings.append(Finding(Verdict.FAILS, Topic.TORCH, reason, cure=remedy))
         elif not for_cpu:
             reason = f"it has code for {arch or gpu.vendor}"
             findings.append(Finding(Verdict.RUNS, Topic.SERVES_GPU, reason))
@@ -80,8 +82,8 @@ def triton_findings(
         findings.append(Finding(Verdict.UNKNOWN, Topic.TRITON, reason))
     else:
         faults += triton_cache.triton_faults(environ, triton.version, gpu.archs, python)
-    for found, cure in faults:
-        findings.append(Finding(Verdict.FAILS, Topic.TRITON, found, cure=_as_sentence(cure)))
+    for found, remedy in faults:
+        findings.append(Finding(Verdict.FAILS, Topic.TRITON, found, cure=_as_sentence(remedy)))
     return findings
 
 

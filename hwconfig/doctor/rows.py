@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ..target.findings import Finding, Topic, Verdict, worst_verdict
 
 # In a healthy row, these are about a file that the package can do without. One is enough.
-_AMISS = {Topic.CUDA_VERSION, Topic.NO_CODE, Topic.LOADING}
+_CAVEATS = {Topic.CUDA_VERSION, Topic.NO_CODE, Topic.LOADING}
 
 
 @dataclass(frozen=True)
@@ -28,17 +28,17 @@ class Row:
 
     @property
     def reason(self) -> str:
-        return "; ".join(map(self._wording, self._telling()))
+        return "; ".join(map(self._wording, self._shown_findings()))
 
     @property
     def cure(self) -> str:
-        return next((each.cure for each in self._telling() if each.cure), "")
+        return next((each.cure for each in self._shown_findings() if each.cure), "")
 
     def position(self) -> tuple[int, bool, bool, str]:
         """Worst first. A broken torch explains most other failures, so it leads."""
         return self.verdict.rank, not self.is_framework, not self.required, self.name
 
-    def _telling(self) -> list[Finding]:
+    def _shown_findings(self) -> list[Finding]:
         """What is wrong; else the first finding on each topic that bears on the verdict."""
         if not self.is_healthy:
             return [self.findings[0]]
@@ -46,15 +46,15 @@ class Row:
         for finding in self.findings:
             if finding.topic is Topic.LOADING and finding.verdict is Verdict.RUNS:
                 continue  # a plug-in for something that is not installed
-            if finding.topic in _AMISS and first.keys() & _AMISS:
+            if finding.topic in _CAVEATS and first.keys() & _CAVEATS:
                 continue
             first.setdefault(finding.topic, finding)
         if len(first) > 1 and Topic.CPU in first and first[Topic.CPU].verdict is Verdict.RUNS:
             del first[Topic.CPU]
-        return sorted(first.values(), key=lambda each: (each.topic in _AMISS, each.topic.value))
+        return sorted(first.values(), key=lambda each: (each.topic in _CAVEATS, each.topic.value))
 
     def _wording(self, finding: Finding) -> str:
-        """Which file it was matters only where something is amiss."""
+        """Which file it was matters only where something is wrong."""
         if self.is_healthy and finding.topic in (Topic.SERVES_GPU, Topic.GPU_UNUSED, Topic.CPU):
             return finding.reason
         return str(finding)

@@ -52,9 +52,10 @@ def compile_all(
         for index, variant in enumerate(launches.variants):
             pending[pool.submit(_compile, index)] = variant
         for future in as_completed(pending):
-            outcome = outcomes[pending[future]] = future.result()
+            variant, outcome = pending[future], future.result()
+            outcomes[variant] = outcome
             if outcome.error and not outcome.tolerable:
-                raise _failure(pending[future], outcome, request)
+                raise _failure(variant, outcome, request)
             for helper in outcome.helpers:
                 if helper not in helpers:
                     helpers[helper] = pool.submit(store_helper, helper)

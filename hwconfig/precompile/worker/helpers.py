@@ -116,9 +116,8 @@ def store_helper(helper: Helper) -> StoredHelper:
         mock.patch.object(build, "_load_module_from_path", lambda name, path: path),
     ):
         for linkage in linkages:
-            with mock.patch.object(
-                build, "platform_key", return_value=",".join([*machine, linkage])
-            ):
+            platform_key = ",".join([*machine, linkage])
+            with mock.patch.object(build, "platform_key", return_value=platform_key):
                 for folders in drivers:
                     arguments = dict(helper.arguments)
                     if folders:

@@ -18,7 +18,7 @@ _real_compile = triton.compiler.compile
 
 @dataclass(eq=False)
 class Variant:
-    """One call of triton.compile that is put off. It stands in for the compiled kernel."""
+    """One call of triton.compile that is deferred. It stands in for the compiled kernel."""
 
     source: Any
     target: Any
@@ -69,14 +69,14 @@ def collect_launches() -> Launches:
     """From now on, a launch only adds to the result."""
     launches = Launches()
 
-    def put_off(src: Any, target: Any = None, options: Any = None, **_: Any) -> Variant:
+    def defer(src: Any, target: Any = None, options: Any = None, **_: Any) -> Variant:
         if hasattr(src, "hash"):
             src.hash()  # Triton notes the values of a kernel's globals when it first hashes it
         variant = Variant(source=src, target=target, options=options, environ=dict(os.environ))
         launches.variants.append(variant)
         return variant
 
-    triton.compile = triton.compiler.compile = put_off
+    triton.compile = triton.compiler.compile = defer
     _replace_autotuning(launches)
     return launches
 

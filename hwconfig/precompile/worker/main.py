@@ -56,11 +56,11 @@ def _check_environment(report: Report) -> None:
     except ImportError as error:
         from importlib import metadata
 
-        cure = "Install it, or name its environment with --python."
+        remedy = "Install it, or name its environment with --python."
         for distribution in metadata.distributions(name="triton"):
             _check_version(distribution.version)
-            cure = "It is installed, so install what it lacks, or install it again."
-        raise WorkerError(f"Triton cannot be imported in {sys.prefix}: {error}.", cure) from None
+            remedy = "It is installed, so install what it lacks, or install it again."
+        raise WorkerError(f"Triton cannot be imported in {sys.prefix}: {error}.", remedy) from None
 
     report.triton_version = getattr(triton, "__version__", "of unknown version")
     _check_version(report.triton_version)
@@ -72,5 +72,7 @@ def _check_environment(report: Report) -> None:
         )
 
     report.python = describe_python()
-    for found, remedy in c_compiler_faults(os.environ, report.python):
+    faults = c_compiler_faults(os.environ, report.python)
+    if faults:
+        found, remedy = faults[0]
         raise WorkerError(f"{found}.", f"To build its C helpers ahead of time, {remedy}.")

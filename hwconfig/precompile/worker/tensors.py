@@ -31,7 +31,7 @@ _DISGUISE = {
 
 # torch has no one exception for an operator that needs data, but its message says why.
 _NO_DATA = re.compile(r"meta tensor|'?Meta'? (backend|tensors)|data-(in)?dependent", re.IGNORECASE)
-_READ_DATA = (torch.Tensor.numpy, torch.Tensor.__format__)  # but for these
+_READ_DATA = (torch.Tensor.numpy, torch.Tensor.__format__)  # their errors do not say so
 
 _AUTOCAST_NOTE = (
     "torch.autocast does not cast tensors that hold no data, so a real run may launch kernels for "
@@ -64,7 +64,7 @@ def _redirected(device: Any) -> Any:
 
 
 class _AsCuda(TorchFunctionMode):  # type: ignore[misc]
-    """torch leaves a mode while it runs an operator, so that sees plain meta tensors."""
+    """torch leaves a mode while it runs an operator, so the operator sees plain meta tensors."""
 
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
