@@ -36,7 +36,9 @@ def command_in(variable: str, environ: Mapping[str, str]) -> tuple[str, ...]:
         return tuple(shlex.split(environ.get(variable, "")))
     except ValueError as error:
         value = quoted(environ[variable])
-        raise HwconfigError(f"cannot use {value} (from {variable}): {error}.") from None
+        raise HwconfigError(
+            f"cannot use {value} (from {variable}): {error}.", "Quote it as you would for a shell."
+        ) from None
 
 
 def split_launcher(command: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -91,9 +91,13 @@ class _Build:
         if isolated:
             nowhere = self.not_found("this build installs into no environment")
             return replace(nowhere, purpose=Purpose.RELEASE)
-        source = "the environment being built in"
-        request = Request(complete=False)
-        return Destination(self.executable, source, self.environ, Purpose.RELEASE, request)
+        return Destination(
+            python=self.executable,
+            source="the environment being built in",
+            environ=self.environ,
+            purpose=Purpose.RELEASE,
+            request=Request(complete=False),
+        )
 
 
 def find_destination(
@@ -104,8 +108,13 @@ def find_destination(
 ) -> Destination:
     in_uv_cache = bool(re.fullmatch(r"builds-v\d+", prefix.parent.name))
     hook, frontend = _hook_and_frontend(list(lineage(proc)), prefix, in_uv_cache)
-    source = hook.folder if hook else Path()
-    build = _Build(environ, prefix, executable, frontend, source)
+    build = _Build(
+        environ=environ,
+        prefix=prefix,
+        executable=executable,
+        frontend=frontend,
+        source=hook.folder if hook else Path(),
+    )
     program = frontend.program if frontend else ""
     path = environ.get("PYTHONPATH", "")
 
@@ -173,7 +182,7 @@ def _under_pip(build: _Build) -> Destination:
 
 
 def _with_dependencies(destination: Destination, build: _Build, files: str) -> Destination:
-    """`files` are those of constraints that a variable names."""
+    """`files` is the value of PIP_CONSTRAINT or UV_CONSTRAINT."""
     line = build.line
     if line.has("--no-deps", "--no-dependencies"):
         return destination

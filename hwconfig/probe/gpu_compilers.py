@@ -16,6 +16,7 @@ from .process import run
 USUAL_CUDA = Path("/usr/local/cuda")
 
 _TARGET_FOLDERS = {"x86_64": ("x86_64-linux",), "aarch64": ("sbsa-linux", "aarch64-linux")}
+# The test in host_config.h, and what to add to its number for the newest major that is accepted.
 _HOST_LIMITS = {
     "gcc": (r"#if __GNUC__ > (\d+)", 0),
     "clang": (r"#if \(__clang_major__ >= (\d+)\)", -1),
@@ -26,9 +27,14 @@ def find_nvcc(
     environ: Mapping[str, str], site: Iterable[Path], usual: Path = USUAL_CUDA
 ) -> str | None:
     """`site` lists the folders that may hold NVIDIA's pip packages."""
-    homes = [Path(environ[name], "bin") for name in ("CUDA_HOME", "CUDA_PATH") if environ.get(name)]
-    pip = [each for folder in site for each in sorted(folder.glob("nvidia/*/bin"), reverse=True)]
-    search = [*map(str, homes), environ.get("PATH", ""), *map(str, pip), str(usual / "bin")]
+    search = []
+    for name in ("CUDA_HOME", "CUDA_PATH"):
+        if environ.get(name):
+            search.append(str(Path(environ[name], "bin")))
+    search.append(environ.get("PATH", ""))
+    for folder in site:
+        search += map(str, sorted(folder.glob("nvidia/*/bin"), reverse=True))
+    search.append(str(usual / "bin"))
     return shutil.which("nvcc", path=os.pathsep.join(filter(None, search)))
 
 
@@ -42,7 +48,9 @@ def probe_nvcc(path: str, arch: str, host_arch: str, environ: Mapping[str, str])
     if arch == host_arch:
         roots += [home, Path("/usr")]
     include = _first_with([root / "include" for root in roots], "cuda_runtime.h")
-    folders = [root / name for root in roots for name in ("lib64", "lib", "lib/x64")]
+    folders = []
+    for root in roots:
+        folders += [root / "lib64", root / "lib", root / "lib/x64"]
     libraries = _first_with([*folders, Path(f"/usr/lib/{arch}-linux-gnu")], "*cudart_static.*")
     host = _host_compiler(arch, host_arch, environ)
     return Nvcc(
@@ -65,7 +73,9 @@ def probe_cudacxx(arch: str, host_arch: str, environ: Mapping[str, str]) -> Nvcc
     if path is None:
         return None
     nvcc = probe_nvcc(os.path.abspath(path), arch, host_arch, environ)
-    return nvcc and replace(nvcc, flags=command[1:])
+    if nvcc is None:
+        return None
+    return replace(nvcc, flags=command[1:])
 
 
 def _toolkit_of(path: str, environ: Mapping[str, str]) -> Path:
@@ -101,12 +111,17 @@ def _newest_host(include: Path | None, host: Compiler | None) -> int | None:
         match = re.search(pattern, (include / "crt/host_config.h").read_text(errors="replace"))
     except OSError:
         return None
-    return int(match[1]) + offset if match else None
+    if match is None:
+        return None
+    return int(match[1]) + offset
 
 
 def probe_hipcc(environ: Mapping[str, str]) -> Hipcc | None:
-    homes = [environ.get(name) for name in ("HIP_PATH", "ROCM_PATH", "ROCM_HOME")]
-    search = [*(f"{home}/bin" for home in homes if home), environ.get("PATH", ""), "/opt/rocm/bin"]
+    search = []
+    for name in ("HIP_PATH", "ROCM_PATH", "ROCM_HOME"):
+        if environ.get(name):
+            search.append(f"{environ[name]}/bin")
+    search += [environ.get("PATH", ""), "/opt/rocm/bin"]
     path = shutil.which("hipcc", path=os.pathsep.join(filter(None, search)))
     if path is None:
         return None

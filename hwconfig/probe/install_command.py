@@ -75,7 +75,10 @@ class CommandLine:
         return any(name in self.options for name in names)
 
     def values(self, *names: str) -> list[str]:
-        return [value for name in names for value in self.options.get(name, ())]
+        found: list[str] = []
+        for name in names:
+            found += self.options.get(name, ())
+        return found
 
 
 def _spelled_out(letters: str) -> list[str]:
@@ -211,7 +214,7 @@ def uv_lock_request(
     """For `uv sync`, `uv run` and `uv add`, which write uv.lock before they install from it."""
     unknown = Request(complete=False)
     start = folder.joinpath(*line.values("--project")[-1:])
-    root = next((each for each in (start, *start.parents) if (each / "uv.lock").is_file()), None)
+    root = _folder_with_lock(start)
     if root is None:
         return unknown
     if (root / environ.get("UV_PROJECT_ENVIRONMENT", ".venv")).resolve() != environment.resolve():
@@ -236,3 +239,10 @@ def uv_lock_request(
         request = replace(request, complete=False)
     exact = line.has("--exact") or (line.subcommand == "sync" and not line.has("--inexact"))
     return replace(request, removes_others=exact)
+
+
+def _folder_with_lock(start: Path) -> Path | None:
+    for folder in (start, *start.parents):
+        if (folder / "uv.lock").is_file():
+            return folder
+    return None

@@ -80,8 +80,10 @@ def owner(name: str, module: Module, known: list[Distribution]) -> Distribution 
     """The distribution that installed a module."""
     top = name.partition(".")[0]
     homes: set[Path] = set()
+    depth = name.count(".")
     for place in module.places:
-        homes.update(place.parents[name.count(".") : name.count(".") + 1])
+        if depth < len(place.parents):
+            homes.add(place.parents[depth])
 
     def unlikely(distribution: Distribution) -> tuple[bool, bool]:
         elsewhere = distribution.folder.parent not in homes

@@ -53,8 +53,8 @@ def cores(root: Path = Path("/")) -> int:
     else:
         limits = [os.cpu_count() or 1]
     for folder in _cgroups(root, "cpu"):
-        old = _read(folder / "cpu.cfs_quota_us") + _read(folder / "cpu.cfs_period_us")
-        if match := re.fullmatch(r"(\d+)\s(\d+)\s*", _read(folder / "cpu.max") or old):
+        cgroup_v1 = _read(folder / "cpu.cfs_quota_us") + _read(folder / "cpu.cfs_period_us")
+        if match := re.fullmatch(r"(\d+)\s(\d+)\s*", _read(folder / "cpu.max") or cgroup_v1):
             limits.append(math.ceil(int(match[1]) / int(match[2])))
     return max(1, min(limits))
 

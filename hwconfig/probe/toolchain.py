@@ -69,9 +69,10 @@ def _nvcc(build_env: BuildEnvironment, spec: Spec, target: Target, notes: list[s
 
 def _vendors(spec: Spec, target: Target, for_nvcc: bool) -> set[str]:
     """The vendors whose compilers this build may run."""
-    gpu, vendors = target.gpu, set()
+    gpu = target.gpu
     if not gpu.present and "gpu" not in target.probed:
         return set()
+    vendors = set()
     if for_nvcc:
         vendors.add("nvidia")
     for extension in spec.extensions.values():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -71,15 +70,3 @@ def _backends(folder: Path, entry_points: str) -> frozenset[str]:
     if (folder / "third_party/cuda").is_dir():  # Triton 2 has no folder of back ends
         names.add("nvidia")
     return frozenset(names)
-
-
-def cache_fault(environ: Mapping[str, str]) -> str | None:
-    """Triton writes shared objects into its cache, and then loads them from there."""
-    home = Path(environ.get("TRITON_HOME") or environ.get("HOME") or "/")
-    folder = Path(environ.get("TRITON_CACHE_DIR") or home / ".triton/cache").absolute()
-    existing = next(each for each in (folder, *folder.parents) if os.path.exists(each))
-    if hasattr(os, "ST_NOEXEC") and os.statvfs(existing).f_flag & os.ST_NOEXEC:
-        return f"{folder} is on a noexec mount"
-    if not os.access(existing, os.W_OK):
-        return f"{folder} cannot be written"
-    return None

@@ -14,6 +14,8 @@ NameCpu = Callable[[str, frozenset[str], str, str], str | None]
 #: Each label in lower case, with its value on each core.
 Fields = dict[str, list[str]]
 
+_NAME = re.compile("[a-z0-9_]+")  # of a feature or an arch
+
 
 def parse_cpuinfo(text: str, source: str, name_cpu: NameCpu | None = None) -> Cpu | None:
     fields: Fields = {}
@@ -52,11 +54,13 @@ def _first(fields: Fields, *labels: str) -> str:
 def _feature_lists(fields: Fields) -> list[frozenset[str]]:
     lists = []
     for line in {*fields.get("flags", ()), *fields.get("features", ())}:
-        lists.append(frozenset(filter(re.compile("[a-z0-9_]+").fullmatch, line.lower().split())))
+        words = line.lower().split()
+        lists.append(frozenset(word for word in words if _NAME.fullmatch(word)))
     for isa in set(fields.get("isa", ())):
         match = re.fullmatch(r"rv64([a-z]+)((?:_[a-z0-9]+)*)", isa.lower())
         if match:
-            lists.append(frozenset([*match[1], *match[2].split("_")[1:]]))
+            letters, extensions = match.groups()
+            lists.append(frozenset([*letters, *extensions.split("_")[1:]]))
     if any("altivec supported" in model for model in fields.get("cpu", ())):
         lists.append(frozenset({"altivec"}))
     return lists
@@ -67,7 +71,7 @@ def _arch(fields: Fields, features: frozenset[str]) -> str | None:
         return any(re.search(pattern, value, re.IGNORECASE) for value in fields.get(label, ()))
 
     stated = _first(fields, "architecture").lower()
-    if re.fullmatch("[a-z0-9_]+", stated):
+    if _NAME.fullmatch(stated):
         return cpu_arch(stated).name
     if "asimd" in features:
         return "aarch64"

@@ -36,7 +36,7 @@ def judge_module(
     driver: int | None,
     cpu_findings: Mapping[str, Sequence[Finding]] | None = None,
 ) -> list[Finding]:
-    """`cpu_findings` is by file. It comes apart, since reading it takes a decoder."""
+    """`cpu_findings` is by file. The caller supplies it, since it takes a decoder to read."""
     files = {file.name: file for file in needs.files}
     by_file = {name: list(found) for name, found in (cpu_findings or {}).items()}
     for file in needs.files:
@@ -154,22 +154,22 @@ def _merit(findings: list[Finding]) -> tuple[int, bool, int]:
 
 def _loading_findings(file: FileNeeds, vendor: str | None) -> list[Finding]:
     if file.unreadable:
-        cure = "Install the package again."
-        return [Finding(Verdict.UNKNOWN, Topic.UNREAD, file.unreadable, file.name, cure)]
+        remedy = "Install the package again."
+        return [Finding(Verdict.UNKNOWN, Topic.UNREAD, file.unreadable, file.name, remedy)]
     if file.fault:
         return [Finding(Verdict.FAILS, Topic.LOADING, file.fault, file.name, file.cure)]
     if file.links_driver and vendor not in (None, "nvidia"):
         reason = "it links NVIDIA's driver, and the target has no NVIDIA GPU"
-        cure = "If the machine that it will run on has such a GPU, state it with --gpu."
-        return [Finding(Verdict.FAILS, Topic.LOADING, reason, file.name, cure)]
+        remedy = "If the machine that it will run on has such a GPU, state it with --gpu."
+        return [Finding(Verdict.FAILS, Topic.LOADING, reason, file.name, remedy)]
     return []
 
 
 def _gpu_findings(
     file: FileNeeds, vendor: str | None, arch: str | None, driver: int | None
 ) -> list[Finding]:
-    def finding(verdict: Verdict, topic: Topic, reason: str, cure: str = "") -> list[Finding]:
-        return [Finding(verdict, topic, reason, file.name, cure)]
+    def finding(verdict: Verdict, topic: Topic, reason: str, remedy: str = "") -> list[Finding]:
+        return [Finding(verdict, topic, reason, file.name, remedy)]
 
     if vendor == "nvidia" and (too_new := _cuda_too_new(file, arch, driver)):
         return finding(Verdict.FAILS, Topic.CUDA_VERSION, *too_new)
@@ -192,20 +192,21 @@ def _gpu_findings(
     if vendor in file.vendors and file.unexamined:
         return finding(Verdict.UNKNOWN, Topic.UNREAD, f"it holds {file.unexamined}")
     if file.ptx_toolkit and driver and archs.covers(file.code, arch):
-        cure = f"Install a build for {arch}, or a driver for CUDA {cuda_name(file.ptx_toolkit)}."
+        remedy = f"Install a build for {arch}, or a driver for CUDA {cuda_name(file.ptx_toolkit)}."
         reason = _ptx_too_new(file.ptx_toolkit, arch, driver)
-        return finding(Verdict.FAILS, Topic.CUDA_VERSION, reason, cure)
+        return finding(Verdict.FAILS, Topic.CUDA_VERSION, reason, remedy)
     held = ", ".join(archs.in_order(file.code))
-    cure = f"Install a build for {arch}."
+    remedy = f"Install a build for {arch}."
     if vendor not in file.vendors:
-        held = f"code only for {'AMD' if vendor == 'nvidia' else 'NVIDIA'}'s GPUs"
-        cure = f"Install a build for {arch}, or pass --ignore if it is to run on the CPU."
+        other_vendor = "AMD" if vendor == "nvidia" else "NVIDIA"
+        held = f"code only for {other_vendor}'s GPUs"
+        remedy = f"Install a build for {arch}, or pass --ignore if it is to run on the CPU."
     reason = f"it holds {held}, and none of that runs on {arch}"
-    return finding(Verdict.FAILS, Topic.NO_CODE, reason, cure)
+    return finding(Verdict.FAILS, Topic.NO_CODE, reason, remedy)
 
 
 def _cuda_too_new(file: FileNeeds, arch: str | None, driver: int | None) -> tuple[str, str] | None:
-    """The reason and the cure."""
+    """The reason and the remedy."""
     major = (file.cuda or 0) // 1000
     if arch and major >= 13 and (archs.sm_number(arch) or 0) < _OLDEST_FOR_CUDA_13:
         reason = f"it is built for CUDA {major}, which does not support {arch}"

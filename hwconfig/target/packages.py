@@ -84,21 +84,21 @@ class _Evidence:
     arrivals: Arrivals
 
     def decide(self, name: str) -> Package:
-        there = self.found.by_name.get(name)
-        said = self.stated.get(_stated_key(name))
-        if said:
-            if there and _describes(said, there):
-                return there
-            return said
+        found = self.found.by_name.get(name)
+        stated = self.stated.get(_stated_key(name))
+        if stated:
+            if found and _describes(stated, found):
+                return found
+            return stated
         if name.lower() in self.arrivals.dependencies:
             return self.arrivals.dependencies[name.lower()]
-        if there and there.distribution and there.distribution in self.arrivals.changes:
-            return replace(self.arrivals.changes[there.distribution], as_found=there)
+        if found and found.distribution and found.distribution in self.arrivals.changes:
+            return replace(self.arrivals.changes[found.distribution], as_found=found)
         if "." in name:
             inherited = self._from_parent(name)
             if inherited:
                 return inherited
-        return there or self._missing(name)
+        return found or self._missing(name)
 
     def _from_parent(self, name: str) -> Package | None:
         """What a module's parent says about it; None if the files that were found decide."""
@@ -121,7 +121,9 @@ class _Evidence:
         if not self.arrivals.others:
             return absent
         why = f"it is not installed yet, and {self.arrivals.others}"
-        return Package(None, why=why, as_found=absent if self.arrivals.by_command else None)
+        if self.arrivals.by_command:
+            return Package(None, why=why, as_found=absent)
+        return Package(None, why=why)
 
 
 def _stated_key(name: str) -> str:
@@ -129,7 +131,7 @@ def _stated_key(name: str) -> str:
     return name.lower().replace(".", "_")
 
 
-def _describes(said: Package, there: Package) -> bool:
-    if not said.present or not there.present:
+def _describes(stated: Package, found: Package) -> bool:
+    if not stated.present or not found.present:
         return False
-    return said.version is None or same_version(said.version, there.version or "")
+    return stated.version is None or same_version(stated.version, found.version or "")

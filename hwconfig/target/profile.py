@@ -32,13 +32,13 @@ def merge(fleet: Mapping[str, Profile], origin: str) -> Profile:
     _require_one("CPU archs", fleet, origin, lambda profile: profile.cpu.arch)
     # A member with no GPU runs the same build, and its GPU code simply goes unused there.
     _require_one("GPU vendors", fleet, origin, lambda profile: profile.gpu.vendor)
-    gpus = [profile for profile in members if profile.gpu.present] or members
+    with_gpu = [profile for profile in members if profile.gpu.present] or members
     return Profile(
         cpu=_cpu([profile.cpu for profile in members], source),
         gpu=_gpu([profile.gpu for profile in members], source),
         driver=Driver(
-            cuda=_oldest([profile.driver.cuda for profile in gpus]),
-            hip=_oldest([profile.driver.hip for profile in gpus]),
+            cuda=_oldest([profile.driver.cuda for profile in with_gpu]),
+            hip=_oldest([profile.driver.hip for profile in with_gpu]),
             source=source,
         ),
         packages=_packages([profile.packages for profile in members], source),
@@ -120,8 +120,11 @@ def _packages(members: list[Packages | None], source: str) -> Packages | None:
     listed = [packages for packages in members if packages is not None]
     if not listed:
         return None
+    names: set[str] = set()
+    for packages in listed:
+        names.update(packages.by_name)
     by_name = {}
-    for name in sorted({name for packages in listed for name in packages.by_name}):
+    for name in sorted(names):
         found = [packages.by_name[name] for packages in listed if name in packages.by_name]
         if len(found) < len(listed):
             by_name[name] = Package(False, why="only some machines of the fleet have it")

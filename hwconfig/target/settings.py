@@ -112,7 +112,10 @@ def gather(
     _reject_misspelt(environ)
     found = [Setting(name, environ.get(variable(name), ""), variable(name)) for name in SETTINGS]
     found += [Setting(name, environ.get(name, ""), name) for name in INHERITED]
-    given = {each.name: each for each in [*found, *explicit] if unquote(each.value)}
+    given = {}
+    for each in [*found, *explicit]:
+        if unquote(each.value):
+            given[each.name] = each
     for each in given.values():
         if len(each.value) > _MAX_LENGTH:
             raise each.error(f"it is longer than the limit of {_MAX_LENGTH} characters")
