@@ -125,3 +125,14 @@ def test_output_to_a_full_device_is_one_message(arguments):
         result = subprocess.run(command, env=env, stdout=full, stderr=subprocess.PIPE, text=True)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert "No space left on device" in result.stderr
+
+
+@pytest.mark.parametrize(("options", "status"), [([], 0), (["--require=absent"], 1)])
+def test_a_verdict_outlasts_a_reader_that_has_left(site, options, status):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "hwconfig", "doctor", "--python", site, *options]
+    env = {**os.environ, "PYTHONPATH": str(ROOT)}
+    result = subprocess.run(command, env=env, stdout=writing, stderr=subprocess.PIPE, text=True)
+    os.close(writing)
+    assert (result.returncode, result.stderr) == (status, "")

@@ -6,11 +6,15 @@ import contextlib
 import importlib
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 
 from ..errors import HwconfigError
 from ..startup import tune_interpreter
 from .parser import parse
+
+# Their exit status counts even if nobody reads their output. They change nothing, so can run again.
+_GATES = ("audit", "check", "doctor")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -20,8 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     try:
         try:
-            options = parse(sys.argv[1:] if arguments is None else arguments)
-            return int(importlib.import_module(f"{__name__}.{options.command}").run(options))
+            return _run(parse(sys.argv[1:] if arguments is None else arguments))
         finally:
             sys.stdout.flush()  # also after --help, which exits
     except HwconfigError as error:
@@ -38,6 +41,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
+
+
+def _run(options: Namespace) -> int:
+    command = importlib.import_module(f"{__name__}.{options.command}")
+    try:
+        status = command.run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        if options.command not in _GATES:
+            raise
+        _drop_output()
+        status = command.run(options)
+    return int(status)
 
 
 def _drop_output() -> None:
