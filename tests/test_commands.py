@@ -128,10 +128,10 @@ def test_output_to_a_full_device_is_one_message(arguments):
 
 
 @pytest.mark.parametrize(("options", "status"), [([], 0), (["--require=absent"], 1)])
-def test_a_verdict_outlasts_a_reader_that_has_left(site, options, status):
+def test_a_verdict_outlasts_a_reader_that_has_left(environment, options, status):
     reading, writing = os.pipe()
     os.close(reading)
-    command = [sys.executable, "-m", "hwconfig", "doctor", "--python", site, *options]
+    command = [sys.executable, "-m", "hwconfig", "doctor", "--python", environment, *options]
     env = {**os.environ, "PYTHONPATH": str(ROOT)}
     result = subprocess.run(command, env=env, stdout=writing, stderr=subprocess.PIPE, text=True)
     os.close(writing)
