@@ -39,6 +39,15 @@ def test_a_profile_outranks_an_inherited_list(facts, monkeypatch):
     assert facts(target=H200_PROFILE)["GPU_TARGETS"] == ("sm_90a",)
 
 
+@pytest.mark.parametrize("second", [True, False, None])
+def test_a_fleet_has_a_package_only_if_every_member_does(cli, facts, tmp_path, second):
+    profile = cli("probe").json
+    for name, package in (("a", {"present": True, "version": "2.9"}), ("b", {"present": second})):
+        profile["packages"] = {"by_name": {"torch": package}}
+        write(tmp_path, {f"{name}.json": json.dumps(profile)})
+    assert facts(target="a.json,b.json")["HAS_TORCH"] is second
+
+
 def test_a_fleet(cli, gpus, facts):
     amx, zen = (sorted(facts(cpu=name)["CPU_FEATURES"]) for name in ("sapphirerapids", "zen2"))
     fleet = [

@@ -126,10 +126,15 @@ def _packages(members: list[Packages | None], source: str) -> Packages | None:
     by_name = {}
     for name in sorted(names):
         found = [packages.by_name[name] for packages in listed if name in packages.by_name]
-        if len(found) < len(listed):
+        presence = {package.present for package in found}
+        if len(found) == len(listed) and (agreed := _agreed(found)):
+            by_name[name] = agreed
+        elif len(found) < len(listed) or False in presence:
             by_name[name] = Package(False, why="only some machines of the fleet have it")
+        elif None in presence:
+            by_name[name] = Package(None, why="a profile of the fleet leaves it unknown")
         else:
-            by_name[name] = _agreed(found) or Package(True)
+            by_name[name] = Package(True)
     return Packages(
         by_name=by_name,
         torch=_agreed([packages.torch for packages in listed]),
