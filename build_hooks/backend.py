@@ -10,9 +10,12 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-from setuptools import build_meta
-
 from hwconfig.startup import tune_interpreter as _tune_interpreter
+
+_tune_interpreter()  # before the other imports, which gain most from it
+# ruff: noqa: E402
+
+from setuptools import build_meta
 
 from .hooks import Config as _Config
 from .hooks import hooked as _hooked
@@ -28,8 +31,6 @@ __all__ = [
     "prepare_metadata_for_build_editable",
     "prepare_metadata_for_build_wheel",
 ]
-
-_tune_interpreter()
 
 
 def get_requires_for_build_wheel(config_settings: _Config = None) -> list[str]:

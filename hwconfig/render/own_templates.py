@@ -6,8 +6,6 @@ import ast
 from collections.abc import Collection
 from typing import Any
 
-import jinja2
-
 from ..errors import HwconfigError
 from ..project.spec import Template
 from . import quoting
@@ -15,7 +13,8 @@ from . import quoting
 
 def render_own(source: Template, constants: dict[str, Any], open_constants: Collection[str]) -> str:
     """An author's template comes back from an installed record too, so it runs in a sandbox."""
-    from jinja2.meta import find_undeclared_variables  # most projects have no template
+    from jinja2 import TemplateSyntaxError  # most projects have no template
+    from jinja2.meta import find_undeclared_variables
     from jinja2.sandbox import SandboxedEnvironment
 
     # Sets have no order of their own, and the output must not depend on the hash seed.
@@ -29,7 +28,7 @@ def render_own(source: Template, constants: dict[str, Any], open_constants: Coll
         environment = quoting.strict(SandboxedEnvironment())
         parsed = environment.parse(source.text)
         text = environment.from_string(parsed).render(ordered(constants))
-    except jinja2.TemplateSyntaxError as error:
+    except TemplateSyntaxError as error:
         raise HwconfigError(f"{what} is not valid at line {error.lineno}: {error}") from None
     except Exception as error:  # whatever the author's expressions raise
         hint = "A template sees the constants of _hwconfig.py, some of which may be None."

@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-import jinja2
+if TYPE_CHECKING:
+    import jinja2
 
 _WIDTH = 96
 
@@ -111,7 +113,9 @@ def shell(value: object) -> str:
 
 def strict(environment: jinja2.Environment) -> jinja2.Environment:
     """Gives an environment these filters, and makes an undefined name an error."""
-    environment.undefined = jinja2.StrictUndefined
+    from jinja2 import StrictUndefined
+
+    environment.undefined = StrictUndefined
     environment.keep_trailing_newline = True
     environment.filters.update(py=python, c=c, cmake=cmake, sh=shell)
     return environment

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 from pathlib import Path
-from typing import Any
-
-import jinja2
+from typing import TYPE_CHECKING, Any
 
 from ..data.constants import CONSTANTS
 from ..data.cpu import cpu_arch
@@ -14,11 +12,16 @@ from ..plan.model import Plan
 from . import quoting
 from .inline import inline
 
+if TYPE_CHECKING:
+    import jinja2
+
 _LIBRARY = Path(__file__).parent.parent
 
 
 @cache
 def _environment() -> jinja2.Environment:
+    import jinja2  # here, so that warm_up does this too while the probes run
+
     # In a checkout, the templates lie beside the library and not in it.
     loader = jinja2.FileSystemLoader([_LIBRARY / "templates", _LIBRARY.parent / "templates"])
     environment = jinja2.Environment(loader=loader, trim_blocks=True, lstrip_blocks=True)

@@ -147,13 +147,18 @@ def _safe_variants(
         problem = f"{name} has no variant {forced!r} (from HWCONFIG_FORCE_VARIANT); it has {built}."
         raise _import_error(name, extension, [problem])
     cpu = None
+    # Asking is slow in a virtual machine, and the best variant's answer mostly covers the others.
+    asked, answers = "", []
     for variant, file, features in extension["binaries"]:
         if forced and variant not in extension["forced"][forced].split():
             continue
         missing = ""
         if features:
-            cpu = cpu or load_cpu_check(os.path.join(folder, extension["cpu_check"]))
-            missing = cpu.missing(features)
+            if not f"{asked} ".startswith(f"{features} "):
+                cpu = cpu or load_cpu_check(os.path.join(folder, extension["cpu_check"]))
+                asked, answers = features, cpu.missing(features).split(", ")
+            needed = features.split()
+            missing = ", ".join([each for each in answers if each.partition(" ")[0] in needed])
         if missing:
             _pass_over(name, reasons, f"{variant} needs what this machine lacks: {missing}")
         else:
