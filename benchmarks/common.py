@@ -96,8 +96,9 @@ def startup_share(site, rounds=60, **modules):
     environment = Path(tempfile.mkdtemp(dir=SCRATCH))
     run(sys.executable, "-m", "venv", "--without-pip", environment)
     interpreter, samples = environment / "bin/python", {name: [] for name in modules}
-    empty = medians(rounds, empty=lambda: run(interpreter, "-c", "pass"))["empty"]
+    empty = []
     for _ in range(rounds):
+        empty.append(medians(1, empty=lambda: run(interpreter, "-c", "pass"))["empty"])
         for name, module in modules.items():
             code = (
                 f"import time, {module.partition('.')[0]}; t = time.perf_counter(); import {module}"
@@ -106,4 +107,5 @@ def startup_share(site, rounds=60, **modules):
                 interpreter, "-c", f"{code}; print(time.perf_counter() - t)", PYTHONPATH=site
             )
             samples[name].append(float(output))
-    return empty, {name: statistics.median(each) for name, each in samples.items()}
+    seconds = {name: statistics.median(each) for name, each in samples.items()}
+    return statistics.median(empty), seconds

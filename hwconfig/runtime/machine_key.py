@@ -106,9 +106,10 @@ def _import_path(names: tuple[str, ...]) -> list[object]:
     """What is installed. A folder that holds nothing of interest, as a script's, is left out."""
     state: list[object] = []
     standard_library = os.path.dirname(getattr(os, "__file__", ""))
+    of_no_interest = ("", standard_library, os.path.join(standard_library, "lib-dynload"))
     for folder in sys.path:
         # An empty entry is the current folder, which is no part of the environment.
-        if not isinstance(folder, str) or folder in ("", standard_library):
+        if not isinstance(folder, str) or folder in of_no_interest:
             continue
         if folder.endswith((".zip", ".egg", ".whl")):
             state.append(_stamp(folder))
