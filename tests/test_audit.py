@@ -216,7 +216,7 @@ def test_fuzzed_binaries_give_a_report_or_a_message_in_bounded_memory(tmp_path, 
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < 20 * 2**20
-    assert min(outcomes.values()) > 500
+    assert min(outcomes["read"], outcomes["refused"]) > 500
 
 
 def archive_of(path, files):

@@ -1,5 +1,6 @@
 """What the commands print: matrix, flags, explain, colour and help."""
 
+import contextlib
 import os
 import pty
 import subprocess
@@ -95,10 +96,14 @@ def test_colour_is_only_for_a_terminal_that_wants_it(tmp_path, cli, arguments):
     def on_terminal(**env):
         reader, writer = pty.openpty()
         env = {**os.environ, "PYTHONPATH": str(ROOT), "TERM": "xterm", "NO_COLOR": "", **env}
-        with subprocess.Popen(
-            [sys.executable, "-m", "hwconfig", *arguments], stdout=writer, env=env
-        ):
-            return os.read(reader, 65536)
+        command, output = [sys.executable, "-m", "hwconfig", *arguments], b""
+        with subprocess.Popen(command, stdout=writer, env=env), contextlib.suppress(OSError):
+            os.close(writer)
+            while chunk := os.read(reader, 65536):  # on Linux, the end is an OSError
+                output += chunk
+        os.close(reader)
+        assert output
+        return output
 
     assert b"\x1b[" in on_terminal()
     assert b"\x1b[" not in on_terminal(NO_COLOR="1")

@@ -196,7 +196,7 @@ def test_an_added_feature_brings_what_it_needs(facts):
     assert {"avx512f", "avx512bw"} <= facts(cpu="haswell,+avx512vbmi")["CPU_FEATURES"]
 
 
-def test_every_name_is_a_cpu_that_the_compiler_accepts(cli):
+def test_every_listed_name_is_a_cpu_with_all_that_its_features_imply(cli):
     from hwconfig.target.cpu_names import named_cpu
 
     listed = cli("targets", "--json").json["cpus"]

@@ -362,5 +362,6 @@ def test_another_vendor_is_known_by_its_command(tmp_path, monkeypatch, facts):
             "ascend",
             "npu",
         )
+    (tmp_path / "bin/hy-smi").unlink()
     script(tmp_path / "bin/npu-smi", "sleep 600")
     assert probe_vendors(os.environ, timeout=0.3).why == "npu-smi did not answer within 0.3 s"

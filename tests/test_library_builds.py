@@ -118,8 +118,8 @@ def test_after_auditwheel_each_variant_has_its_helper_and_the_check_passes(tmp_p
     run(sys.executable, *repair, env=path)
     site = Built(next(tmp_path.glob("*manylinux*.whl"))).site
     for cpu, variant in CPUS:
-        found = evaluate(site, "both", LOAD_BOTH + "    _hwruntime.check()", prefix=as_cpu(cpu))
-        assert found == [variant, variant]
+        found = evaluate(site, "[both, _hwruntime.check()]", LOAD_BOTH, prefix=as_cpu(cpu))
+        assert found == [[variant, variant], []]
 
 
 def test_the_check_fails_without_a_helper(tmp_path, portable):
@@ -179,7 +179,7 @@ def test_a_torch_library_loads_its_best_safe_variant(tmp_path, environment, site
 def test_a_pyinstaller_app_has_every_variant_and_candidate(tmp_path, portable, own_wheel):
     app = (
         LOAD_BOTH
-        + "    from demo._hwdispatch import op\n    _hwruntime.check()\n    print(*both, op())"
+        + "    from demo._hwdispatch import op\n    assert _hwruntime.check() == []\n    print(*both, op())"
     )
     write(tmp_path, {"app.py": app})
     hwconfig = Built(Path(shutil.copy(own_wheel, tmp_path))).site

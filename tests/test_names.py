@@ -198,7 +198,8 @@ def test_an_inherited_list_never_stops_a_build(
     monkeypatch.setenv(variable, text)
     found = facts()
     assert found["GPU_TARGETS"] == tuple(code.split())
-    assert noted in " ".join(found["NOTES"])
+    notes = " ".join(found["NOTES"])
+    assert noted in notes if noted else f"in {variable}" not in notes
     without = facts(project(tmp_path, "gpu = false"))
     assert variable not in " ".join(without["NOTES"])
 
