@@ -6,11 +6,10 @@ a module that names the remedy. Python loads it only when the constants are miss
 
 from __future__ import annotations
 
-import base64
-import hashlib
 import zipfile
 from pathlib import Path
 
+from hwconfig.installed.rewrite import record_row
 from hwconfig.runtime import unbuilt
 
 from .project import Project
@@ -42,5 +41,4 @@ def add_unbuilt_notice(project: Project, wheel: Path) -> None:
 
 
 def _record_row(name: str, data: bytes) -> bytes:
-    digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
-    return f"{name},sha256={digest},{len(data)}\n".encode()
+    return (",".join(record_row(name, data)) + "\n").encode()

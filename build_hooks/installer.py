@@ -12,9 +12,10 @@ import sysconfig
 from pathlib import Path
 from urllib.parse import unquote
 
+from hwconfig.data.installers import TRUE_WORDS
+
 _DECODER = "iced-x86>=1.21"
 _OFFLINE_VARIABLES = ("PIP_NO_INDEX", "UV_NO_INDEX", "UV_OFFLINE")
-_TRUE = ("1", "on", "t", "true", "y", "yes")
 
 
 def isolated_environment() -> Path | None:
@@ -80,7 +81,7 @@ def _is_offline(arguments: list[str], config: dict[str, str]) -> bool:
     if "--no-index" in arguments or "--offline" in arguments:
         return True
     switches = [os.environ.get(name, "") for name in _OFFLINE_VARIABLES]
-    return any(value.lower() in _TRUE for value in [*switches, config.get("no-index", "")])
+    return any(value.lower() in TRUE_WORDS for value in [*switches, config.get("no-index", "")])
 
 
 def _decoder_is_at_hand(arguments: list[str], config: dict[str, str]) -> bool:

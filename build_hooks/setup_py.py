@@ -8,6 +8,7 @@ from typing import Any
 
 import setuptools
 
+from hwconfig.data.installers import TRUE_WORDS
 from hwconfig.project.toml import tomllib
 
 from .entry_point import BACKEND
@@ -112,4 +113,4 @@ def _remove_last_build(distribution: Any, package: str | None) -> None:
 
 def _is_set(distribution: Any, command: str, option: str) -> bool:
     _, value = distribution.get_option_dict(command).get(option, ("", 0))
-    return str(value).lower() in ("1", "on", "t", "true", "y", "yes")
+    return str(value).lower() in TRUE_WORDS

@@ -87,3 +87,6 @@ OPTIONS_WITH_VALUE = frozenset(
         "--with",
     }
 )
+
+#: What pip, uv and setuptools take for true, in lower case.
+TRUE_WORDS = ("1", "on", "t", "true", "y", "yes")

@@ -88,8 +88,7 @@ def _new_listing(distribution: Distribution, contents: Mapping[Path, bytes]) -> 
     rows = dict(before)
     for path, data in contents.items():
         name = _listed_name(distribution, path)
-        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
-        rows[name] = [name, f"sha256={digest}", str(len(data))]
+        rows[name] = record_row(name, data)
     for path in (*contents, listing):
         rows.pop(_listed_name(distribution, staged_path(path)), None)
     if not before or rows == before:
@@ -125,3 +124,9 @@ def _listed_meanwhile(distribution: Distribution | None, files: Iterable[Path]) 
 
 def _is_linked(path: Path) -> bool:
     return path.is_symlink() or path.stat().st_nlink > 1
+
+
+def record_row(name: str, data: bytes) -> list[str]:
+    """A file's row in a distribution's RECORD."""
+    digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+    return [name, f"sha256={digest}", str(len(data))]

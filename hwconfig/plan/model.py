@@ -119,3 +119,7 @@ class Plan:
     builtin: dict[str, Any]  # the built-in constants, also those that the author's shadow
     warnings: tuple[str, ...]  # the notes that mean "this will not run here as built"
     any_cpu: bool  # it is tied to no CPU arch, so its wheel is tagged `any`
+
+
+def project_name(plan: Plan) -> str:
+    return plan.spec.name or plan.spec.package or "PACKAGE"

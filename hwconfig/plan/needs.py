@@ -28,7 +28,7 @@ from .assumptions import Assumed, assumed_rules
 from .conditions import Reducer
 from .evaluate import RuleEvaluator, evaluator_for
 from .facts import describe_device
-from .model import Plan
+from .model import Plan, project_name
 from .record import Record
 
 
@@ -79,10 +79,6 @@ def plan_needs(plan: Plan, record: Record) -> Needs:
         "tabulated": " ".join(reducer.tabulated),
         "files": _files(record),
     }
-
-
-def project_name(plan: Plan) -> str:
-    return plan.spec.name or plan.spec.package or "PACKAGE"
 
 
 def loader_data(plan: Plan, name: str, files: Mapping[str, str], cpu_check: str) -> LoaderData:

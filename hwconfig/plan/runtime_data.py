@@ -8,7 +8,7 @@ from ..runtime.devices import model_key
 from .by_arch import NO_GPU, per_arch, per_device
 from .dispatch import conditions
 from .facts import describe_device
-from .model import ArchPlan, Dispatch, Plan
+from .model import ArchPlan, Dispatch, Plan, project_name
 
 if TYPE_CHECKING:
     from ..runtime.schema import DeviceData, DispatchData, OpChoices
@@ -33,7 +33,7 @@ def dispatch_data(plan: Plan, devices: dict[str, ArchPlan], is_open: bool) -> Di
             tables.append(table)
         indices[key] = tables.index(table)
     return {
-        "project": plan.spec.name or plan.spec.package or "PACKAGE",
+        "project": project_name(plan),
         "open": is_open,
         "tables": tuple(tables),
         "no_gpu": indices.pop("cpu"),

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from ..data.installers import OPTIONS_WITH_VALUE, SHORT_OPTIONS
+from ..data.installers import OPTIONS_WITH_VALUE, SHORT_OPTIONS, TRUE_WORDS
 from ..errors import HwconfigError
 from ..project.requirements import Request, is_named
 from ..project.toml import tomllib
@@ -22,7 +22,6 @@ from ..target.text import read_text
 
 _ARCHIVE = re.compile(r"(.+)-\d[^-]*\.(?:tar\.gz|tgz|tar\.bz2|zip)")
 _MAX_NESTING = 5
-_TRUE = ("1", "y", "yes", "t", "true", "on")
 
 # They bring packages whose names the command line does not show.
 _HIDING_OPTIONS = ("--group", "--extra", "--all-extras", "--requirements-from-script")
@@ -125,7 +124,7 @@ def pip_request(
 
 def is_on(environ: Mapping[str, str], *names: str) -> bool:
     """Whether one of these switches is on, as pip reads them."""
-    return any(environ.get(name, "").lower() in _TRUE for name in names)
+    return any(environ.get(name, "").lower() in TRUE_WORDS for name in names)
 
 
 def constraints_of(line: CommandLine, folder: Path, depth: int = _MAX_NESTING) -> list[str]:
