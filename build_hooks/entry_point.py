@@ -6,6 +6,7 @@ seen the backend's name in pyproject.toml.
 
 from __future__ import annotations
 
+import os
 import sys
 
 TYPE_CHECKING = False
@@ -19,6 +20,8 @@ def finalize_distribution(distribution: Any) -> None:
     # Only setup() gives a script name; tools make a Distribution for purposes of their own.
     if not distribution.script_name or "setuptools.build_meta" in _callers():
         return
+    if not _is_the_projects_own(distribution):
+        return
     try:
         with open("pyproject.toml", "rb") as file:
             text = file.read()
@@ -28,6 +31,18 @@ def finalize_distribution(distribution: Any) -> None:
         from .setup_py import take_over
 
         take_over(distribution)
+
+
+def _is_the_projects_own(distribution: Any) -> bool:
+    """Whether this setup() builds the project in the current folder.
+
+    Other scripts there may call setup() too, for modules of their own. `script_name` does not tell
+    them apart, because cythonize gives the name setup.py.
+    """
+    script = getattr(sys.modules.get("__main__"), "__file__", None)
+    if script is None:  # python -c "from setuptools import setup; setup()"
+        return not (distribution.ext_modules or os.path.exists("setup.py"))
+    return os.path.realpath(script) == os.path.realpath("setup.py")
 
 
 def _callers() -> set[str]:

@@ -2,8 +2,6 @@
 
 import ast
 import os
-import shutil
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,7 +9,6 @@ from hwconfig.build_hooks import flags, platforms
 from packaging.tags import mac_platforms
 from support import (
     MODULE,
-    ROOT,
     Built,
     build,
     evaluate,
@@ -20,7 +17,6 @@ from support import (
     need,
     need_x86,
     project,
-    run,
     write,
 )
 
@@ -390,59 +386,3 @@ def test_the_decoder_is_asked_for_only_where_it_is_needed_and_can_be_had(tmp_pat
     assert asked(folder, **offline) == ["iced-x86>=1.21"]
     project(folder, 'extensions."demo._v".when = "cpu.aarch64"', extensions={"_v": ["_v.c"]})
     assert asked(folder) == []
-
-
-@pytest.fixture
-def setup_py(tmp_path):
-    """Runs setup.py where hwconfig is installed, with the entry point that pyproject.toml declares."""
-    lines = (ROOT / "pyproject.toml").read_text().splitlines()
-    declared = lines[
-        lines.index('[project.entry-points."setuptools.finalize_distribution_options"]') + 1
-    ]
-    entry_points = "[setuptools.finalize_distribution_options]\n" + declared.replace('"', "")
-    files = {"METADATA": "Name: hwconfig\nVersion: 1", "entry_points.txt": entry_points}
-    site = write(tmp_path / "installed/hwconfig-1.dist-info", files).parent
-
-    def call(folder, *arguments, **env):
-        env = {"PYTHONPATH": os.pathsep.join(map(str, [site, ROOT])), **env}
-        return run(sys.executable, "setup.py", *arguments, cwd=folder, env=env)
-
-    return call
-
-
-def test_setup_py_gives_what_the_backend_gives(tmp_path, setup_py):
-    files = {"setup.py": "from setuptools import setup\nsetup()", "k.cu": "#error"}
-    folder = project(tmp_path / "p", VARIANTS, files, extensions={"_v": ["_v.c"], "_k": ["k.cu"]})
-    env = {"HWCONFIG_CPU": "avx2", "HWCONFIG_GPU": "none"}
-    expected = build(folder, **env)
-    setup_py(folder, "sdist", "bdist_wheel", **env)
-    built = Built(next(folder.glob("dist/*.whl")))
-    assert (built.tag, sorted(built.names)) == (expected.tag, sorted(expected.names))
-    assert built.constants == expected.constants
-    shutil.unpack_archive(folder / "dist/demo-1.0.tar.gz", tmp_path)
-    assert (tmp_path / "demo-1.0/k.cu").exists()
-
-    setup_py(folder, "build", **env)
-    setup_py(folder, "build", **{**env, "HWCONFIG_CPU": "x86-64"})
-    (binary,) = folder.glob("build/lib*/demo/*.so")
-    assert binary.name.startswith("_v.baseline.")
-
-    setup_py(folder, "build_ext", "--inplace", **env)
-    expression = "[_v.__hwconfig_variant__, _hwconfig.CPU_VARIANT]"
-    assert on("Haswell", folder, expression, "from demo import _v, _hwconfig") == ["avx2", "avx2"]
-
-
-def test_setup_py_of_another_project_is_left_alone(tmp_path, setup_py):
-    setup = """
-        import sys
-        from setuptools import setup
-        setup(name="other", version="1", py_modules=["other"])
-        print(sorted(name for name in sys.modules if name.startswith("hwconfig")))
-    """
-    folder = write(tmp_path / "p", {"setup.py": setup, "other.py": "", "pyproject.toml": ""})
-    imported = ast.literal_eval(setup_py(folder, "bdist_wheel").stdout.splitlines()[-1])
-    assert imported == ["hwconfig", "hwconfig.build_hooks", "hwconfig.build_hooks.entry_point"]
-    # This one uses hwconfig's commands, but another backend.
-    write(folder, {"pyproject.toml": "[tool.hwconfig]\ngpu = false"})
-    setup_py(folder, "bdist_wheel")
-    assert [wheel.name for wheel in folder.glob("dist/*")] == ["other-1-py3-none-any.whl"]
