@@ -104,8 +104,11 @@ class PlaceFiles(Command):
                 finalized: Any = self.get_finalized_command(command)
                 if hasattr(finalized, "get_output_mapping"):  # distutils' own commands lack it
                     outputs.update(finalized.get_output_mapping())
-        else:
+        elif "build_lib" not in self.distribution.get_option_dict(self.get_command_name()):
             outputs = {path: path for path in Path(self.build_lib).rglob("*")}
+        else:  # `build_ext --build-lib DIR` may name a folder that holds much else
+            build_ext: Any = self.get_finalized_command("build_ext")
+            outputs = {path: path for path in build_ext.get_outputs()}
         found = {}
         for output, source in outputs.items():
             relative = Path(os.path.relpath(output, self.build_lib))

@@ -86,8 +86,11 @@ def _run_builders(project: Any, distribution: Any, commands: list[str]) -> None:
     editable = in_place or not _EDITABLE.isdisjoint(commands)
     fresh = not reuses_build and (packs or not leaves_build)
     with building(project, distribution, editable=editable, fresh=fresh):
+        own_folder = distribution.get_option_dict("build_ext").get("build_lib")
+        if own_folder and not packs:  # the loaders go where the binaries were asked for
+            distribution.get_option_dict(PLACE_FILES)["build_lib"] = own_folder
         if not fresh and not reuses_build:
-            _remove_last_build(distribution, distribution.cmdclass[PLACE_FILES].state.spec.package)
+            _remove_last_build(distribution.get_command_obj(PLACE_FILES))
         for command in commands:
             distribution.run_command(command)
         if not distribution.have_run.get("build_ext") or "editable_wheel" in commands:
@@ -97,18 +100,18 @@ def _run_builders(project: Any, distribution: Any, commands: list[str]) -> None:
         distribution.run_command(PLACE_FILES)
 
 
-def _remove_last_build(distribution: Any, package: str | None) -> None:
+def _remove_last_build(place_files: Any) -> None:
     """What an earlier `setup.py build` left for another target must not stay beside the new."""
     from hwconfig.plan.record import parse_record
     from hwconfig.project import layout
     from hwconfig.target.text import read_text
 
-    build = distribution.get_command_obj("build")
-    build.ensure_finalized()
-    record = Path(build.build_lib, layout.in_package(package, layout.RECORD))
+    place_files.ensure_finalized()
+    folder, package = Path(place_files.build_lib), place_files.state.spec.package
+    record = folder / layout.in_package(package, layout.RECORD)
     if record.exists():
         for relative in parse_record(read_text(record, str(record)), str(record)).files:
-            Path(build.build_lib, relative).unlink(missing_ok=True)
+            (folder / relative).unlink(missing_ok=True)
 
 
 def _is_set(distribution: Any, command: str, option: str) -> bool:

@@ -106,3 +106,14 @@ def test_a_bare_setup_call_stands_for_a_missing_setup_py(tmp_path, setup_py):
     folder = project(tmp_path / "p")
     setup_py(folder, "from setuptools import setup; setup()", "bdist_wheel", script="-c")
     assert "demo/_hwconfig.py" in Built(next(folder.glob("dist/*.whl"))).names
+
+
+@pytest.mark.parametrize("option", ["--build-lib", "-b"])
+def test_build_ext_leaves_its_binaries_in_the_folder_that_it_is_given(tmp_path, setup_py, option):
+    folder = project(tmp_path / "p", VARIANTS, SETUP, extensions={"_v": ["_v.c"]})
+    out = write(tmp_path / "out", {"not_ours.so": "text"})
+    for cpu in ("x86-64", "avx2"):
+        setup_py(folder, "build_ext", option, out, HWCONFIG_CPU=cpu, HWCONFIG_GPU="none")
+    assert [path.name.split(".")[1] for path in out.glob("demo/_v.*.so")] == ["avx2"]
+    assert evaluate(out, "_v.variant", "from demo import _v", prefix=HASWELL) == "avx2"
+    assert "not_ours" not in (out / "demo/_hwconfig.json").read_text()
