@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import hwconfig
-from hwconfig.data.distributions import OWN_REQUIREMENTS
+from hwconfig.data.distributions import DECODER_REQUIREMENT, OWN_REQUIREMENTS
 from hwconfig.errors import HwconfigError
 from hwconfig.project import layout
 from hwconfig.project.options import ORIGIN
-from hwconfig.project.requirements import is_hwconfig
+from hwconfig.project.requirements import has_audit_extra, is_hwconfig
 from hwconfig.project.toml_edit import TomlEditor, UnusualFormError
 
 #: setuptools looks for no packages in a folder with a dot in its name.
@@ -28,6 +28,8 @@ def bundled_pyproject(text: str) -> str:
     system = editor.table("build-system")
     requires = [line for line in system.get("requires", ()) if not is_hwconfig(line)]
     requires += [line for line in OWN_REQUIREMENTS if line not in requires]
+    if any(map(has_audit_extra, system.get("requires", ()))):
+        requires.append(DECODER_REQUIREMENT)
     path = list(dict.fromkeys([*system.get("backend-path", ()), FOLDER]))
     try:
         editor.set("build-system", "requires", requires)

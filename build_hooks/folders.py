@@ -21,7 +21,6 @@ from hwconfig.target.frameworks import Torch
 from hwconfig.target.settings import Settings
 from hwconfig.target.text import unquote
 
-from .installer import isolated_environment
 from .locks import try_lock
 
 _EDITABLE_DEFAULT = Path("build", "hwconfig")
@@ -89,6 +88,17 @@ def open_folders(
             folders.environment_link.symlink_to(environment)
             stack.callback(folders.environment_link.unlink, missing_ok=True)
         yield folders
+
+
+def isolated_environment() -> Path | None:
+    """The folder that pip, uv or build made for this build alone."""
+    if sys.platform == "win32":  # it would be reached by a symbolic link, which takes a privilege
+        return None
+    for entry in [sys.prefix, *sys.path]:
+        for folder in [Path(entry), *Path(entry).parents]:
+            if "build-env-" in folder.name or folder.parent.name.startswith("builds-v"):
+                return folder
+    return None
 
 
 def find_kept_root(settings: Settings, editable: bool) -> Path | None:

@@ -66,7 +66,7 @@ class PlaceFiles(Command):
             finished = replace(finished, others=self._other_files(stale))
             assembled = assemble(state.plan, finished, self.editable_mode, self._locate)
             files, binaries = assembled.files, assembled.binaries
-            state.report(assembled.plan)
+            state.report(assembled.plan, assembled.warnings)
 
         placed = {self._locate(relative): data for relative, data in files.items()}
         write_all(placed)

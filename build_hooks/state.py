@@ -59,12 +59,12 @@ class BuildState:
     def finished(self) -> Finished:
         return replace(self.built, notes=self.notes.all())
 
-    def report(self, final: Plan) -> None:
+    def report(self, final: Plan, from_verifying: tuple[str, ...]) -> None:
         """Shows each note once: a warning at the terminal if there is one, the rest in the log."""
         if self.reported:
             return
         self.reported = True
-        warnings = [*final.warnings, *filter(is_waiver, final.notes)]
+        warnings = [*final.warnings, *from_verifying, *filter(is_waiver, final.notes)]
         project = self.spec.name or self.spec.package
         lines = [f"hwconfig: warning: {project}: {each}" for each in dict.fromkeys(warnings)]
         told = bool(lines) and tell_person(lines)

@@ -1,7 +1,5 @@
 """The ways in which real projects build, and that none of them lets the builder's CPU through."""
 
-import ast
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -370,19 +368,3 @@ def test_a_portable_wheel_whose_only_extension_is_skipped_runs_anywhere(tmp_path
 def test_a_mac_tag_is_one_that_installers_accept(platform, arch, version):
     tag = platforms.mac_tag(platform, arch).replace("-", "_").replace(".", "_")
     assert tag == next(mac_platforms(version, arch.replace("aarch64", "arm64")))
-
-
-def test_the_decoder_is_asked_for_only_where_it_is_needed_and_can_be_had(tmp_path):
-    def asked(folder, **env):
-        env = {"PIP_CONFIG_FILE": os.devnull, **env}
-        output = hook(folder, "get_requires_for_build_wheel", env=env).stdout
-        return ast.literal_eval(output.splitlines()[-1])
-
-    folder = project(tmp_path / "p", extensions={"_v": ["_v.c"]})
-    assert asked(folder) == ["iced-x86>=1.21"]
-    offline = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": tmp_path}
-    assert asked(folder, **offline) == []
-    write(tmp_path, {"iced_x86-1.21.0-cp38-abi3-manylinux_2_17_x86_64.whl": ""})
-    assert asked(folder, **offline) == ["iced-x86>=1.21"]
-    project(folder, 'extensions."demo._v".when = "cpu.aarch64"', extensions={"_v": ["_v.c"]})
-    assert asked(folder) == []

@@ -270,3 +270,19 @@ def test_init_brings_every_stub_of_its_own_up_to_date(tmp_path, cli):
     project(tmp_path, options + 'constants.ADDED_LATER = "torch"')
     assert cli("init").err == ""
     assert "ADDED_LATER" in (tmp_path / "demo/_hwconfig.pyi").read_text()
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("setuptools", f"hwconfig[audit] @ {URL}"),
+        ("hwconfig @ file:///h", "hwconfig[audit] @ file:///h"),
+        ("hwconfig[torch] @ file:///h", "hwconfig[audit,torch] @ file:///h"),
+        ("hwconfig[audit] @ file:///h", "hwconfig[audit] @ file:///h"),
+    ],
+)
+def test_a_project_that_compiles_requires_the_decoder(tmp_path, cli, before, after):
+    project(tmp_path, extensions={"_v": ["_v.c"]}, requires=[before])
+    cli("init", "--from", URL)
+    document = tomllib.loads((tmp_path / "pyproject.toml").read_text())
+    assert document["build-system"]["requires"][0] == after

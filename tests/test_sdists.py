@@ -8,7 +8,7 @@ import zipfile
 import pytest
 from support import ROOT, SITE, constants_in, extra, hook, need, project, run
 
-URL = "hwconfig @ file:///nowhere/hwconfig"
+URL = "hwconfig[audit] @ file:///nowhere/hwconfig"
 CURE = "a build generates it, and this source tree has none"
 
 

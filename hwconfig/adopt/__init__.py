@@ -17,7 +17,7 @@ from ..project.options import ORIGIN, parse_options
 from ..project.spec import Spec
 from ..project.toml_edit import TomlEditor, usual_newline
 from ..target.text import encoding_of, read_bytes, read_text
-from .pyproject_edit import check_build_system, edit
+from .pyproject_edit import check_build_system, edit, require_decoder
 from .survey import Survey, survey
 
 
@@ -63,6 +63,9 @@ def adopt(project: Path, package: str | None, url: str | None) -> Adoption:
         edit(editor, project, package=chosen, url=url)
     spec = pyproject.spec_of(editor.document, project)
 
+    # A setup.py that cannot run here most often lacks torch or Cython, to compile with.
+    if spec.extensions or found.extensions or found.failure:
+        require_decoder(editor)
     adoption = Adoption()
     adoption.write(path, editor.text)
     adoption.write(project / ".gitignore", _ignoring(project, _generated(found, spec, chosen)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from ..errors import HwconfigError, quoted
 from ..installed.package import origin_of
 from ..probe.packages import Distribution
 from ..project.options import ORIGIN
-from ..project.requirements import conflict_with_ours, is_hwconfig, is_named
+from ..project.requirements import conflict_with_ours, has_audit_extra, is_hwconfig, is_named
 from ..project.toml_edit import TomlEditor, UnusualFormError
 from ..runtime.origin import requirement_url
 
@@ -73,6 +74,19 @@ def edit(editor: TomlEditor, project: Path, package: str | None, url: str | None
             f'Set build-backend = "{BACKEND}", add "{requirement or "hwconfig"}" to requires,',
             "add a [tool.hwconfig] table, then run this again.",
         ) from None
+
+
+def require_decoder(editor: TomlEditor) -> None:
+    """Add the `audit` extra to the requirement on hwconfig, for the cpu-leak check."""
+    for line in editor.table("build-system").get("requires", ()):
+        if is_hwconfig(line) and not has_audit_extra(line):
+            name, rest = re.split(r"(?i)(?<=hwconfig)", line, maxsplit=1)
+            if rest.lstrip().startswith("["):
+                extended = name + rest.replace("[", "[audit,", 1)
+            else:
+                extended = f"{name}[audit]{rest}"
+            with contextlib.suppress(UnusualFormError):  # then each build gives a warning
+                editor.replace_item("build-system", "requires", line, extended)
 
 
 def _uses_uv(editor: TomlEditor, project: Path) -> bool:

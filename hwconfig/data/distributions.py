@@ -9,6 +9,9 @@ OWN_REQUIREMENTS = (
     "tomli>=2; python_version < '3.11'",
 )
 
+#: The requirement of the `audit` extra: the x86 decoder.
+DECODER_REQUIREMENT = "iced-x86>=1.21; implementation_name == 'cpython' and (platform_machine == 'x86_64' or platform_machine == 'AMD64')"
+
 #: Import names that differ from the distribution's. Authors add to [tool.hwconfig.distributions].
 IMPORT_NAMES = {
     "apache-tvm-ffi": ("tvm_ffi",),

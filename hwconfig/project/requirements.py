@@ -77,6 +77,11 @@ def is_hwconfig(line: str) -> bool:
     return bool(re.match(r"\s*hwconfig(?![\w.-])", line, re.IGNORECASE))
 
 
+def has_audit_extra(line: str) -> bool:
+    """Whether a requirement on hwconfig asks for the decoder that the cpu-leak check needs."""
+    return bool(re.match(r"\s*hwconfig\s*\[[^]]*\baudit\b", line, re.IGNORECASE))
+
+
 def conflict_with_ours(lines: Iterable[str]) -> tuple[str, str] | None:
     """A build requirement that cannot be met together with one of hwconfig's, and that one."""
     ours = {each.name: each for each in applicable(OWN_REQUIREMENTS, {})}

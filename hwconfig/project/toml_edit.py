@@ -58,6 +58,16 @@ class TomlEditor:
             text = f"{before}{_inline(item)}, {after}"
         self._accept(text, table, key, [item, *items])
 
+    def replace_item(self, table: str, key: str, old: str, new: str) -> None:
+        """Replace a string in an array, and keep the array's comments and layout."""
+        start = _value_start(self.text, table, key)
+        if start is None:
+            raise UnusualFormError
+        written = re.compile(rf"""(?<=["']){re.escape(old)}(?=["'])""")
+        text = self.text[:start] + written.sub(lambda _: new, self.text[start:], count=1)
+        items = [new if item == old else item for item in self.table(table)[key]]
+        self._accept(text, table, key, items)
+
     def _with_header(self, table: str) -> str:
         text = self.text
         if text and not text.endswith("\n"):

@@ -20,6 +20,7 @@ class Package:
     plan: Plan  # for what was really compiled
     files: dict[str, bytes]  # by path below the site folder, in the order to write them
     binaries: frozenset[str]  # those of the files that are binaries
+    warnings: tuple[str, ...]  # from verifying the binaries
 
 
 def assemble(
@@ -51,7 +52,9 @@ def assemble(
     )
     for name, text in texts.items():
         files[in_package(package, name)] = text.encode()
-    return Package(plan=final, files=files, binaries=frozenset(verified.files))
+    return Package(
+        plan=final, files=files, binaries=frozenset(verified.files), warnings=verified.warnings
+    )
 
 
 def _final_plan(first: Plan, builds: dict[str, Build], notes: list[str]) -> Plan:

@@ -22,6 +22,7 @@ _WHERE_FROM = (
     "Such code usually comes from -march=native or a -m flag: in a CMakeLists.txt, a Makefile or"
     " the project's own build steps, in CC or a compiler wrapper, or in a prebuilt library."
 )
+_NO_DECODER = "iced-x86 is not installed"
 _NOT_ON_TARGET = "the target is not known to have"
 _REMEDY = "Remove the flag, or state a CPU that has these instructions in HWCONFIG_CPU."
 _OPTION = "If it asks the CPU before it runs that code, give it self_dispatch = true."
@@ -56,6 +57,16 @@ class CpuLeakCheck:
             names = first_few(sorted(labels))
             notes.append(f"the instructions in {names} were not examined: {reason}")
         return notes
+
+    def warnings(self) -> list[str]:
+        if _NO_DECODER not in self._unexamined.values():
+            return []
+        if "cpu-leak" in self._plan.target.stated.allow:
+            return []
+        return [
+            f"the cpu-leak check was skipped, because {_NO_DECODER}; to run it, require"
+            " hwconfig[audit] in [build-system]"
+        ]
 
     def check_variant(self, shipped: ShippedVariant, binary: Binary) -> Binary:
         """Returns the variant with all the features that must be checked before it is loaded."""
@@ -240,7 +251,7 @@ class CpuLeakCheck:
         elif self._table.name != "x86_64":
             reason = "only x86-64 is decoded"
         elif not x86.available():
-            reason = "iced-x86 is not installed"
+            reason = _NO_DECODER
         else:
             workers = cores() if threading.active_count() == 1 else 1
             try:

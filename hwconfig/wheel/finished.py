@@ -42,6 +42,7 @@ class Verified:
     names: dict[str, dict[str, str]] = field(default_factory=dict)  # as in Record.binaries
     cpu_check: str | None = None  # the path of _hwcpu, if it ships
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()  # for the person who runs the installer
 
 
 def is_binary(path: Path) -> bool:

@@ -42,6 +42,7 @@ def verify(plan: Plan, finished: Finished) -> Verified:
         names=_names_by_variant(contents),
         cpu_check=cpu_check,
         notes=(*notes, *leaks.notes()),
+        warnings=tuple(leaks.warnings()),
     )
 
 
