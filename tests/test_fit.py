@@ -186,3 +186,14 @@ def test_a_pure_portable_wheel_fits_any_cpu(tmp_path, cli):
     cli("check", folder / "demo", "--cpu", "neoverse_v2")
     on_arm = "import platform; platform.machine = lambda: 'aarch64'; import demo._hwruntime as r"
     run(sys.executable, "-c", f"{on_arm}; assert r.check() == []", cwd=folder)
+
+
+def test_a_rule_on_tritons_major_and_minor_fits_where_it_was_frozen(
+    tmp_path, cli, environment, site
+):
+    fake_package(site, "triton", "3.3.1")
+    folder = project(tmp_path / "p", 'constants.OLD = "TRITON_VERSION_INFO==3.3"')
+    configuration = hwconfig.configure(folder, python=environment)
+    assert configuration.constants["OLD"] is True
+    configuration.write(folder / "demo")
+    assert verdicts(folder / "demo", environment, cli)[:2] == (True, True)

@@ -34,7 +34,7 @@ _MEASURES = {
     "TORCH_CUDA": "torch:cuda",
     "TORCH_HIP": "torch:hip",
     "TRITON_VERSION": "package:triton",
-    "TRITON_VERSION_INFO": "package:triton",
+    "TRITON_VERSION_INFO": "major_and_minor:triton",
 }
 _TABULATED_VENDORS = ("nvidia", "amd")
 

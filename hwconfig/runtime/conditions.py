@@ -200,6 +200,9 @@ class Conditions:
             present, version = machine["packages"][name]
             reason = f"{name} is {version}" if present else "it is not installed"
             return present, release_of(version or ""), reason
+        if kind == "major_and_minor":
+            present, found, reason = self._measure(gpu, "package", name)
+            return present, found and found[:2], reason
         if kind == "torch" and machine["torch"]:
             version = machine["torch"][name]
             return bool(version), release_of(version or ""), f"torch's {name} is {version}"
