@@ -24,6 +24,11 @@ CPUID = """
     #include <cpuid.h>
     int has_avx(void) { unsigned a, b, c, d; __cpuid(1, a, b, c, d); return c >> 28 & 1; }
 """
+GLIBC = (
+    "#include <sys/platform/x86.h>\n"
+    + FAST
+    + "void pick(float *a) { if (CPU_FEATURE_ACTIVE(AVX)) fast(a); }"
+)
 CLONES = """
     __attribute__((target_clones("avx", "default"))) void twice(float *a) { a[0] *= 2; }
     void call(float *a) { twice(a); }
@@ -158,7 +163,7 @@ def test_the_cpu_check_agrees_with_the_kernel_on_every_feature(cpu_check):
 
 
 @pytest.mark.parametrize("stripped", [(), ("-s",)])
-@pytest.mark.parametrize("source", [BUILTIN, CPUID + FAST, CLONES, IFUNC])
+@pytest.mark.parametrize("source", [BUILTIN, CPUID + FAST, GLIBC, CLONES, IFUNC])
 def test_a_binary_that_dispatches_by_itself_gets_a_note(cc, package, source, stripped):
     assert "demo._k uses avx, and is trusted" in notes(package(cc(INIT + source, *stripped)))
 

@@ -16,7 +16,7 @@ from .references import References
 
 # Other libraries' ways to ask: libgcc's, glibc's, torch's, cpuinfo's and cpu_features'.
 _ASKING_SYMBOLS = re.compile(
-    r"^(__cpu_model|__x86_get_cpu_feature|_rtld_global_ro|cpuinfo_|GetX86Info)|get_cpu_capability"
+    r"^(__cpu_model|__x86_get_cpu|_rtld_global_ro|cpuinfo_|GetX86Info)|get_cpu_capability"
 )
 # GCC records its options in the debug information, and spells -march=native out like this.
 _MARCH_NATIVE = re.compile(rb" -mno-(?:lwp|avx512f) [^\0]* --param[ =]l1-cache-size=")
