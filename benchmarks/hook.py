@@ -18,7 +18,7 @@ from common import (
 )
 
 import hwconfig
-from hwconfig.probe.nvidia import probe_nvidia
+from hwconfig.probe.hardware.nvidia import probe_nvidia
 
 
 def builds():

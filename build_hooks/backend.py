@@ -17,9 +17,9 @@ _tune_interpreter()  # before the other imports, which gain most from it
 
 from setuptools import build_meta
 
-from .hooks import Config as _Config
-from .hooks import hooked as _hooked
-from .project import Project
+from .setuptools.hooks import Config as _Config
+from .setuptools.hooks import hooked as _hooked
+from .setuptools.project import Project
 
 __all__ = [
     "build_editable",
@@ -34,7 +34,7 @@ __all__ = [
 
 
 def get_requires_for_build_wheel(config_settings: _Config = None) -> list[str]:
-    from .requirements import build_requirements
+    from .setuptools.requirements import build_requirements
 
     seen: list[Any] = []
 
@@ -66,7 +66,7 @@ prepare_metadata_for_build_editable = prepare_metadata_for_build_wheel
 def build_wheel(
     wheel_directory: str, config_settings: _Config = None, metadata_directory: str | None = None
 ) -> str:
-    from .build import building_wheel
+    from .setuptools.build import building_wheel
 
     with _hooked(config_settings, building_wheel):
         return build_meta.build_wheel(wheel_directory, config_settings, metadata_directory)
@@ -75,8 +75,8 @@ def build_wheel(
 def build_editable(
     wheel_directory: str, config_settings: _Config = None, metadata_directory: str | None = None
 ) -> str:
-    from .build import building_wheel
-    from .editable import add_unbuilt_notice
+    from .setuptools.build import building_wheel
+    from .setuptools.editable import add_unbuilt_notice
 
     with _hooked(config_settings, building_wheel) as project:
         name = build_meta.build_editable(wheel_directory, config_settings, metadata_directory)
@@ -85,7 +85,7 @@ def build_editable(
 
 
 def build_sdist(sdist_directory: str, config_settings: _Config = None) -> str:
-    from .sdist import packing
+    from .setuptools.sdist import packing
 
     with _hooked(config_settings, packing):
         return build_meta.build_sdist(sdist_directory, config_settings)

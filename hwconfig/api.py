@@ -15,7 +15,7 @@ from .project.pyproject import read_spec
 from .project.spec import Spec
 from .render import exports
 from .render.files import write_all
-from .target.settings import from_keywords
+from .settings.variables import from_keywords
 
 
 class Configuration:

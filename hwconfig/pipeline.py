@@ -14,15 +14,15 @@ from .plan.gpu import unbuildable
 from .plan.model import Plan
 from .plan.record import Record
 from .probe.build_environment import BuildEnvironment
-from .probe.frontend import Purpose
-from .probe.toolchain import probe_compiler, probe_toolchain
+from .probe.compilers.toolchain import probe_compiler, probe_toolchain
+from .probe.installer.frontend import Purpose
 from .project.layout import BUILD_FILES
 from .project.spec import Spec
-from .target.gpu import parse_gpu
+from .settings.gpu_setting import parse_gpu
+from .settings.overrides import read_overrides
+from .settings.resolve import resolve
+from .settings.variables import Setting
 from .target.model import Overrides, Target
-from .target.overrides import read_overrides
-from .target.resolve import resolve
-from .target.settings import Setting
 from .target.toolchain import Toolchain
 
 

@@ -12,7 +12,7 @@ import pytest
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests() -> None:
     """In a clone that was never built, a missing generated module names the fix."""
-    from .runtime.unbuilt import explain_missing_modules
+    from .runtime.loader.unbuilt import explain_missing_modules
 
     explain_missing_modules()
 

@@ -23,8 +23,8 @@ from .probe.build_environment import BuildEnvironment
 from .project import layout
 from .project.options import ORIGIN
 from .project.pyproject import project_above, read_spec
+from .settings.variables import from_keywords, gather
 from .target.model import Overrides
-from .target.settings import from_keywords, gather
 
 __all__ = ["frozen_for"]
 

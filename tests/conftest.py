@@ -22,7 +22,7 @@ from support import (
 
 import hwconfig
 from hwconfig.cli import main
-from hwconfig.probe.nvidia import probe_nvidia
+from hwconfig.probe.hardware.nvidia import probe_nvidia
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

@@ -11,17 +11,17 @@ from typing import Any
 from ..plan.model import Plan
 from ..plan.record import Record
 from ..plan.runtime_data import device_data, dispatch_data, plan_devices
-from ..probe.environment import current
-from ..probe.machine import Host
-from ..probe.packages import installed_packages
+from ..probe.hardware.host import Host
+from ..probe.packages.distributions import installed_packages
+from ..probe.packages.environment import current
 from ..project import layout
-from ..runtime.cache import Sections, read_entry
+from ..runtime.adaptive.cache_reader import Sections, read_entry
 from ..runtime.debug import debug
+from ..settings.resolve import resolve
 from ..target import codec
 from ..target.model import Target
 from ..target.packages import Seen, settle, with_packages
-from ..target.resolve import resolve
-from . import cache
+from . import cache_writer
 from .modules import with_module_needs
 from .replan import lasting_overrides, plan_here
 
@@ -30,11 +30,11 @@ def first_import(
     module: str, package_folder: str, folder: str | None, key: str
 ) -> tuple[Sections, str]:
     """What holds on this machine, and a warning if there was trouble. `folder` is the cache."""
-    if folder is None or not cache.prepare_folder(folder):
+    if folder is None or not cache_writer.prepare_folder(folder):
         debug(module, "there is no usable cache folder, so this machine is asked each time")
         body, trouble = _ask_the_machine(module, package_folder)
         return Sections(body), trouble
-    with cache.one_at_a_time(folder, key):
+    with cache_writer.one_at_a_time(folder, key):
         sections = read_entry(folder, key)
         if sections:
             debug(module, f"the cache in {folder} answered")
@@ -43,7 +43,7 @@ def first_import(
         body, trouble = _ask_the_machine(module, package_folder)
         if not trouble:
             try:
-                cache.write_entry(folder, key, body)
+                cache_writer.write_entry(folder, key, body)
             except OSError as error:
                 debug(module, f"the result could not be cached: {error}")
         return Sections(body), trouble
@@ -59,7 +59,7 @@ def _ask_the_machine(module: str, package_folder: str) -> tuple[bytes, str]:
     trouble = ""
     if plan.target.gpu.present is None and "gpu" in target.probed:
         trouble = f"the GPU constants are None, since {target.gpu.why}"
-    return cache.encode(_sections(plan)), trouble
+    return cache_writer.encode(_sections(plan)), trouble
 
 
 def _this_machine(record: Record) -> Target:

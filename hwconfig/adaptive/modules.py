@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..probe.environment import Environment
+from ..probe.packages.environment import Environment
 from ..project.spec import Spec
 from ..target.model import Packages
 

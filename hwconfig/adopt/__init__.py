@@ -16,7 +16,7 @@ from ..project.discovery import discover
 from ..project.options import ORIGIN, parse_options
 from ..project.spec import Spec
 from ..project.toml_edit import TomlEditor, usual_newline
-from ..target.text import encoding_of, read_bytes, read_text
+from ..text import encoding_of, read_bytes, read_text
 from .pyproject_edit import check_build_system, edit, require_decoder
 from .survey import Survey, survey
 

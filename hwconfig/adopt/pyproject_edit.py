@@ -10,11 +10,11 @@ from pathlib import Path
 
 from ..errors import HwconfigError, quoted
 from ..installed.package import origin_of
-from ..probe.packages import Distribution
+from ..probe.packages.distributions import Distribution
 from ..project.options import ORIGIN
 from ..project.requirements import conflict_with_ours, has_audit_extra, is_hwconfig, is_named
 from ..project.toml_edit import TomlEditor, UnusualFormError
-from ..runtime.origin import requirement_url
+from ..runtime.loader.rebuild import requirement_url
 
 BACKEND = "hwconfig.build_hooks.backend"
 

@@ -1,1 +1,1 @@
-"""What a binary really needs, read from its bytes."""
+"""The `audit` command's work, and reading the binaries of an installed environment."""

@@ -9,16 +9,16 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from ..binaries.elf import MAGIC, Elf, open_elf
+from ..binaries.gpu_code import read_gpu_code
+from ..binaries.linking import Symbols, read_symbols
+from ..binaries.parts import Binary, arrange, linked_files, read_binary, unreadable_binary
 from ..errors import HwconfigError
-from ..probe.environment import Environment
-from ..probe.packages import Distribution, distributions, owner
-from ..runtime.libraries import missing_libraries
-from ..runtime.torch_files import torch_version
+from ..probe.packages.distributions import Distribution, distributions, owner
+from ..probe.packages.environment import Environment
+from ..runtime.fit.libraries import missing_libraries
+from ..runtime.fit.torch_files import torch_version
 from ..target.module_needs import FileNeeds, ModuleNeeds
-from .elf import MAGIC, Elf, open_elf
-from .gpu_code import read_gpu_code
-from .linking import Symbols, read_symbols
-from .parts import Binary, arrange, linked_files, read_binary, unreadable_binary
 
 _SUFFIX = r"\.(?:so(?:\.[0-9]+)*|cubin|hsaco|co|pyd|dylib)"
 _BINARY_NAME = re.compile(_SUFFIX + "$")

@@ -6,19 +6,19 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from ..binaries import x86
+from ..binaries.elf import Elf
+from ..binaries.gpu_code import read_gpu_code
+from ..binaries.parts import Binary, arrange, read_binary, unreadable_binary
+from ..binaries.x86_survey import Survey, survey
 from ..data.cpu import cpu_arch
 from ..errors import HwconfigError
-from ..target.findings import Finding, Topic, Verdict, in_order, worst_verdict
 from ..target.model import Gpu, Target
-from ..target.module_findings import judge_target
 from ..target.module_needs import FileNeeds, ModuleNeeds
-from . import x86
-from .cpu_findings import DISPATCHES, features_of, judge_cpu, lacking_reasons
-from .elf import Elf
-from .gpu_code import read_gpu_code
-from .parts import Binary, arrange, read_binary, unreadable_binary
+from ..verdicts.cpu_code import DISPATCHES, features_of, judge_cpu, lacking_reasons
+from ..verdicts.findings import Finding, Topic, Verdict, in_order, worst_verdict
+from ..verdicts.judge import judge_target
 from .sources import Member
-from .x86_survey import Survey, survey
 
 
 @dataclass

@@ -14,10 +14,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
 
+from ..binaries.elf import MAGIC
 from ..errors import HwconfigError
 from ..project import layout
-from ..target.text import MAX_FILE_BYTES, read_text
-from .elf import MAGIC
+from ..text import MAX_FILE_BYTES, read_text
 
 if TYPE_CHECKING:
     from ..plan.model import Binary

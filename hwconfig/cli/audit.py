@@ -7,19 +7,19 @@ from argparse import Namespace
 from collections import Counter
 from dataclasses import asdict
 
-from ..audit import x86
-from ..audit.cpu_findings import name_a_few
 from ..audit.report import Report, Request, audit
 from ..audit.sources import members
-from ..audit.x86_features import all_features
+from ..binaries import x86
+from ..binaries.x86_features import all_features
 from ..data.cpu import cpu_arch
 from ..errors import HwconfigError, quoted, suggest
-from ..probe.hardware import hardware_target, local_host
-from ..probe.resources import cores
+from ..probe.hardware.local import hardware_target, local_host
+from ..probe.hardware.resources import cores
+from ..settings.variables import gather
 from ..target import archs
-from ..target.settings import gather
-from ..target.text import words
 from ..target.variants import ladder
+from ..text import words
+from ..verdicts.cpu_code import name_a_few
 from . import output
 from .parser import overrides
 from .progress import Progress

@@ -10,9 +10,9 @@ from ..doctor.diagnose import Diagnosis, diagnose
 from ..doctor.rows import Row
 from ..probe.build_environment import BuildEnvironment
 from ..target.driver import cuda_name
-from ..target.findings import Verdict
 from ..target.model import Cpu, Gpu
-from ..target.text import words
+from ..text import words
+from ..verdicts.findings import Verdict
 from . import output
 from .parser import overrides
 from .progress import Progress

@@ -9,8 +9,8 @@ from ..pipeline import plan_for_flags
 from ..plan.needs import machine_gpu
 from ..probe.build_environment import BuildEnvironment
 from ..render import exports
-from ..runtime.fit import describe_gpu
-from ..target.settings import Setting
+from ..runtime.fit.machine_checks import describe_gpu
+from ..settings.variables import Setting
 from . import output
 from .parser import overrides
 from .subjects import project_spec

@@ -13,7 +13,7 @@ from ..plan.model import Choice, Plan
 from ..probe.build_environment import BuildEnvironment
 from ..project.pyproject import read_spec
 from ..project.spec import Candidate, Spec
-from ..target.settings import SETTINGS, Setting, flag
+from ..settings.variables import SETTINGS, Setting, flag
 from . import output
 from .parser import overrides
 

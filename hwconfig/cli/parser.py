@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ..errors import HwconfigError
-from ..target.settings import SETTINGS, Setting, flag
+from ..settings.variables import SETTINGS, Setting, flag
 
 _HARDWARE = ("target", "cpu", "gpu", "cuda_driver")
 _MACHINE = (*_HARDWARE, "packages", "python")

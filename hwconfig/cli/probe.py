@@ -7,15 +7,15 @@ from pathlib import Path
 
 from ..errors import HwconfigError
 from ..probe.build_environment import BuildEnvironment
-from ..probe.hardware import local_host
-from ..probe.machine import Host
-from ..probe.packages import probe_packages
+from ..probe.hardware.host import Host
+from ..probe.hardware.local import local_host
+from ..probe.packages.distributions import probe_packages
 from ..project.spec import ALWAYS_DETECTED
 from ..render.files import write_all
+from ..settings.saved_cpuinfo import parse_saved_cpuinfo
 from ..target import codec
 from ..target.model import Cpu, Packages, Profile
-from ..target.saved_cpuinfo import parse_saved_cpuinfo
-from ..target.text import read_text
+from ..text import read_text
 from . import output
 from .parser import overrides
 

@@ -9,10 +9,10 @@ from ..data.cpu import CPU_ARCHS
 from ..data.cpu_models import OTHER_NAMES
 from ..data.gpu import AMD_ARCHS, ARCH_LISTS
 from ..data.vendors import VENDORS
-from ..runtime.coverage import AMD_GENERIC_TARGETS
+from ..runtime.gpu.coverage import AMD_GENERIC_TARGETS
+from ..settings.cpu_names import cpu_names
+from ..settings.products import products
 from ..target import archs
-from ..target.cpu_names import cpu_names
-from ..target.products import products
 from ..target.variants import ladder
 from . import output
 

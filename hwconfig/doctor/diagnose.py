@@ -7,23 +7,23 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..audit import x86
-from ..audit.cpu_findings import features_of, judge_cpu
-from ..audit.elf import open_elf
 from ..audit.modules import InstalledBinaries, read_file
-from ..audit.parts import Binary, unreadable_binary
-from ..audit.workers import parallel_map
-from ..audit.x86_features import all_features
-from ..audit.x86_survey import Survey, survey
+from ..binaries import x86
+from ..binaries.elf import open_elf
+from ..binaries.parts import Binary, unreadable_binary
+from ..binaries.workers import parallel_map
+from ..binaries.x86_features import all_features
+from ..binaries.x86_survey import Survey, survey
 from ..errors import HwconfigError
 from ..probe.build_environment import BuildEnvironment
-from ..probe.environment import Environment
-from ..probe.hardware import hardware_target
-from ..probe.packages import probe_packages
-from ..probe.resources import cores
-from ..target.findings import Finding, Topic, Verdict, in_order, worst_verdict
+from ..probe.hardware.local import hardware_target
+from ..probe.hardware.resources import cores
+from ..probe.packages.distributions import probe_packages
+from ..probe.packages.environment import Environment
 from ..target.model import Packages, Target
-from ..target.module_findings import judge_target
+from ..verdicts.cpu_code import features_of, judge_cpu
+from ..verdicts.findings import Finding, Topic, Verdict, in_order, worst_verdict
+from ..verdicts.judge import judge_target
 from . import frameworks
 from .rows import Row
 from .subjects import Subject, find_subjects, import_names, is_ignored, mark_required

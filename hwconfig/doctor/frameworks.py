@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from ..plan.triton import has_back_end, ptxas_link
-from ..probe.environment import Environment
+from ..probe.packages.environment import Environment
 from ..probe.process import run
-from ..runtime import triton_cache
-from ..runtime.torch_chain import broken_link
+from ..runtime.fit import triton_cache
+from ..runtime.gpu.torch_chain import broken_link
 from ..target import archs
-from ..target.findings import Finding, Topic, Verdict
 from ..target.frameworks import Torch, Triton
 from ..target.model import Target
+from ..verdicts.findings import Finding, Topic, Verdict
 from .subjects import Subject
 
 if TYPE_CHECKING:
-    from ..runtime.triton_cache import PythonDescription
+    from ..runtime.fit.triton_cache import PythonDescription
 
 # Compilers that make GPU kernels from Python at run time.
 _COMPILER_IMPORT = re.compile(

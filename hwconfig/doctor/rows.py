@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..target.findings import Finding, Topic, Verdict, worst_verdict
+from ..verdicts.findings import Finding, Topic, Verdict, worst_verdict
 
 # In a healthy row, these are about a file that the package can do without. One is enough.
 _CAVEATS = {Topic.CUDA_VERSION, Topic.NO_CODE, Topic.LOADING}

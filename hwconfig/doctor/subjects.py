@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ..audit.modules import InstalledBinaries, binaries_under
 from ..probe.build_environment import BuildEnvironment
-from ..probe.environment import Environment, Module
-from ..probe.packages import Distribution, owner
+from ..probe.packages.distributions import Distribution, owner
+from ..probe.packages.environment import Environment, Module
 from ..project import layout
 from ..target.packages import normalize_name
 

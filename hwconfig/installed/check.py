@@ -11,17 +11,17 @@ from ..pipeline import runtime_target
 from ..plan.model import Plan
 from ..plan.needs import plan_needs
 from ..probe.build_environment import BuildEnvironment
+from ..probe.hardware.rocm import probe_rocm
 from ..probe.process import run
-from ..probe.rocm import probe_rocm
 from ..project import layout
 from ..render.inline import inline
-from ..runtime.fit import find_misfits
-from ..runtime.fit_files import file_misfits, library_misfits
-from ..runtime.fit_triton import triton_misfit, triton_misfits
-from ..runtime.kfd import hip_version
-from ..runtime.misfit import FREEZE, HINT, PROBLEM, Misfit
+from ..runtime.fit.file_checks import file_misfits, library_misfits
+from ..runtime.fit.machine_checks import find_misfits
+from ..runtime.fit.misfit import FREEZE, HINT, PROBLEM, Misfit
+from ..runtime.fit.triton_cache import triton_folder_faults
+from ..runtime.fit.triton_checks import triton_misfit, triton_misfits
+from ..runtime.gpu.kfd import hip_version
 from ..runtime.schema import Machine, Needs, Place
-from ..runtime.triton_cache import triton_folder_faults
 from ..target.model import Driver, Overrides, Target
 from .findings import Finding, as_findings, as_machine
 from .hints import freeze_hints, hint, rebuild_hints
@@ -122,6 +122,6 @@ def _describe_python(place: Place) -> Any:
     """What describe_python() gives in the package's own interpreter."""
     if place["python"] is None:
         return None
-    source = inline("triton_cache", ["describe_python"], enclosed=True)
+    source = inline("fit.triton_cache", ["describe_python"], enclosed=True)
     script = f"{source}\nprint()\nprint(ascii(describe_python()))"
     return run([place["python"], "-c", script], place["environ"]).report()

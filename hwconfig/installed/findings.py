@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass
 
 from ..data.cpu import cpu_arch
 from ..plan.needs import machine_gpu
-from ..runtime.misfit import FREEZE, PROBLEM, REBUILD, Misfit
+from ..runtime.fit.misfit import FREEZE, PROBLEM, REBUILD, Misfit
 from ..runtime.schema import Machine, Needs
+from ..settings.variables import Settings
 from ..target.model import Target
-from ..target.settings import Settings
 from .package import Installed
 from .remedies import freeze_command, rebuild_command
 

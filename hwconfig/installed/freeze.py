@@ -20,9 +20,9 @@ from ..project.options import ORIGIN
 from ..project.pyproject import project_above, read_spec
 from ..project.spec import Extension, Spec
 from ..render.files import locked
-from ..runtime.conditions import Conditions
-from ..runtime.fit import compiled_code_misfits
-from ..runtime.misfit import PROBLEM, REBUILD, Misfit
+from ..runtime.fit.conditions import Conditions
+from ..runtime.fit.machine_checks import compiled_code_misfits
+from ..runtime.fit.misfit import PROBLEM, REBUILD, Misfit
 from ..target.model import Overrides
 from .findings import Finding, as_findings, as_machine
 from .hints import hint, rebuild_hints

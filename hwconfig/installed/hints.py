@@ -9,8 +9,8 @@ from ..data.cpu import cpu_arch
 from ..plan import evaluator_for, plan_build
 from ..plan.model import Build, Plan
 from ..plan.needs import machine_gpu
-from ..runtime.fit import describe_gpu, describe_package
-from ..runtime.misfit import FREEZE, HINT, PROBLEM, REBUILD, Misfit
+from ..runtime.fit.machine_checks import describe_gpu, describe_package
+from ..runtime.fit.misfit import FREEZE, HINT, PROBLEM, REBUILD, Misfit
 from ..target import archs
 from ..target.driver import cuda_name
 from ..target.model import Device, Overrides, Target

@@ -20,9 +20,9 @@ from ..plan import plan_constants
 from ..plan.model import Plan
 from ..plan.record import Record, parse_record
 from ..probe.build_environment import BuildEnvironment
-from ..probe.packages import Distribution, distributions
+from ..probe.packages.distributions import Distribution, distributions
 from ..project import layout
-from ..target.text import MAX_FILE_BYTES, read_text
+from ..text import MAX_FILE_BYTES, read_text
 
 DEFAULT = "hwconfig"
 

@@ -6,9 +6,9 @@ import shlex
 
 from packaging.utils import canonicalize_name
 
-from ..runtime.origin import source_arguments
+from ..runtime.loader.rebuild import source_arguments
+from ..settings.variables import SETTINGS, Setting, Settings, flag, variable
 from ..target.model import Overrides
-from ..target.settings import SETTINGS, Setting, Settings, flag, variable
 from .package import Installed
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ..errors import HwconfigError
 from ..probe.build_environment import BuildEnvironment
-from ..probe.packages import Distribution
+from ..probe.packages.distributions import Distribution
 from ..probe.process import run
 from ..render.files import cannot_write, staged_path, write_all
 

@@ -22,7 +22,7 @@ class Math:
 
     @property
     def definitions(self) -> list[str]:
-        """What the module copies from runtime/math_fallbacks.py."""
+        """What the module copies from runtime/math/fallbacks.py."""
         return ["_MathLibrary", *(f"_fallback_{name}" for name in self.fallbacks)]
 
 

@@ -10,7 +10,7 @@ from ..data.cpu import cpu_arch
 from ..data.vendors import VENDORS
 from ..project import layout
 from ..rules.names import Kind, all_references, references
-from ..runtime.fit import describe_gpu
+from ..runtime.fit.machine_checks import describe_gpu
 from ..runtime.schema import (
     Assumption,
     ExtensionNeeds,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..runtime.devices import model_key
+from ..runtime.gpu.devices import model_key
 from .by_arch import NO_GPU, per_arch, per_device
 from .dispatch import conditions
 from .facts import describe_device

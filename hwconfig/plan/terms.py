@@ -13,11 +13,12 @@ from ..rules import versions
 from ..rules.names import DTYPE_TERMS, Reference
 from ..rules.syntax import Term
 from ..rules.truth import Outcome, known, unknown
-from ..runtime.release import torch_fits
+from ..runtime.versions import torch_fits
 from ..target import archs, module_needs
 from ..target.driver import cuda_name
 from ..target.model import Device, Target, vendor_of
 from ..target.variants import BASELINE, ladder
+from ..verdicts.judge import module_runs
 from . import facts
 from .facts import Fact, fact, without_archs
 from .model import Build
@@ -65,7 +66,7 @@ def runs_term(name: str, target: Target, device: Device | None) -> Outcome:
         return Outcome(None, reason, if_installed=True, remedy="HWCONFIG_PYTHON")
     vendor = module_needs.NO_GPU if gpu.present is False else gpu.vendor
     arch = device.arch if device else None
-    runs, reason = module_needs.verdict(needs, vendor, arch, target.driver.cuda)
+    runs, reason = module_runs(needs, vendor, arch, target.driver.cuda)
     if runs is not None:
         return known(runs, reason)
     if device is None and gpu.present is not False:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..data.vendors import VENDORS
 from ..rules.truth import Outcome, all_of, known
-from ..runtime.torch_chain import broken_link
+from ..runtime.gpu.torch_chain import broken_link
 from ..target import archs
 from ..target.model import Target
 from .facts import Fact, fact, presence, unread, without_archs

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..data.triton import TRITON_APIS
 from ..data.vendors import VENDORS
 from ..rules.truth import Outcome, all_of, any_of, known
-from ..runtime.compare import release_of
+from ..runtime.versions import release_of
 from ..target.archs import sm_number
 from ..target.driver import cuda_name
 from ..target.frameworks import Triton

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 from ..errors import HwconfigError
 from ..render.files import write_all
-from ..runtime.triton_cache import PRECOMPILED_MANIFEST, read_precompiled_manifest
+from ..runtime.fit.triton_cache import PRECOMPILED_MANIFEST, read_precompiled_manifest
 from .messages import Report
 
 if TYPE_CHECKING:
-    from ..runtime.triton_cache import PrecompiledManifest
+    from ..runtime.fit.triton_cache import PrecompiledManifest
 
 
 def prepare_folder(folder: Path) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..runtime.triton_cache import PythonDescription
+    from ..runtime.fit.triton_cache import PythonDescription
 
 
 @dataclass(frozen=True)

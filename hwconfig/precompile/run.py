@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import HwconfigError, quoted
-from ..probe import resources
 from ..probe.build_environment import BuildEnvironment
-from ..probe.hardware import hardware_target
+from ..probe.hardware import resources
+from ..probe.hardware.local import hardware_target
 from ..target.model import Device, Gpu
 from .child import run_worker
 from .folder import prepare_folder, write_manifest

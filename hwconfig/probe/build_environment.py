@@ -11,16 +11,16 @@ from pathlib import Path
 
 from ..project.requirements import Request, arrivals
 from ..project.spec import ALWAYS_DETECTED, Spec
+from ..settings.variables import Setting, Settings, gather
 from ..target.model import Packages, Target
 from ..target.packages import Seen, settle, with_packages
-from ..target.settings import Setting, Settings, gather
-from .dependencies import with_unmet_dependencies
-from .environment import Environment, inspect
-from .frontend import Destination, Purpose, find_destination
-from .hardware import local_host
-from .machine import Host
-from .packages import installed_packages, probe_packages
-from .torch import read_torch
+from .hardware.host import Host
+from .hardware.local import local_host
+from .installer.dependencies import with_unmet_dependencies
+from .installer.frontend import Destination, Purpose, find_destination
+from .packages.distributions import installed_packages, probe_packages
+from .packages.environment import Environment, inspect
+from .packages.torch import read_torch
 
 
 @dataclass(frozen=True)

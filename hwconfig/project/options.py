@@ -15,10 +15,10 @@ from ..data.cpu import CPU_ARCHS
 from ..data.math import MATH_FUNCTIONS
 from ..errors import HwconfigError, quoted
 from ..rules.names import PREFIXES
-from ..target.gpu import parse_gpu
-from ..target.settings import Setting
-from ..target.text import read_text
+from ..settings.gpu_setting import parse_gpu
+from ..settings.variables import Setting
 from ..target.variants import Variant, all_variants, ladder
+from ..text import read_text
 from . import layout
 from .checked import (
     DOTTED,

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..errors import HwconfigError, quoted, suggest
 from ..rules.validation import validate
-from ..target.text import read_text
+from ..text import read_text
 from . import layout, requirements
 from .checked import ORIGIN, bad_option
 from .discovery import discover

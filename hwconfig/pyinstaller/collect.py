@@ -8,7 +8,7 @@ from typing import Any
 
 from ..plan.record import Record, parse_record
 from ..project import layout
-from ..target.text import read_text
+from ..text import read_text
 
 
 def hook(api: Any) -> None:

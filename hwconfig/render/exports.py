@@ -10,8 +10,8 @@ from ..errors import HwconfigError, quoted
 from ..plan.model import Binary, Plan
 from ..rules.names import Kind
 from ..rules.usage import Usage
+from ..settings.variables import SETTINGS, gather, variable
 from ..target import archs
-from ..target.settings import SETTINGS, gather, variable
 from ..target.variants import all_variants
 
 # What follows HWCONFIG_ in names of our own, besides the settings and those made from tables.

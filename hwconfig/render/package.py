@@ -20,7 +20,7 @@ from .own_templates import render_own
 from .shipped import shipped_module
 from .templates import compiled_template, plan_context, template
 
-_ALWAYS_IN_RUNTIME = {"Runtime": "interface", "ensure_current_context": "devices"}
+_ALWAYS_IN_RUNTIME = {"Runtime": "interface", "ensure_current_context": "gpu.devices"}
 
 
 def warm_up(*other_templates: str) -> None:
@@ -94,14 +94,14 @@ def _runtime(plan: Plan, record: Record, devices: dict[str, ArchPlan]) -> str:
     needs = plan_needs(plan, record)
     file_checks = {}
     if needs["files"]:
-        file_checks["file_misfits"] = "fit_files"
+        file_checks["file_misfits"] = "fit.file_checks"
     if record.binaries:
-        file_checks["library_misfits"] = "fit_files"
+        file_checks["library_misfits"] = "fit.file_checks"
     if needs["uses_triton"]:
-        file_checks["triton_misfits"] = "fit_triton"
+        file_checks["triton_misfits"] = "fit.triton_checks"
     definitions = {**_ALWAYS_IN_RUNTIME, **file_checks}
     if record.open:
-        definitions["adapted"] = "adaptation"
+        definitions["adapted"] = "adaptive.adaptation"
     return template(
         layout.RUNTIME,
         code=inline_all(definitions),

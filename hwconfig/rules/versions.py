@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from ..data.constants import Measure
-from ..runtime.compare import compare, release_of
+from ..runtime.versions import compare, release_of
 from ..target.archs import parse_sm
 from ..target.driver import cuda_release, parse_cuda
 from .syntax import Comparison, RuleError

@@ -5,19 +5,19 @@ from __future__ import annotations
 import os
 import sys
 
-from .devices import describe_device, find_key
-from .fit import find_misfits
-from .loader import find_library
-from .machine import folder_of_package, observe
-from .misfit import FREEZE, PROBLEM, REBUILD, UNUSED
-from .origin import rebuild_command
+from .fit.machine_checks import find_misfits
+from .fit.misfit import FREEZE, PROBLEM, REBUILD, UNUSED
+from .fit.observe import folder_of_package, observe
+from .gpu.devices import describe_device, find_key
+from .loader.extension import find_library
+from .loader.rebuild import rebuild_command
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Sequence
     from typing import Any
 
-    from .misfit import Misfit
+    from .fit.misfit import Misfit
     from .schema import DeviceData, Machine, Needs, Place, RuntimeData
 
 

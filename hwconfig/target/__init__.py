@@ -1,1 +1,1 @@
-"""What a build is for: the Target, and how overrides and profiles describe one."""
+"""The machine that a build is for, as a value, and its stored form."""

@@ -20,7 +20,7 @@ from ..data.gpu import (
     GpuFeature,
     NvidiaArch,
 )
-from ..runtime.coverage import AMD_GENERIC_TARGETS, code_runs
+from ..runtime.gpu.coverage import AMD_GENERIC_TARGETS, code_runs
 from .model import Device
 
 _NVIDIA = re.compile(

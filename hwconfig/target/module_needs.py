@@ -43,20 +43,3 @@ class Part:
 class ModuleNeeds:
     parts: tuple[Part, ...] = ()
     files: tuple[FileNeeds, ...] = ()  # one that needs nothing may be left out
-
-
-def verdict(
-    needs: ModuleNeeds, vendor: str | None, arch: str | None, driver: int | None
-) -> tuple[bool | None, str]:
-    """Whether the module runs, and why. `vendor` is NO_GPU where there is none."""
-    # Profiles store the classes above, so what judges them can only be imported later.
-    from .findings import Verdict, in_order
-    from .module_findings import judge_module
-
-    findings = in_order(judge_module(needs, vendor, arch, driver))
-    if not findings:
-        return True, "its files need no particular GPU"
-    worst = findings[0]
-    if worst.verdict is Verdict.UNKNOWN:
-        return None, str(worst)
-    return worst.verdict is not Verdict.FAILS, str(worst)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..data.distributions import IMPORT_NAMES
-from ..runtime.release import same_version
+from ..runtime.versions import same_version
 from .archs import only_integrated
 from .model import Gpu, Package, Packages, Target
 

@@ -19,7 +19,7 @@ from unittest import mock
 
 from triton.runtime import build
 
-from ...runtime.triton_cache import libcuda_folders
+from ...runtime.fit.triton_cache import libcuda_folders
 from .errors import WorkerError
 from .libcuda import build_libcuda
 

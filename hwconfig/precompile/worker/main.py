@@ -9,7 +9,7 @@ import re
 import sys
 from pathlib import Path
 
-from ...runtime.triton_cache import c_compiler_faults, describe_python
+from ...runtime.fit.triton_cache import c_compiler_faults, describe_python
 from ..messages import Report, Request
 from .errors import WorkerError
 

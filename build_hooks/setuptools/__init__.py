@@ -1,0 +1,1 @@
+"""Runs the steps of hwconfig.builder inside setuptools' commands."""

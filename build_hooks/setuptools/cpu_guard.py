@@ -1,0 +1,217 @@
+"""Keeping the builder's CPU, and whatever else no loader checks, out of what is compiled.
+
+Flags arrive in four ways. Those in the environment, in Python's own settings and in a declared
+extension's extra_compile_args are simply left out; only `self_dispatch` can bring the last back.
+Those that a project's own steps add for a whole extension are left out unless it does not compile
+without them. Those given for single files are how code that chooses by itself is built, so they
+stay. What stays is judged by the cpu-leak check.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from setuptools.errors import CompileError
+
+from hwconfig.data.cpu import cpu_arch
+from hwconfig.plan.model import Binary, Plan
+from hwconfig.probe.compilers.cc import command_in
+from hwconfig.target.cflags import gnu_flags, is_unlisted_feature, oversteps
+from hwconfig.target.variants import BASELINE
+
+from . import flags
+from .state import BuildContext, Notes
+
+_log = logging.getLogger(__name__)
+
+COMPILE_LINES = ("compiler_so", "compiler_so_cxx")
+_LINK_LINES = ("linker_so", "linker_so_cxx")
+_HOST_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
+NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+_GPU_VARIABLES = (*NVCC_VARIABLES, "CUDAFLAGS", "HIPCC_COMPILE_FLAGS_APPEND", "HIPFLAGS")
+
+
+def baseline(plan: Plan) -> Binary:
+    """What runs on every CPU of the target's arch."""
+    if plan.toolchain.cc and plan.toolchain.cc.kind == "msvc":
+        return Binary(BASELINE)
+    return Binary(BASELINE, flags=gnu_flags(cpu_arch(plan.target.cpu.arch), ()))
+
+
+def common_binary(plan: Plan, all_have_loaders: bool) -> Binary:
+    """The most that code may use if it can end up in any of the build's binaries."""
+    binaries = [each for build in plan.compiled.extensions.values() for each in build.binaries]
+    if all_have_loaders:
+        for candidate in binaries:
+            if all(set(candidate.features) <= set(other.features) for other in binaries):
+                return candidate
+    return baseline(plan)
+
+
+def beyond(plan: Plan, binary: Binary, unlisted: bool) -> Callable[[str], bool]:
+    """A test for flags that ask more of the CPU than the binary's loader checks."""
+    table = cpu_arch(plan.target.cpu.arch)
+
+    def test(flag: str) -> bool:
+        if unlisted and is_unlisted_feature(flag, table):
+            return True
+        return flag not in binary.flags and oversteps(flag, table, binary.features)
+
+    return test
+
+
+def clean_environment(plan: Plan, common: Binary, notes: Notes) -> None:
+    """CMake, Make, nvcc and hipcc read these variables by themselves."""
+    for name in (*_HOST_VARIABLES, *_GPU_VARIABLES):
+        words = command_in(name, os.environ)
+        kept, dropped = flags.without(words, beyond(plan, common, unlisted=True))
+        if name in _GPU_VARIABLES:
+            kept, archs = flags.without_gpu_archs(kept)
+            dropped += archs
+        if not dropped:
+            continue
+        notes.left_out.update(dropped)
+        if name in ("CFLAGS", "CXXFLAGS"):
+            kept += common.flags
+        if name in NVCC_VARIABLES:  # it knows only double quotes
+            os.environ[name] = subprocess.list2cmdline(kept)
+        else:
+            os.environ[name] = shlex.join(kept)
+
+
+def retarget(compiler: Any, context: BuildContext) -> None:
+    """Takes every CPU out of a compiler's settings; when cross-compiling, the builder's Python."""
+    unwanted = beyond(context.plan, Binary(BASELINE), unlisted=True)
+    for line in (*COMPILE_LINES, *_LINK_LINES):
+        if words := getattr(compiler, line, None):
+            kept, _ = flags.without(words, unwanted)
+            if line in COMPILE_LINES:
+                kept += context.python_headers
+            setattr(compiler, line, kept)
+    if context.python_headers:
+        own = {sysconfig.get_path("include"), sysconfig.get_path("platinclude")}
+        own |= {os.path.join(sys.exec_prefix, "include"), sysconfig.get_config_var("LIBDIR")}
+        compiler.include_dirs = [each for each in compiler.include_dirs if each not in own]
+        compiler.library_dirs = [each for each in compiler.library_dirs if each not in own]
+
+
+@dataclass(frozen=True)
+class CpuGuard:
+    """Stands around a compiler's `compile` while one binary is built."""
+
+    context: BuildContext
+    extension: Any
+    binary: Binary
+    native: Binary  # what -march=native stands for, if the sources do not compile without it
+    withheld: tuple[str, ...] = ()  # what was taken out of the declared extra_compile_args
+    self_dispatch: bool = False
+
+    def compile(
+        self, compiler: Any, run: Callable[..., Any], sources: Sequence[str], **options: Any
+    ) -> list[str]:
+        if not self._is_whole_extension(sources):
+            self.context.notes.left_out.update(self.withheld)
+            return list(run(sources, **options))
+        try:
+            return self._compile_whole(compiler, run, sources, options)
+        except CompileError as error:
+            if not self.withheld or self.self_dispatch:
+                raise
+            # An optional extension may fail with this type of error, and with no other.
+            raise CompileError(f"{error}\n{self._explain_failure()}") from error
+
+    def _explain_failure(self) -> str:
+        return (
+            f"hwconfig: {self.extension.name} failed to compile for {self.binary.variant}, with"
+            f" {' '.join(self.withheld)} left out of its extra_compile_args.\n"
+            "  If the sources need that, list the `variants` that have it, or state a CPU that"
+            " does in HWCONFIG_CPU.\n"
+            "  If your code asks the CPU before it uses this extension, give it"
+            " self_dispatch = true."
+        )
+
+    def _compile_whole(
+        self,
+        compiler: Any,
+        run: Callable[..., Any],
+        sources: Sequence[str],
+        options: Mapping[str, Any],
+    ) -> list[str]:
+        restored = []
+        if self.self_dispatch:
+            restored = [flag for flag in self.withheld if not flags.is_native(flag)]
+        unwanted = beyond(self.context.plan, self.binary, unlisted=True)
+        left_out: set[str] = set()
+
+        def leave_out(words: Sequence[str]) -> list[str]:
+            kept, dropped = flags.without(words, unwanted)
+            left_out.update(dropped)
+            return kept
+
+        try:
+            objects = self._attempt(compiler, run, sources, options, leave_out)
+        except (CompileError, RuntimeError):  # the latter is torch's
+            needed = {flag for flag in left_out if not flags.is_native(flag)}
+            if not needed and not restored and (not left_out or self.native == self.binary):
+                raise
+        else:
+            self.context.notes.left_out.update(left_out, self.withheld)
+            return objects
+        self.context.notes.left_out.update(set(self.withheld).difference(restored))
+        if restored:
+            options = {**options, "extra_postargs": _extended(options["extra_postargs"], restored)}
+        listed = " ".join(sorted(left_out.union(restored)))
+        _log.warning("compiling %s again, with %s", self.extension.name, listed)
+        objects = self._attempt(
+            compiler, run, sources, options, lambda words: flags.replace_native(words, self.native)
+        )
+        self.context.notes.lines.add(f"{self.extension.name} does not compile without {listed}")
+        return objects
+
+    def _is_whole_extension(self, sources: Sequence[str]) -> bool:
+        listed = map(os.fspath, self.extension.sources)
+        own = {each for each in listed if not each.endswith((".i", ".pyx"))}
+        return bool(self.extension.sources) and own <= set(map(os.fspath, sources))
+
+    def _attempt(
+        self,
+        compiler: Any,
+        run: Callable[..., Any],
+        sources: Sequence[str],
+        options: Mapping[str, Any],
+        change: Callable[[Sequence[str]], list[str]],
+    ) -> list[str]:
+        given = options.get("extra_postargs") or []
+        arguments: object
+        if isinstance(given, Mapping):
+            arguments = {key: change(words) for key, words in given.items()}
+        elif set(self.binary.flags) <= set(given):
+            arguments = change(given)
+        else:  # it has no loader, or a step of the project's has replaced our flags
+            arguments = [*self.binary.flags, *change(given)]
+        lines = {line: getattr(compiler, line) for line in COMPILE_LINES if hasattr(compiler, line)}
+        try:
+            for line, words in lines.items():
+                setattr(compiler, line, change(words))
+            return list(run(sources, **{**options, "extra_postargs": arguments}))
+        finally:
+            for line, words in lines.items():
+                setattr(compiler, line, words)
+
+
+def _extended(arguments: Any, host_flags: Sequence[str]) -> Any:
+    """extra_compile_args, as a list or a dict by compiler, with more flags for the host."""
+    if not isinstance(arguments, Mapping):
+        return [*arguments, *host_flags]
+    extended = dict(arguments)
+    for key in arguments.keys() - set(flags.GPU_KEYS):
+        extended[key] = [*arguments[key], *host_flags]
+    return extended

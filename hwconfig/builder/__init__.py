@@ -1,0 +1,1 @@
+"""The steps of one build, for any back end. Nothing here imports setuptools."""

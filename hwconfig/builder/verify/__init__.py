@@ -1,0 +1,100 @@
+"""Running every check on a package's binaries."""
+
+from __future__ import annotations
+
+import posixpath
+from dataclasses import replace
+
+from ...errors import HwconfigError
+from ...plan.model import Build, Plan
+from ...project.layout import CPU_CHECK, in_package
+from ...runtime.fit.digest import code_digest
+from ..finished import Finished, Verified
+from .archs import check_cpu_arch, check_gpu_archs
+from .binary import BinaryFile
+from .contents import Contents, Guard, gather_contents
+from .cpu_leak import CpuLeakCheck
+from .symbols import check_symbols
+
+
+def verify(plan: Plan, finished: Finished) -> Verified:
+    """Raises if a check fails and is not waived."""
+    contents = gather_contents(plan, finished)
+    leaks = CpuLeakCheck(plan, contents, finished.native_target)
+    notes = [*contents.notes, *_check_archs(plan, contents), *check_symbols(plan, contents)]
+    builds = _final_builds(plan, finished, contents, leaks)
+    leaks.check_the_rest()
+
+    binaries = dict(contents.binaries)
+    cpu_check = None
+    if _needs_cpu_check(builds, contents):
+        cpu_check, module = _cpu_check(plan, finished)
+        binaries[cpu_check] = module
+        leaks.check_cpu_check(module)
+    files = {}
+    for path, binary in binaries.items():
+        if path == cpu_check or path not in contents.in_place:
+            files[path] = binary.contents()
+    return Verified(
+        builds=builds,
+        files=files,
+        digests={path: code_digest(binaries[path].source) for path in sorted(binaries)},
+        names=_names_by_variant(contents),
+        cpu_check=cpu_check,
+        notes=(*notes, *leaks.notes()),
+        warnings=tuple(leaks.warnings()),
+    )
+
+
+def _check_archs(plan: Plan, contents: Contents) -> list[str]:
+    notes = []
+    for each in contents.variants:
+        for path in (each.path, *each.helpers):
+            check_cpu_arch(plan, contents.binaries[path])
+        notes += check_gpu_archs(plan, each.extension, contents.binaries[each.path])
+    return notes
+
+
+def _final_builds(
+    plan: Plan, finished: Finished, contents: Contents, leaks: CpuLeakCheck
+) -> dict[str, Build]:
+    shipped = {(each.extension, each.variant): each for each in contents.variants}
+    builds = {}
+    for name, build in plan.compiled.extensions.items():
+        if name in finished.torch_users and finished.torch:
+            build = replace(build, torch=finished.torch)
+        if finished.extensions.get(name):
+            binaries = []
+            for binary in build.binaries:
+                binaries.append(leaks.check_variant(shipped[name, binary.variant], binary))
+            build = replace(build, binaries=tuple(binaries))
+        elif name in finished.extensions:
+            build = Build(why="it is optional, and failed to compile")
+        builds[name] = build
+    return builds
+
+
+def _needs_cpu_check(builds: dict[str, Build], contents: Contents) -> bool:
+    for each in contents.variants:
+        has_features = any(binary.features for binary in builds[each.extension].binaries)
+        if has_features and each.guard is not Guard.NONE:
+            return True
+    return False
+
+
+def _cpu_check(plan: Plan, finished: Finished) -> tuple[str, BinaryFile]:
+    if finished.cpu_check is None:
+        raise HwconfigError(
+            f"a loader must check the CPU, but {CPU_CHECK} was not compiled.",
+            "Let the project's build run setuptools' build_ext.",
+        )
+    path = in_package(plan.spec.package, finished.cpu_check.name)
+    return path, BinaryFile(source=finished.cpu_check, label=CPU_CHECK)
+
+
+def _names_by_variant(contents: Contents) -> dict[str, dict[str, str]]:
+    names: dict[str, dict[str, str]] = {}
+    for each in contents.variants:
+        if each.guard is not Guard.NONE:
+            names.setdefault(each.extension, {})[each.variant] = posixpath.basename(each.path)
+    return names

@@ -1,0 +1,65 @@
+"""One binary on its way into a package."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from ...binaries.elf import DYNAMIC, Elf, is_elf, open_elf
+from ...binaries.linking import Symbols, read_links, read_symbols
+from ...errors import HwconfigError
+
+
+@dataclass(frozen=True, eq=False)
+class BinaryFile:
+    source: Path
+    label: str  # what messages call it
+    # The libraries that it knows by another name in the package. The two names are equally long.
+    renames: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def is_elf(self) -> bool:
+        return is_elf(self.source)
+
+    def open(self) -> contextlib.AbstractContextManager[Elf]:
+        return open_elf(self.source, self.label)
+
+    @cached_property
+    def needed(self) -> tuple[str, ...]:
+        """The libraries that it links to, by their names in the package."""
+        if not self.is_elf:
+            return ()
+        with self.open() as elf:
+            return tuple(self.renames.get(name, name) for name in read_links(elf).needed)
+
+    @cached_property
+    def symbols(self) -> Symbols:
+        if not self.is_elf:
+            return Symbols(defined=frozenset(), undefined=frozenset(), weak=frozenset())
+        with self.open() as elf:
+            return read_symbols(elf)
+
+    def contents(self) -> bytes:
+        """The file as it ships. Renaming in place moves nothing, so it needs no patchelf."""
+        data = self.source.read_bytes()
+        if not self.renames or not self.is_elf:
+            return data
+        with self.open() as elf:
+            links = read_links(elf)
+            tables = [elf.strings_of(section) for section in elf.of_kind(DYNAMIC)]
+        result = bytearray(data)
+        for table in tables:
+            for old in self.renames.keys() & {links.soname, *links.needed}:
+                at = data.find(f"\0{old}\0".encode(), table.offset, table.offset + table.size)
+                if at < 0:  # the linker stored it as the end of a longer string
+                    raise HwconfigError(
+                        f"cannot give each variant of {self.label} its own {old}: another name in"
+                        " the file ends with that one.",
+                        f"Rename {old}, or link it statically.",
+                    )
+                new = self.renames[old].encode()
+                result[at + 1 : at + 1 + len(new)] = new
+        return bytes(result)

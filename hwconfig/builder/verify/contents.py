@@ -1,0 +1,182 @@
+"""Which binaries go into the package, under which names, and what loads each of them."""
+
+from __future__ import annotations
+
+import filecmp
+import posixpath
+import re
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+
+from ...binaries.elf import EXECUTABLE, SHARED
+from ...data.cpu import cpu_arch
+from ...errors import HwconfigError
+from ...plan.checks import stop_unless_waived
+from ...plan.model import Plan
+from ...project.layout import in_package
+from ..finished import Finished, is_binary
+from .binary import BinaryFile
+from .helpers import HelperLibraries
+
+_INIT_FUNCTION = re.compile(r"(?:PyInit|PyModExport)(U?)_(.+)")
+
+
+class Guard(Enum):
+    """What asks the CPU before an extension is loaded."""
+
+    LOADER = auto()
+    LIBRARY_PATH = auto()
+    NONE = auto()
+
+
+@dataclass(frozen=True)
+class ShippedVariant:
+    extension: str
+    variant: str
+    guard: Guard
+    path: str  # below the site folder, as are all paths here
+    helpers: tuple[str, ...]
+
+
+@dataclass
+class Contents:
+    variants: list[ShippedVariant] = field(default_factory=list)
+    binaries: dict[str, BinaryFile] = field(default_factory=dict)  # all of them, by path
+    in_place: set[str] = field(default_factory=set)  # those that need not be written
+    notes: list[str] = field(default_factory=list)
+
+    def linked(self, *paths: str) -> list[str]:
+        """These binaries, then all others in the package that loading them loads."""
+        found = list(dict.fromkeys(paths))
+        for path in found:
+            for name in self.binaries[path].needed:
+                library = self._library(name, user=path)
+                if library and library not in found:
+                    found.append(library)
+        return found
+
+    def aliases(self) -> set[str]:
+        """Copies of linked libraries that nothing links to, as libx.so is of libx.so.1."""
+        linked = {each for path in self.binaries for each in self.linked(path)[1:]}
+        sources = [self.binaries[path].source for path in linked]
+        found = set()
+        for path in self.binaries.keys() - linked:
+            source = self.binaries[path].source
+            if any(filecmp.cmp(source, each, shallow=False) for each in sources):
+                found.add(path)
+        return found
+
+    def _library(self, name: str, user: str) -> str | None:
+        """The nearest file of that name."""
+        matches = [path for path in self.binaries if posixpath.basename(path) == name]
+        return max(matches, key=lambda path: len(posixpath.commonpath([path, user])), default=None)
+
+
+def gather_contents(plan: Plan, finished: Finished) -> Contents:
+    contents = Contents()
+    helpers = HelperLibraries(plan, finished)
+    for name, built in sorted(finished.extensions.items()):
+        folder, _, module = name.rpartition(".")
+        for variant, each in built.items():
+            own = helpers.for_variant(name, variant)
+            binary = BinaryFile(source=each.path, label=name, renames=own.renames)
+            guard = _guard(plan, name, binary, has_variants=len(built) > 1, notes=contents.notes)
+            file = each.path.name
+            if guard is not Guard.NONE:
+                # Python does not import a file of this name, so there is no way round the guard.
+                file = f"{module}.{variant}.{file.partition('.')[2]}"
+            path = in_package(folder, file)
+            contents.binaries.update({**own.files, path: binary})
+            contents.notes += own.notes
+            contents.variants.append(
+                ShippedVariant(
+                    extension=name,
+                    variant=variant,
+                    guard=guard,
+                    path=path,
+                    helpers=tuple(own.files),
+                )
+            )
+    contents.notes += _unguarded_notes(contents.variants)
+    for path, source in sorted(finished.others.items()):
+        if path not in contents.binaries:
+            _add_other(plan, contents, path, source)
+    return contents
+
+
+def _guard(
+    plan: Plan, name: str, binary: BinaryFile, has_variants: bool, notes: list[str]
+) -> Guard:
+    if plan.spec.extensions[name].library:
+        return Guard.LIBRARY_PATH
+    module = name.rpartition(".")[2]
+    if not binary.is_elf and re.search(rb"PyInitU?_|PyModExport", binary.source.read_bytes()):
+        return Guard.LOADER  # only ELF's symbols are read
+    defined = _modules_in(binary)
+    if module in defined:
+        return Guard.LOADER
+    if defined:
+        note = stop_unless_waived(
+            plan.target,
+            "unresolved-symbol",
+            f"{name} cannot be imported: it defines the module {', '.join(defined)}, and no"
+            f" PyInit_{module}",
+            'Make the two names agree, or give it kind = "library" if it is never imported.',
+        )
+        notes.append(note)
+    if has_variants:
+        raise HwconfigError(
+            f"{name} has variants, but defines no PyInit_{module} to load them by.",
+            'Make it a Python module, give it kind = "library", or drop its `variants`.',
+        )
+    return Guard.NONE
+
+
+def _unguarded_notes(variants: list[ShippedVariant]) -> list[str]:
+    """One note for all: a project that uses ctypes may have dozens."""
+    names = [each.extension for each in variants if each.guard is Guard.NONE]
+    if not names:
+        return []
+    if len(names) == 1:
+        return [f"{names[0]} is not a Python module, so no loader checks the CPU for it"]
+    return [f"{first_few(names)} are not Python modules, so no loader checks the CPU for them"]
+
+
+def first_few(names: list[str]) -> str:
+    if len(names) > 3:
+        return f"{', '.join(names[:3])} and {len(names) - 3} more"
+    return ", ".join(names)
+
+
+def _modules_in(binary: BinaryFile) -> list[str]:
+    modules = []
+    for symbol in binary.symbols.defined:
+        match = _INIT_FUNCTION.fullmatch(symbol)
+        if match and match[1]:  # a name beyond ASCII is in Punycode, with _ for its dash
+            encoded = "-".join(match[2].rsplit("_", 1))
+            modules.append(encoded.encode().decode("punycode", errors="replace"))
+        elif match:
+            modules.append(match[2])
+    return sorted(modules)
+
+
+def _add_other(plan: Plan, contents: Contents, path: str, source: Path) -> None:
+    """Package data may hold anything, so what cannot be examined is no reason to stop."""
+    binary = BinaryFile(source=source, label=path)
+    if binary.is_elf:
+        try:
+            with binary.open() as elf:
+                if elf.is_gpu_code or elf.kind not in (SHARED, EXECUTABLE):
+                    return
+                if cpu_arch(plan.target.cpu.arch).elf not in (0, elf.machine):
+                    contents.notes.append(f"{path} was not examined: it is for {elf.arch}")
+                    return
+            _ = binary.needed, binary.symbols  # a corrupt file fails here, and not in a check
+        except HwconfigError:
+            contents.notes.append(f"{path} was not examined: it is truncated or corrupt")
+            return
+    elif not is_binary(source):
+        return
+    contents.binaries[path] = binary
+    contents.in_place.add(path)

@@ -1,0 +1,118 @@
+"""Helper libraries: the shared libraries that an extension's build leaves beside it.
+
+Each variant's build leaves its own, under one name. The copy that asks least of the CPU keeps that
+name, so that whatever opens it by name is safe. Other copies get names of their own, in the same
+folder. That leaves every RPATH as it was, and no search order can pick the wrong copy.
+"""
+
+from __future__ import annotations
+
+import filecmp
+import posixpath
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ...errors import HwconfigError
+from ...plan.model import Plan
+from ...project.layout import in_package
+from ..finished import Finished
+from .binary import BinaryFile
+
+
+@dataclass
+class VariantHelpers:
+    files: dict[str, BinaryFile] = field(default_factory=dict)  # by path below the site folder
+    renames: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+class HelperLibraries:
+    def __init__(self, plan: Plan, finished: Finished) -> None:
+        self._finished = finished
+        self._features: dict[tuple[str, str], tuple[str, ...]] = {}
+        for name, built in finished.extensions.items():
+            for binary in plan.compiled.extensions[name].binaries:
+                if binary.variant in built:
+                    self._features[name, binary.variant] = binary.features
+        self._ranks = sorted(set(self._features.values()), key=lambda each: (len(each), each))
+        # Each shipped path, with the path that the build gave it.
+        self._origins: dict[str, str] = {}
+        self._shipped: dict[str, BinaryFile] = {}
+        for name, variant in sorted(self._features, key=lambda key: self._rank(*key)):
+            for path, source in self._built(name, variant).items():
+                self._ship(path, origin=path, binary=BinaryFile(source=source, label=path))
+
+    def for_variant(self, name: str, variant: str) -> VariantHelpers:
+        built = {}
+        for path, source in self._built(name, variant).items():
+            built[path] = BinaryFile(source=source, label=path)
+        main = BinaryFile(source=self._finished.extensions[name][variant].path, label=name)
+        linked = _linked_from(main, built)
+        different = {path for path in built if not self._is_shipped(path, built[path])}
+        result = VariantHelpers()
+        for path in linked:
+            # A library that is the same for all still needs a copy, if it links to one that is not.
+            if different.intersection([path, *_linked_from(built[path], built)]):
+                file = posixpath.basename(path)
+                result.renames[file] = _numbered(file, self._rank(name, variant))
+
+        for path, binary in built.items():
+            folder, file = posixpath.split(path)
+            if path in linked and file in result.renames:
+                own = posixpath.join(folder, result.renames[file])
+                renamed = BinaryFile(source=binary.source, label=path, renames=result.renames)
+                result.files[own] = self._ship(own, origin=path, binary=renamed)
+            elif path not in different:
+                result.files[path] = self._shipped[path]
+            elif not _is_alias(path, linked, built):
+                result.notes.append(
+                    f"{path} differs by variant, but only the lowest variant's ships: to get its"
+                    f" own, each variant of {name} must be an ELF file that links to it"
+                )
+        return result
+
+    def _rank(self, name: str, variant: str) -> int:
+        return self._ranks.index(self._features[name, variant])
+
+    def _built(self, name: str, variant: str) -> dict[str, Path]:
+        folder = name.rpartition(".")[0]
+        found = {}
+        for relative, source in sorted(self._finished.extensions[name][variant].helpers.items()):
+            if source.is_file():  # a link may lead nowhere
+                found[posixpath.normpath(in_package(folder, relative))] = source
+        return found
+
+    def _is_shipped(self, path: str, binary: BinaryFile) -> bool:
+        return filecmp.cmp(self._shipped[path].source, binary.source, shallow=False)
+
+    def _ship(self, path: str, origin: str, binary: BinaryFile) -> BinaryFile:
+        """The first file for a path stays. Extensions that are built alike share it."""
+        if self._origins.setdefault(path, origin) != origin:
+            raise HwconfigError(
+                f"cannot give each variant its own {origin}: its copy would be called {path},"
+                f" and so would {self._origins[path]}.",
+                "Start the name of each with lib.",
+            )
+        return self._shipped.setdefault(path, binary)
+
+
+def _linked_from(start: BinaryFile, libraries: dict[str, BinaryFile]) -> list[str]:
+    found = []
+    queue = [start]
+    for binary in queue:
+        for path, library in libraries.items():
+            if posixpath.basename(path) in binary.needed and path not in found:
+                found.append(path)
+                queue.append(library)
+    return found
+
+
+def _is_alias(path: str, linked: list[str], libraries: dict[str, BinaryFile]) -> bool:
+    """Whether it is another name for a linked library, as libx.so is for libx.so.1."""
+    source = libraries[path].source
+    return any(filecmp.cmp(source, libraries[each].source, shallow=False) for each in linked)
+
+
+def _numbered(file: str, rank: int) -> str:
+    """libmath.so becomes v01math.so, which is as long."""
+    return f"v{rank:02}{file[3:]}"

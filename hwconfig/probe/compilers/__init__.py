@@ -1,0 +1,1 @@
+"""The compilers that a build may use."""

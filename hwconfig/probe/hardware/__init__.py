@@ -1,0 +1,1 @@
+"""This machine's CPU, GPUs and drivers."""

@@ -1,0 +1,45 @@
+"""This machine as hwconfig itself probes it, and the hardware of a command with no project."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from ...settings.cpu_names import nearest_name
+from ...settings.overrides import read_overrides
+from ...settings.resolve import resolve
+from ...settings.variables import Settings
+from ...target.model import Overrides, Target
+from .cpu import Cpuid
+from .host import Host
+
+
+def local_host(
+    environ: Mapping[str, str],
+    root: Path | None = None,
+    has_rocm_torch: Callable[[], bool] | None = None,
+) -> Host:
+    """A Host with the parts that need archspec, which a user's package does without."""
+    return Host(
+        environ,
+        root,
+        name_cpu=nearest_name,
+        load_cpuid=archspec_cpuid,
+        has_rocm_torch=has_rocm_torch,
+    )
+
+
+def archspec_cpuid() -> Cpuid:
+    from archspec.vendor.cpuid.cpuid import CPUID
+
+    instruction = CPUID()
+    return lambda leaf, subleaf: tuple(instruction(leaf, subleaf))
+
+
+def hardware_target(settings: Settings, host: Host, look_for_gpu: bool = True) -> Target:
+    """For `audit`, `doctor` and `precompile`. A GPU that cannot be seen is unknown.
+
+    An image's arch list says nothing of its hardware, so it is not read.
+    """
+    overrides = read_overrides(settings, {}, host.arch, earlier=Overrides())
+    return resolve(overrides, host, look_for_gpu, tolerant=True)

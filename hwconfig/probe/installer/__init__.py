@@ -1,0 +1,1 @@
+"""Which installer runs this build, where it installs, and what else it will install."""

@@ -1,0 +1,1 @@
+"""The packages of a Python environment, read from their files."""

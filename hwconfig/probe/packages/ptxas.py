@@ -1,0 +1,83 @@
+"""Which ptxas a Triton picks for each arch, and what that one knows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...runtime.fit.triton_files import find_ptxas
+from ..process import run
+
+# Triton's get_ptxas(arch) chooses by `arch >= 100`, or from 3.9 on by `arch < 90`.
+_CHOICE = re.compile(r"^def get_ptxas\(.*\n((?:[ \t].*\n|\n)+)", re.MULTILINE)
+_THRESHOLD = re.compile(r"\barch (?:>=|<) ([0-9]+)")
+
+
+@dataclass(frozen=True)
+class _Ptxas:
+    archs: frozenset[int]
+    cuda: int | None
+
+
+def assembled_archs(folder: Path, environ: Mapping[str, str]) -> dict[str, int | None] | None:
+    """Each arch that this Triton can assemble, with the CUDA version of the ptxas that it uses.
+
+    None if a ptxas could not be asked.
+    """
+    # Before it had knobs.py, Triton looked for this variable under a name with a hyphen.
+    if not (folder / "knobs.py").exists():
+        chosen = environ.get("TRITON_PTXAS-BLACKWELL_PATH", "")
+        environ = {**environ, "TRITON_PTXAS_BLACKWELL_PATH": chosen}
+    threshold = _second_ptxas_from(folder)
+    names = ["ptxas"]
+    if threshold is not None and find_ptxas(folder, "ptxas-blackwell", environ):
+        names.append("ptxas-blackwell")
+    with ThreadPoolExecutor(len(names)) as pool:
+        answers = list(pool.map(lambda name: _ask(folder, name, environ), names))
+    first, second = answers[0], answers[-1]
+    if first is None or second is None:
+        return None
+
+    found = {}
+    for number in sorted(first.archs | second.archs):
+        picked = first
+        if threshold is not None and number >= threshold:
+            picked = second
+        if number in picked.archs:
+            found[f"sm_{number}"] = picked.cuda
+    return found
+
+
+def _second_ptxas_from(folder: Path) -> int | None:
+    """The lowest arch that gets ptxas-blackwell; None for a Triton that has only one ptxas."""
+    try:
+        source = (folder / "backends/nvidia/compiler.py").read_text("utf-8", errors="replace")
+    except OSError:
+        source = ""
+    choice = _CHOICE.search(source)
+    if choice and "blackwell" not in choice[1]:
+        return None
+    if choice and (threshold := _THRESHOLD.search(choice[1])):
+        return int(threshold[1])
+    if (folder / "backends/nvidia/bin/ptxas-blackwell").is_file():
+        return 100
+    return None
+
+
+def _ask(folder: Path, name: str, environ: Mapping[str, str]) -> _Ptxas | None:
+    """Like Triton, this turns to Triton's own file when the one in a variable does not answer."""
+    for path in dict.fromkeys([find_ptxas(folder, name, environ), find_ptxas(folder, name, {})]):
+        if path is None:
+            continue
+        listed = re.findall(r"'sm_([0-9]+)'", run([path, "--help"], environ).out)
+        if not listed:
+            continue
+        cuda = None
+        version = run([path, "--version"], environ).out
+        if release := re.search(r"release ([0-9]+)\.([0-9]+)", version):
+            cuda = int(release[1]) * 1000 + int(release[2]) * 10
+        return _Ptxas(frozenset(map(int, listed)), cuda)
+    return None

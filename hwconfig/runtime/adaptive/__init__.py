@@ -1,0 +1,1 @@
+"""What an adaptive package runs at every import."""

@@ -1,0 +1,1 @@
+"""The fit check: whether this machine has what a built package needs."""

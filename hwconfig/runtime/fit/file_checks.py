@@ -1,0 +1,75 @@
+"""The part of the fit check that looks at files: the package's own, and what they need."""
+
+from __future__ import annotations
+
+import os
+
+from .conditions import Conditions
+from .digest import code_digest, shadowing_files
+from .libraries import missing_libraries
+from .misfit import PROBLEM, REBUILD, Misfit
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from ..schema import Machine, Needs, Place
+
+
+def file_misfits(needs: Needs, machine: Machine, place: Place) -> Iterator[Misfit]:
+    """Each file is there, each binary is the one that was verified, and no loader is hidden."""
+    folder = place["folder"]
+    for file, digest in needs["files"].items():
+        path = os.path.normpath(os.path.join(folder, file))
+        if not os.path.isfile(path):
+            found = "missing"
+        elif digest and code_digest(path) != digest:
+            found = "not the binary that the build verified"
+        else:
+            continue
+        message = f"{path} is {found}."
+        yield Misfit(
+            PROBLEM, message, subject=path, frozen="installed", found=found, remedy=REBUILD
+        )
+    for name, extension in needs["extensions"].items():
+        if not extension["module"]:
+            continue
+        for path in shadowing_files(os.path.normpath(os.path.join(folder, extension["module"]))):
+            found = f"Python imports {path} in its place, and nothing checks the CPU for that"
+            yield Misfit(
+                PROBLEM,
+                f"The loader of {name} is hidden: {found}.",
+                subject=name,
+                frozen="it has a loader",
+                found=found,
+                remedy=f"delete {path}",
+            )
+
+
+def library_misfits(needs: Needs, machine: Machine, place: Place) -> Iterator[Misfit]:
+    """What the dynamic linker would not find, for the variants that a loader would try."""
+    conditions = Conditions(needs, machine)
+    folder, torch_folder = place["folder"], place["torch_folder"]
+    for name, extension in needs["extensions"].items():
+        loader = extension["loader"]
+        also_search = []
+        if loader["torch"] and torch_folder is None:
+            continue  # all of torch is missing, which is said once
+        if torch_folder:  # importing torch loads its libraries
+            also_search.append(os.path.join(torch_folder, "lib"))
+        missing: list[tuple[str, str]] = []
+        for _, file, features in loader["binaries"]:
+            path = os.path.normpath(os.path.join(folder, file))
+            if os.path.isfile(path) and not conditions.lacking(features):
+                missing = missing_libraries(path, place["environ"], also_search, place["python"])
+                if not missing:
+                    break
+        for found, remedy in missing:
+            yield Misfit(
+                PROBLEM,
+                f"{name} cannot be loaded: {found}.",
+                subject=name,
+                frozen="its libraries can be found",
+                found=found,
+                remedy=remedy,
+            )

@@ -1,0 +1,264 @@
+"""The one fit check: what a package needs, against what a machine has. It does no I/O."""
+
+from __future__ import annotations
+
+from ..gpu.torch_chain import broken_link
+from ..versions import same_version
+from .conditions import Conditions
+from .misfit import FREEZE, PROBLEM, REBUILD, UNUSED, Misfit
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from ..schema import ExtensionNeeds, Machine, MachineGpu, Needs
+
+
+def find_misfits(needs: Needs, machine: Machine) -> list[Misfit]:
+    if needs["cpu_arch"] and machine["cpu_arch"] not in needs["cpu_arch"]:
+        frozen, found = needs["cpu_arch"][0], machine["cpu_arch"]
+        message = f"This build is for {frozen}, and this machine is {found}."
+        remedy = REBUILD if needs["extensions"] or needs["skipped"] else FREEZE
+        return [
+            Misfit(PROBLEM, message, subject="CPU arch", frozen=frozen, found=found, remedy=remedy)
+        ]
+    conditions = Conditions(needs, machine)
+    return [
+        *compiled_code_misfits(conditions),
+        *_broken_assumptions(conditions),
+        *_gpu_misfits(conditions),
+        *_package_misfits(needs, machine),
+        *_torch_misfits(conditions),
+    ]
+
+
+def compiled_code_misfits(conditions: Conditions) -> Iterator[Misfit]:
+    """What only a rebuild can change."""
+    for name, extension in conditions.needs["extensions"].items():
+        yield from _extension_on_cpu(name, extension, conditions)
+        for arch in conditions.archs:
+            yield from _extension_on_gpu(name, extension, arch, conditions)
+        yield from _extension_with_torch(name, extension, conditions)
+
+
+def _extension_on_cpu(
+    name: str, extension: ExtensionNeeds, conditions: Conditions
+) -> Iterator[Misfit]:
+    binaries = extension["loader"]["binaries"]
+    lacking = [conditions.lacking(features) for _, _, features in binaries]
+    if all(lacking):
+        names = ", ".join(lacking[-1])
+        yield Misfit(
+            PROBLEM,
+            f"{name} needs CPU features that this machine lacks: {names}.",
+            subject=name,
+            frozen="built for " + ", ".join(variant for variant, _, _ in binaries),
+            found=f"the CPU lacks {names}",
+            remedy=REBUILD,
+        )
+
+
+def _extension_on_gpu(
+    name: str, extension: ExtensionNeeds, arch: str, conditions: Conditions
+) -> Iterator[Misfit]:
+    code, when = extension["loader"]["code"], extension["when"]
+    if not conditions.strands(extension, arch):
+        return
+    gpus = [gpu for gpu in conditions.machine["gpu"]["devices"] if gpu["arch"] == arch]
+    if when and all(conditions.on(gpu, when)[0] is False for gpu in gpus):
+        return  # it is left out there on purpose
+    frozen, found = f"code for {', '.join(code)}", f"none of that runs on {arch}"
+    message = f"{name} holds {frozen}, which does not run on {arch}"
+    if conditions.runs(code, arch, any_driver=True):
+        driver = conditions.machine["cuda_driver"]
+        message += f" under CUDA driver version {driver}"
+        frozen += f", from CUDA {_cuda_words(conditions.needs['gpu']['toolkit'])}"
+        found = f"on {arch}, a driver for CUDA {_cuda_words(driver)} is too old for it"
+    severity = UNUSED if extension["has_fallback"] else PROBLEM
+    yield Misfit(severity, f"{message}.", subject=name, frozen=frozen, found=found, remedy=REBUILD)
+
+
+def _cuda_words(version: int | None) -> str:
+    major, rest = divmod(version or 0, 1000)
+    return f"{major}.{rest // 10}"
+
+
+def _extension_with_torch(
+    name: str, extension: ExtensionNeeds, conditions: Conditions
+) -> Iterator[Misfit]:
+    loader = extension["loader"]
+    if conditions.torch_fits(loader):
+        return
+    present, version = conditions.machine["packages"]["torch"]
+    accepted = loader["torch_range"] or loader["torch"]
+    requirement = "torch" + (loader["torch_range"] or f"=={loader['torch']}")
+    yield Misfit(
+        UNUSED if extension["has_fallback"] else PROBLEM,
+        f"{name} was built for torch {accepted}, and this is {version or 'not installed'}.",
+        subject=name,
+        frozen=f"built for torch {accepted}",
+        found=describe_package(present, version),
+        remedy=REBUILD if present else f'pip install "{requirement}"',
+    )
+
+
+def _broken_assumptions(conditions: Conditions) -> Iterator[Misfit]:
+    needs, requires = conditions.needs, conditions.needs["requires"]
+    if requires:
+        holds, reason = conditions.overall(requires["condition"])
+        if holds is False:
+            yield Misfit(
+                PROBLEM,
+                f"{needs['project']} requires {requires['value']!r}, and here {reason}.",
+                subject=requires["subject"],
+                frozen=requires["value"],
+                found=reason,
+                remedy="run it on a machine that meets the project's requirement",
+            )
+    # With no GPU of the same vendor, every assumption about it fails. _gpu_misfits says that once.
+    same_vendor = conditions.machine["gpu"]["vendor"] == needs["gpu"]["vendor"]
+    for assumption in needs["assumptions"]:
+        if assumption["on_gpu"] and not same_vendor:
+            continue
+        holds, reason = conditions.overall(assumption["condition"])
+        if holds is False:
+            yield Misfit(
+                PROBLEM,
+                f"{assumption['subject']} was frozen as {assumption['value']}, and here {reason}.",
+                subject=assumption["subject"],
+                frozen=assumption["value"],
+                found=reason,
+                remedy=FREEZE,
+            )
+
+
+def describe_gpu(gpu: MachineGpu) -> str:
+    if gpu["present"] is None:
+        return f"unknown ({gpu['why']})"
+    if not gpu["present"]:
+        return f"none ({gpu['why']})"
+    models = []
+    for device in gpu["devices"]:
+        model = f"{device['name']} ({device['arch']})" if device.get("name") else device["arch"]
+        if model not in models:
+            models.append(model)
+    return ", ".join(models) or str(gpu["vendor"])
+
+
+def _gpu_misfits(conditions: Conditions) -> Iterator[Misfit]:
+    frozen, gpu = conditions.needs["gpu"], conditions.machine["gpu"]
+
+    def misfit(severity: int, message: str, remedy: str = FREEZE) -> Misfit:
+        old, new = frozen["description"], describe_gpu(gpu)
+        return Misfit(severity, message, subject="GPU", frozen=old, found=new, remedy=remedy)
+
+    if frozen["present"] is False and gpu["present"]:
+        # Whoever states a GPU to check against expects the build to be for it.
+        severity = UNUSED if gpu["probed"] else PROBLEM
+        yield misfit(
+            severity, f"This build is for no GPU, and this machine has {describe_gpu(gpu)}."
+        )
+    if not frozen["present"]:
+        return
+    if gpu["probed"] and frozen["command"] == () and gpu["vendor"] != frozen["vendor"]:
+        return  # nothing can find this vendor's GPUs
+    if gpu["present"] is None:
+        if gpu["probed"]:
+            remedy = "fix the driver, or state the GPU to check against with --gpu"
+            yield misfit(PROBLEM, f"{gpu['why'][:1].upper()}{gpu['why'][1:]}.", remedy)
+    elif gpu["vendor"] != frozen["vendor"]:
+        yield misfit(
+            PROBLEM, f"This build is for a GPU of {frozen['vendor']}, and none is visible here."
+        )
+    elif frozen["archs"]:
+        for arch in conditions.archs:
+            served = conditions.runs(frozen["code"], arch, any_driver=True)
+            if arch not in frozen["archs"] and not served:
+                archs = ", ".join(frozen["archs"])
+                yield misfit(
+                    PROBLEM,
+                    f"The constants describe {archs}, and do not hold for this machine's {arch}.",
+                )
+                return
+
+
+def describe_package(present: bool | None, version: str | None) -> str:
+    if present:
+        return version or "present"
+    return "unknown" if present is None else "absent"
+
+
+def _package_misfits(needs: Needs, machine: Machine) -> Iterator[Misfit]:
+    for name, frozen in needs["packages"].items():
+        present, version = machine["packages"][name]
+        if frozen["present"] and present is False:
+            severity, message = PROBLEM, f"This build relies on {name}, which is not installed."
+        elif frozen["version"] and version and not same_version(frozen["version"], version):
+            severity = PROBLEM
+            message = (
+                f"This build was frozen with {name} {frozen['version']}, and this is {version}."
+            )
+        elif frozen["present"] is False and present:
+            severity, message = UNUSED, f"This build does not use {name}, which is installed now."
+        else:
+            continue
+        yield Misfit(
+            severity,
+            message,
+            subject=name,
+            frozen=describe_package(frozen["present"], frozen["version"]),
+            found=describe_package(present, version),
+            remedy=FREEZE,
+        )
+    yield from _changed_files(needs, machine)
+
+
+def _changed_files(needs: Needs, machine: Machine) -> Iterator[Misfit]:
+    """torch and Triton may be other builds of the version that was frozen."""
+    frozen_abi, abi = needs["torch_abi"], (machine["torch"] or {}).get("cxx11_abi")
+    if None not in (frozen_abi, abi) and frozen_abi != abi:
+        linked = any(each["loader"]["torch"] for each in needs["extensions"].values())
+        yield Misfit(
+            PROBLEM,
+            "This build was frozen with a torch of the other C++ ABI.",
+            subject="torch",
+            frozen=f"cxx11 ABI: {frozen_abi}",
+            found=f"cxx11 ABI: {abi}",
+            remedy=REBUILD if linked else FREEZE,
+        )
+    digests = (needs["triton_digest"], machine["triton_digest"])
+    same_triton = needs["packages"]["triton"]["version"] == machine["packages"]["triton"][1]
+    if same_triton and all(digests) and digests[0] != digests[1]:
+        yield Misfit(
+            PROBLEM,
+            "Triton's files have changed, so TRITON_CACHE_KEY is out of date.",
+            subject="TRITON_CACHE_KEY",
+            frozen="Triton's files and ptxas",
+            found="they have changed",
+            remedy=FREEZE,
+        )
+
+
+def _torch_misfits(conditions: Conditions) -> Iterator[Misfit]:
+    """A torch that cannot use the GPU makes a silently CPU-only image."""
+    needs, machine = conditions.needs, conditions.machine
+    torch, gpu = machine["torch"], machine["gpu"]
+    if torch is None or not gpu["present"]:
+        return
+    expects_gpu = needs["gpu"]["matters"] and needs["gpu"]["present"] is not False
+    archs: list[str | None] = [*conditions.archs] or [None]
+    for arch in archs:
+        link = broken_link(
+            torch, gpu["vendor"], arch, machine["cuda_driver"], needs["gpu"]["tegra"]
+        )
+        if link:
+            found, remedy = link
+            yield Misfit(
+                PROBLEM if needs["uses_torch"] and expects_gpu else UNUSED,
+                f"torch cannot use the GPU: {found}.",
+                subject="TORCH_GPU_USABLE",
+                frozen="a torch that can use the GPU",
+                found=found,
+                remedy=remedy,
+            )
+            return

@@ -1,0 +1,1 @@
+"""Math functions for Triton kernels."""

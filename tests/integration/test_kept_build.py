@@ -1,0 +1,73 @@
+"""HWCONFIG_BUILD_DIR, and the folder that an editable install keeps by default."""
+
+import os
+import re
+
+import pytest
+from hwconfig.build_hooks.setuptools.locks import try_lock
+from support import MODULE, build, evaluate, failed_build, need, need_x86, project, script, write
+
+SETUP = """
+    from setuptools import Extension, setup
+    extension = Extension("demo._v", ["_v.c", "a.c", "b.c"], include_dirs=["first", "second dir"])
+    setup(packages=["demo"], ext_modules=[extension], libraries=[("own", {"sources": ["c.c"]})])
+"""
+FILES = {
+    "setup.py": SETUP,
+    "_v.c": "int fa(void), fb(void), fc(void);\n"
+    + MODULE.replace("NAME", "_v").replace("(total)", "(fa() + fb() + fc())"),
+    "a.c": '#include "a.h"\nint fa(void) { return A; }',
+    "b.c": "int fb(void) { return 10; }",
+    "c.c": '#include "c.h"\nint fc(void) { return C; }',
+    "c.h": "#define C 100",
+    "second dir/a.h": "#define A 1",
+}
+
+
+@pytest.fixture
+def compiler(tmp_path):
+    """A gcc, and a function that gives the sources that it has compiled since last asked."""
+    need_x86()
+    need("gcc")
+    log = write(tmp_path, {"log": ""}) / "log"
+
+    def compiled():
+        sources = re.findall(r"-c (\w+\.c) ", log.read_text())
+        log.write_text("")
+        return sorted(sources)
+
+    return script(tmp_path / "cc", f'echo "$@" >> {log}\nexec gcc "$@"'), compiled
+
+
+def test_an_editable_reinstall_compiles_only_what_changed(tmp_path, uv, environment, compiler):
+    folder, (cc, compiled) = project(tmp_path / "p", files=FILES), compiler
+    python = environment / "bin/python"
+
+    def install():
+        uv("pip", "install", "--python", python, "--reinstall", "-e", folder, env={"CC": cc})
+        return compiled(), evaluate([], "_v.sum()", "from demo import _v", python=python)
+
+    assert install() == (["_v.c", "a.c", "b.c", "c.c"], 111)
+    assert install() == ([], 111)
+    # One header changes but looks older, and a new one takes another's place on the include path.
+    write(folder, {"c.h": "#define C 200", "first/a.h": "#define A 2"})
+    os.utime(folder / "c.h", (0, 0))
+    assert install() == (["a.c", "c.c"], 212)
+
+
+def test_nothing_of_another_target_flag_or_running_build_is_reused(tmp_path, compiler):
+    folder, (cc, compiled) = project(tmp_path / "p", extensions={"_v": ["_v.c"]}), compiler
+
+    def again(**settings):
+        built = build(folder, **{"build_dir": "kept", "cpu": "x86-64", "CC": cc, **settings})
+        return compiled(), evaluate(built.site, "_v.macros", "from demo import _v")
+
+    assert again() == (["_v.c"], "")
+    (lock,) = (tmp_path / "kept").glob("*/lock")
+    with try_lock(lock):
+        assert again() == (["_v.c"], "")
+    assert again(cpu="avx2") == (["_v.c"], "avx2 ")
+    assert again() == ([], "")
+    project(folder, extensions={"_v": {"sources": ["_v.c"], "extra-compile-args": ["-DOWN"]}})
+    assert again() == (["_v.c"], "own ")
+    assert "(from HWCONFIG_BUILD_DIR): cannot create" in failed_build(folder, build_dir="cc/x")
