@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..errors import HwconfigError
+from ..runtime.versions import cuda_number
 from .elf import MAGIC, Elf
 from .gpu_module import GpuModule, Unread, skip_padding
 
@@ -44,7 +45,7 @@ def read_fatbins(elf: Elf) -> list[GpuModule]:
                 place = (entry.size, at + entry.header_size)
                 smallest = min(smallest or place, place)
         modules.append(module)
-    if smallest and not any(module.cuda >= 13000 for module in modules):
+    if smallest and not any(module.cuda >= cuda_number(13) for module in modules):
         size, offset = smallest
         modules.append(GpuModule(cuda=_cuda_of_embedded(elf.read(offset, min(size, _MAX_CUBIN)))))
     return modules
@@ -87,7 +88,7 @@ def _add(module: GpuModule, entry: _Entry) -> None:
     if entry.kind == _CUBIN:
         module.code.append(f"sm_{entry.sm}{suffix}")
         if entry.minor >= _NEW_FORMAT and entry.sm < _NEW_FORMAT_ARCH:
-            module.cuda = max(module.cuda, 13000)
+            module.cuda = max(module.cuda, cuda_number(13))
     elif entry.kind == _PTX:
         module.code.append(f"compute_{entry.sm}{suffix}")
         if entry.major >= 7:
@@ -104,7 +105,7 @@ def _cuda_of_ptx(major: int, minor: int) -> int:
     # CUDA 12.6 kept 12.5's PTX 8.5, and there was no release 12.7, so from 8.6 on the two differ.
     if major == 8 and minor >= 6:
         minor += 1
-    return (major + 4) * 1000 + minor * 10
+    return cuda_number(major + 4, minor)
 
 
 def _cuda_of_embedded(payload: bytes) -> int:
@@ -140,5 +141,5 @@ def read_cubin(elf: Elf) -> GpuModule:
 
     module = GpuModule(code=[f"sm_{sm}a" if one_arch else f"sm_{sm}"])
     if 90 <= release < 300:  # 124 is CUDA 12.4
-        module.cuda = release // 10 * 1000 + release % 10 * 10
+        module.cuda = cuda_number(*divmod(release, 10))
     return module

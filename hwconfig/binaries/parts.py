@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from ..errors import HwconfigError
+from ..runtime.versions import cuda_number
 from ..target.model import vendor_of
 from ..target.module_needs import FileNeeds, ModuleNeeds, Part
 from . import exceptions
@@ -71,7 +72,7 @@ def read_binary(elf: Elf, name: str, gpu_code: GpuCode | None) -> Binary:
             if library.startswith(prefixes):
                 vendors.add(vendor)
         if gpu_code and (runtime := _CUDA_RUNTIME.match(library)):
-            cuda = max(cuda or 0, int(runtime[1]) * 1000)
+            cuda = max(cuda or 0, cuda_number(int(runtime[1])))
     return Binary(
         needs=replace(needs, vendors=tuple(sorted(vendors)), cuda=cuda),
         size=elf.size,

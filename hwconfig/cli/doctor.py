@@ -9,7 +9,7 @@ from typing import Any
 from ..doctor.diagnose import Diagnosis, diagnose
 from ..doctor.rows import Row
 from ..probe.build_environment import BuildEnvironment
-from ..target.driver import cuda_name
+from ..runtime.versions import cuda_name
 from ..target.model import Cpu, Gpu
 from ..text import words
 from ..verdicts.findings import Verdict

@@ -11,8 +11,8 @@ from ..plan.model import Build, Plan
 from ..plan.needs import machine_gpu
 from ..runtime.fit.machine_checks import describe_gpu, describe_package
 from ..runtime.fit.misfit import FREEZE, HINT, PROBLEM, REBUILD, Misfit
+from ..runtime.versions import cuda_name
 from ..target import archs
-from ..target.driver import cuda_name
 from ..target.model import Device, Overrides, Target
 from ..target.variants import ladder
 

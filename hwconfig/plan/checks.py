@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..errors import HwconfigError
+from ..runtime.versions import cuda_major, cuda_name
 from ..target import archs
-from ..target.driver import cuda_name, parse_cuda
+from ..target.driver import parse_cuda
 from ..target.frameworks import Torch
 from ..target.model import Target
 from ..target.toolchain import Nvcc
@@ -127,9 +128,9 @@ def _torch(target: Target, name: str, torch: Torch, nvcc: Nvcc | None) -> Iterat
     wanted = parse_cuda(built_for)
     if nvcc is None or not wanted or wanted == nvcc.version:
         return
-    toolkit, major = cuda_name(nvcc.version), wanted // 1000
+    toolkit, major = cuda_name(nvcc.version), cuda_major(wanted)
     problem = f"nvcc is {toolkit}, and torch {torch.version} was built for CUDA {torch.cuda}"
-    if major == nvcc.version // 1000:
+    if major == cuda_major(nvcc.version):
         yield problem
     else:
         remedy = f"Point CUDA_HOME at a CUDA {major} toolkit, or install a matching torch."

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from ..data.gpu import NVIDIA_ARCHS, SUFFIXES
 from ..errors import HwconfigError
+from ..runtime.versions import cuda_name
 from ..target import archs
-from ..target.driver import cuda_name, parse_cuda
+from ..target.driver import parse_cuda
 from ..target.model import Gpu, Target
 from ..target.toolchain import Nvcc
 

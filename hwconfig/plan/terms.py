@@ -13,9 +13,8 @@ from ..rules import versions
 from ..rules.names import DTYPE_TERMS, Reference
 from ..rules.syntax import Term
 from ..rules.truth import Outcome, known, unknown
-from ..runtime.versions import torch_fits
+from ..runtime.versions import cuda_name, torch_fits
 from ..target import archs, module_needs
-from ..target.driver import cuda_name
 from ..target.model import Device, Target, vendor_of
 from ..target.variants import BASELINE, ladder
 from ..verdicts.judge import module_runs

@@ -8,9 +8,8 @@ from dataclasses import replace
 from ..data.triton import TRITON_APIS
 from ..data.vendors import VENDORS
 from ..rules.truth import Outcome, all_of, any_of, known
-from ..runtime.versions import release_of
+from ..runtime.versions import cuda_major, cuda_name, release_of
 from ..target.archs import sm_number
-from ..target.driver import cuda_name
 from ..target.frameworks import Triton
 from ..target.model import Target
 from .facts import Fact, fact, unread, without_archs
@@ -39,13 +38,13 @@ def ptxas_link(triton: Triton, arch: str, cuda_driver: int | None) -> tuple[str,
         )
     cuda = triton.ptxas_cuda.get(arch)
     # Machine code needs only a driver of its assembler's major version.
-    if not cuda or not cuda_driver or cuda_driver // 1000 >= cuda // 1000:
+    if not cuda or not cuda_driver or cuda_major(cuda_driver) >= cuda_major(cuda):
         return None
     return (
         f"Triton {triton.version} assembles {arch} with the ptxas of CUDA {cuda_name(cuda)}, "
         f"and the driver supports only CUDA {cuda_name(cuda_driver)}",
-        f"Install a Triton whose ptxas is of CUDA {cuda_driver // 1000}, "
-        f"or a driver for CUDA {cuda // 1000}.0 or newer.",
+        f"Install a Triton whose ptxas is of CUDA {cuda_major(cuda_driver)}, "
+        f"or a driver for CUDA {cuda_major(cuda)}.0 or newer.",
     )
 
 

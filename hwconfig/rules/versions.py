@@ -6,15 +6,13 @@ import re
 from collections.abc import Iterable
 
 from ..data.constants import Measure
-from ..runtime.versions import compare, release_of
+from ..runtime.versions import compare, cuda_release, hip_number, hip_release, release_of
 from ..target.archs import parse_sm
-from ..target.driver import cuda_release, parse_cuda
+from ..target.driver import parse_cuda
 from .syntax import Comparison, RuleError
 
 Release = tuple[int, ...]
 
-_HIP_MAJOR = 10_000_000
-_HIP_MINOR = 100_000
 _WHOLE_NUMBER = re.compile(r"[0-9](?:_?[0-9]){0,17}")
 _EXAMPLES = {
     Measure.VERSION: "a version such as 3.4",
@@ -37,8 +35,7 @@ def as_release(value: int | str | Release, measure: Measure) -> Release | None:
     if measure is Measure.CUDA:
         return cuda_release(value)
     if measure is Measure.HIP:
-        major, rest = divmod(value, _HIP_MAJOR)
-        return (major, *divmod(rest, _HIP_MINOR))
+        return hip_release(value)
     return (value,)
 
 
@@ -91,7 +88,7 @@ def _read(text: str, measure: Measure) -> Release | None:
         if not is_number:
             return None
         return (int(text),)
-    if measure is Measure.HIP and is_number and int(text) >= _HIP_MAJOR:
+    if measure is Measure.HIP and is_number and int(text) >= hip_number(1):
         return as_release(int(text), measure)
     return release_of(text)
 

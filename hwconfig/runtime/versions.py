@@ -63,3 +63,31 @@ def _in_range(version: str, accepted: str) -> bool:
         if not compare(found, operator, wanted, wildcard=number.endswith(".*")):
             return False
     return True
+
+
+def cuda_number(major: int, minor: int = 0) -> int:
+    """12080 for CUDA 12.8, as cuDriverGetVersion gives it."""
+    return major * 1000 + minor * 10
+
+
+def cuda_release(number: int) -> tuple[int, int]:
+    """(12, 8) for 12080."""
+    return number // 1000, number % 1000 // 10
+
+
+def cuda_major(number: int) -> int:
+    return cuda_release(number)[0]
+
+
+def cuda_name(number: int) -> str:
+    """The text "12.8" for 12080."""
+    return "{}.{}".format(*cuda_release(number))
+
+
+def hip_number(major: int, minor: int = 0, patch: int = 0) -> int:
+    """60241134 for HIP 6.2.41134, as hipDriverGetVersion gives it."""
+    return major * 10**7 + minor * 10**5 + patch
+
+
+def hip_release(number: int) -> tuple[int, int, int]:
+    return number // 10**7, number // 10**5 % 100, number % 10**5

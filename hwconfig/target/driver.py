@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from ..data.gpu import DRIVER_RELEASES
+from ..runtime.versions import cuda_number
 
 
 def parse_cuda(text: str) -> int | None:
@@ -24,12 +25,4 @@ def parse_cuda(text: str) -> int | None:
         return None
     if major < 9 or minor >= 100:
         return None
-    return major * 1000 + minor * 10
-
-
-def cuda_release(version: int) -> tuple[int, int]:
-    return version // 1000, version % 1000 // 10
-
-
-def cuda_name(version: int) -> str:
-    return "{}.{}".format(*cuda_release(version))
+    return cuda_number(major, minor)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from ..runtime.versions import cuda_major, cuda_name
 from ..target import archs
-from ..target.driver import cuda_name
 from ..target.model import Target
 from ..target.module_needs import NO_GPU, FileNeeds, ModuleNeeds, Part
 from .findings import Finding, Topic, Verdict, in_order, worst_verdict
@@ -220,16 +220,16 @@ def _gpu_findings(
 
 def _cuda_too_new(file: FileNeeds, arch: str | None, driver: int | None) -> tuple[str, str] | None:
     """The reason and the remedy."""
-    major = (file.cuda or 0) // 1000
+    major = cuda_major(file.cuda or 0)
     if arch and major >= 13 and (archs.sm_number(arch) or 0) < _OLDEST_FOR_CUDA_13:
         reason = f"it is built for CUDA {major}, which does not support {arch}"
         return reason, "Install a build for CUDA 12 or older."
-    if not driver or driver // 1000 >= major:
+    if not driver or cuda_major(driver) >= major:
         return None
     reason = f"it is built for CUDA {major}, and the driver supports only {cuda_name(driver)}"
     if arch and file.ptx_toolkit and _only_ptx_serves(file.code, arch):
         reason = _ptx_too_new(file.ptx_toolkit, arch, driver)
-    return reason, f"Install a build for CUDA {driver // 1000}, or a driver for CUDA {major}.0."
+    return reason, f"Install a build for CUDA {cuda_major(driver)}, or a driver for CUDA {major}.0."
 
 
 def _code_runs(file: FileNeeds, codes: Sequence[str], arch: str, driver: int | None) -> bool:

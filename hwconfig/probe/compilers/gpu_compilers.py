@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from ...runtime.versions import cuda_number, hip_number
 from ...target.toolchain import Compiler, Hipcc, Nvcc
 from ..process import run
 from .cc import command_in, find_compiler, identify, split_launcher
@@ -54,7 +55,7 @@ def probe_nvcc(path: str, arch: str, host_arch: str, environ: Mapping[str, str])
     libraries = _first_with([*folders, Path(f"/usr/lib/{arch}-linux-gnu")], "*cudart_static.*")
     host = _host_compiler(arch, host_arch, environ)
     return Nvcc(
-        version=int(release[1]) * 1000 + int(release[2]) * 10,
+        version=cuda_number(int(release[1]), int(release[2])),
         archs=frozenset(map(int, archs)),
         host=host,
         newest_host=_newest_host(include, host),
@@ -129,4 +130,4 @@ def probe_hipcc(environ: Mapping[str, str]) -> Hipcc | None:
     match = re.search(r"HIP version: (\d+)\.(\d+)", answer.out)
     if match is None:
         return Hipcc(path=path)
-    return Hipcc(version=int(match[1]) * 10_000_000 + int(match[2]) * 100_000, path=path)
+    return Hipcc(version=hip_number(int(match[1]), int(match[2])), path=path)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...runtime.fit.triton_files import find_ptxas
+from ...runtime.versions import cuda_number
 from ..process import run
 
 # Triton's get_ptxas(arch) chooses by `arch >= 100`, or from 3.9 on by `arch < 90`.
@@ -78,6 +79,6 @@ def _ask(folder: Path, name: str, environ: Mapping[str, str]) -> _Ptxas | None:
         cuda = None
         version = run([path, "--version"], environ).out
         if release := re.search(r"release ([0-9]+)\.([0-9]+)", version):
-            cuda = int(release[1]) * 1000 + int(release[2]) * 10
+            cuda = cuda_number(int(release[1]), int(release[2]))
         return _Ptxas(frozenset(map(int, listed)), cuda)
     return None

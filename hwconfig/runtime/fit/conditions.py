@@ -17,7 +17,15 @@ The build reduces each rule to a condition, so that no parser and no table need 
 from __future__ import annotations
 
 from ..gpu.coverage import code_runs
-from ..versions import compare, release_of, same_version, torch_fits
+from ..versions import (
+    compare,
+    cuda_number,
+    cuda_release,
+    hip_release,
+    release_of,
+    same_version,
+    torch_fits,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -184,7 +192,7 @@ class Conditions:
             if compare(found[:2] if is_short_hip else found, operator, wanted, wildcard):
                 continue
             if measure == "cuda_driver" and operator == ">=":
-                oldest, driver = wanted[0] * 1000 + wanted[1] * 10, self.machine["cuda_driver"]
+                oldest, driver = cuda_number(*wanted), self.machine["cuda_driver"]
                 reason = f"that relies on CUDA driver version {oldest}, and this is {driver}"
             return False, reason
         return True, reason
@@ -209,11 +217,11 @@ class Conditions:
             return machine["packages"]["torch"][0], None, "torch is not installed"
         if kind == "cuda_driver" and vendor == "nvidia":
             driver = machine["cuda_driver"]
-            found = (driver // 1000, driver % 1000 // 10) if driver else None
+            found = cuda_release(driver) if driver else None
             return True, found, f"the CUDA driver's version is {driver}"
         if kind == "hip_driver" and vendor == "amd":
             driver = machine["hip_driver"]
-            found = (driver // 10**7, driver // 10**5 % 100, driver % 10**5) if driver else None
+            found = hip_release(driver) if driver else None
             return True, found, f"the HIP driver's version is {driver}"
         if kind == "sm" and vendor == "nvidia" and gpu:
             return True, divmod(int(gpu["arch"][3:]), 10), f"the GPU is {gpu['arch']}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..gpu.torch_chain import broken_link
-from ..versions import same_version
+from ..versions import cuda_name, same_version
 from .conditions import Conditions
 from .misfit import FREEZE, PROBLEM, REBUILD, UNUSED, Misfit
 
@@ -72,15 +72,10 @@ def _extension_on_gpu(
     if conditions.runs(code, arch, any_driver=True):
         driver = conditions.machine["cuda_driver"]
         message += f" under CUDA driver version {driver}"
-        frozen += f", from CUDA {_cuda_words(conditions.needs['gpu']['toolkit'])}"
-        found = f"on {arch}, a driver for CUDA {_cuda_words(driver)} is too old for it"
+        frozen += f", from CUDA {cuda_name(conditions.needs['gpu']['toolkit'] or 0)}"
+        found = f"on {arch}, a driver for CUDA {cuda_name(driver or 0)} is too old for it"
     severity = UNUSED if extension["has_fallback"] else PROBLEM
     yield Misfit(severity, f"{message}.", subject=name, frozen=frozen, found=found, remedy=REBUILD)
-
-
-def _cuda_words(version: int | None) -> str:
-    major, rest = divmod(version or 0, 1000)
-    return f"{major}.{rest // 10}"
 
 
 def _extension_with_torch(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from ..versions import cuda_major, cuda_release
+
 # AMD's generic targets, each with the archs that load its code.
 AMD_GENERIC_TARGETS = {
     "gfx9-generic": "gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c",
@@ -28,9 +30,9 @@ def code_runs(
     if toolkit and driver:
         # The driver compiles PTX, so it must be as new as the toolkit. Machine code needs only
         # a driver of the toolkit's major version.
-        if driver // 1000 < toolkit // 1000:
+        if cuda_major(driver) < cuda_major(toolkit):
             return False
-        if is_ptx and driver // 10 < toolkit // 10:
+        if is_ptx and cuda_release(driver) < cuda_release(toolkit):
             return False
     built = int(code.partition("_")[2].rstrip("af"))
     found = int(arch[3:])

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from ..versions import hip_number
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -241,9 +243,9 @@ def hip_version(root: str, environ: Mapping[str, str]) -> int | None:
         for name in ("share/hip/version", "bin/.hipVersion", "lib/.hipVersion"):
             values = read_numbers(os.path.join(root, home.lstrip("/"), name))
             if "HIP_VERSION_MAJOR" in values:
-                return (
-                    values["HIP_VERSION_MAJOR"] * 10_000_000
-                    + values.get("HIP_VERSION_MINOR", 0) * 100_000
-                    + values.get("HIP_VERSION_PATCH", 0)
+                return hip_number(
+                    values["HIP_VERSION_MAJOR"],
+                    values.get("HIP_VERSION_MINOR", 0),
+                    values.get("HIP_VERSION_PATCH", 0),
                 )
     return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..versions import release_of
+from ..versions import cuda_major, cuda_name, cuda_number, release_of
 from .coverage import code_runs
 
 TYPE_CHECKING = False
@@ -61,12 +61,12 @@ def _torch_vendor_link(torch: Mapping[str, Any], vendor: str | None) -> tuple[st
 def _torch_driver_link(torch: Mapping[str, Any], driver: int | None) -> tuple[str, str] | None:
     cuda = release_of(torch["cuda"])
     # Machine code needs only a driver of the toolkit's major version.
-    if not cuda or not driver or driver // 1000 >= cuda[0]:
+    if not cuda or not driver or cuda_major(driver) >= cuda[0]:
         return None
     return (
         f"torch {torch['version']} is built for CUDA {torch['cuda']}, "
-        f"and the driver supports only CUDA {driver // 1000}.{driver % 1000 // 10}",
-        f"Install a torch that is built for CUDA {driver // 1000}, "
+        f"and the driver supports only CUDA {cuda_name(driver)}",
+        f"Install a torch that is built for CUDA {cuda_major(driver)}, "
         f"or a driver for CUDA {cuda[0]}.0 or newer.",
     )
 
@@ -79,7 +79,7 @@ def _torch_arch_link(
         return None
     cuda = release_of(torch.get("cuda") or "") or ()
     major, minor = (*cuda, 0, 0)[:2]
-    toolkit = major * 1000 + minor * 10
+    toolkit = cuda_number(major, minor)
     if toolkit >= 13020:  # from here on, Orin runs the code of the other 8.x archs
         tegra = tuple(number for number in tegra if number != 87)
     spellings = [arch]
