@@ -13,10 +13,10 @@ from ..binaries.parts import Binary, arrange, read_binary, unreadable_binary
 from ..binaries.x86_survey import Survey, survey
 from ..data.cpu import cpu_arch
 from ..errors import HwconfigError
+from ..runtime.fit.finding import Finding, Topic, Verdict, in_order, worst_verdict
 from ..target.model import Gpu, Target
 from ..target.module_needs import FileNeeds, ModuleNeeds
 from ..verdicts.cpu_code import DISPATCHES, features_of, judge_cpu, lacking_reasons
-from ..verdicts.findings import Finding, Topic, Verdict, in_order, worst_verdict
 from ..verdicts.judge import judge_target
 from .sources import Member
 
@@ -137,7 +137,7 @@ def _judge(files: list[_File], request: Request, record: str | None) -> None:
     needs = _arranged(binaries, record)
     by_file: dict[str, list[Finding]] = {}
     for finding in judge_target(needs, _without_allowed_archs(request), cpu_findings):
-        by_file.setdefault(finding.file, []).append(finding)
+        by_file.setdefault(finding.subject, []).append(finding)
 
     alternatives: set[str] = set()
     for part in needs.parts:

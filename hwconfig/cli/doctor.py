@@ -9,10 +9,10 @@ from typing import Any
 from ..doctor.diagnose import Diagnosis, diagnose
 from ..doctor.rows import Row
 from ..probe.build_environment import BuildEnvironment
+from ..runtime.fit.finding import Verdict
 from ..runtime.versions import cuda_name
 from ..target.model import Cpu, Gpu
 from ..text import words
-from ..verdicts.findings import Verdict
 from . import output
 from .parser import overrides
 from .progress import Progress
@@ -94,8 +94,8 @@ def _print_rows(rows: list[Row]) -> None:
             lines.append((verdict, f"{first.name} {first.version or ''}", first.reason))
         else:
             lines.append((verdict, f"{len(group)} packages", f"{', '.join(names)}: {first.reason}"))
-        if first.cure:
-            remedies.setdefault(first.cure, []).extend(names)
+        if first.remedy:
+            remedies.setdefault(first.remedy, []).extend(names)
     if lines:
         output.table(lines, indent=0)
         print()
@@ -112,7 +112,7 @@ def _grouped(rows: list[Row]) -> list[list[Row]]:
         if stands_alone or len(rows) <= _ROWS_ON_A_SCREEN:
             groups[row] = [row]
         else:
-            groups.setdefault((row.verdict, row.reason, row.cure), []).append(row)
+            groups.setdefault((row.verdict, row.reason, row.remedy), []).append(row)
     return list(groups.values())
 
 
@@ -150,9 +150,9 @@ def _row_as_json(row: Row) -> dict[str, Any]:
         findings.append(
             {
                 "verdict": each.verdict.value,
-                "file": each.file or None,
+                "file": each.subject or None,
                 "reason": each.reason,
-                "cure": each.cure or None,
+                "cure": each.remedy or None,
             }
         )
     return {
@@ -160,7 +160,7 @@ def _row_as_json(row: Row) -> dict[str, Any]:
         "version": row.version,
         "verdict": row.verdict.value,
         "reason": row.reason,
-        "cure": row.cure or None,
+        "cure": row.remedy or None,
         "required": row.required,
         "findings": findings,
     }

@@ -37,4 +37,4 @@ def run(options: Namespace) -> int:
     if result.rebuild:
         print("\nOnly a rebuild can change these:\n")
         print_findings(result.rebuild)
-    return int(any(finding.problem for finding in result.rebuild))
+    return int(any(finding.fails for finding in result.rebuild))

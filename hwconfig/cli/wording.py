@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..data.constants import CONSTANTS
-from ..installed.findings import Finding
 from ..installed.package import Installed
+from ..runtime.fit.finding import Finding
 from . import output
 
 
@@ -30,8 +30,8 @@ def describe_build(package: Installed, name: str) -> str:
 
 def print_findings(findings: Iterable[Finding]) -> None:
     for each in findings:
-        label = output.paint("problem", "red") if each.problem else output.paint("hint", "yellow")
+        label = output.paint("problem", "red") if each.fails else output.paint("hint", "yellow")
         print(f"{label}: {output.paint(output.clean(each.subject), 'bold')}")
-        output.table([("frozen", each.frozen), ("found", each.found)])
-        output.table([("cure  ", each.cure)], wrap=False)  # a command must survive being pasted
+        output.table([("frozen", each.frozen), ("found", each.reason)])
+        output.table([("cure  ", each.remedy)], wrap=False)  # a command must survive being pasted
         print()

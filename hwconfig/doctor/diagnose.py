@@ -20,9 +20,9 @@ from ..probe.hardware.local import hardware_target
 from ..probe.hardware.resources import cores
 from ..probe.packages.distributions import probe_packages
 from ..probe.packages.environment import Environment
+from ..runtime.fit.finding import Finding, Topic, Verdict, in_order, worst_verdict
 from ..target.model import Packages, Target
 from ..verdicts.cpu_code import features_of, judge_cpu
-from ..verdicts.findings import Finding, Topic, Verdict, in_order, worst_verdict
 from ..verdicts.judge import judge_target
 from . import frameworks
 from .rows import Row
@@ -66,7 +66,7 @@ def diagnose(
     rows = []
     for name in missing:
         reason = "it is required, and is not installed"
-        finding = Finding(Verdict.FAILS, Topic.REQUIRED, reason, cure=f"Install {name}.")
+        finding = Finding(Verdict.FAILS, Topic.REQUIRED, reason, remedy=f"Install {name}.")
         rows.append(Row(name, None, (finding,), required=True))
 
     decodes = target.cpu.arch == "x86_64" and x86.available()
@@ -177,15 +177,15 @@ class _RowBuilder:
         except HwconfigError as error:
             reason, *advice = map(str, error.args)
             remedy = " ".join(advice)
-            return [Finding(Verdict.UNKNOWN, Topic.CHECK, reason.rstrip("."), cure=remedy)]
+            return [Finding(Verdict.UNKNOWN, Topic.CHECK, reason.rstrip("."), remedy=remedy)]
         findings = []
         for each in result.findings:
-            reason = f"{each.subject}: frozen: {each.frozen}; found: {each.found}"
-            if each.problem:
-                findings.append(Finding(Verdict.FAILS, Topic.CHECK, reason, cure=each.cure))
+            reason = f"{each.subject}: frozen: {each.frozen}; found: {each.reason}"
+            if each.fails:
+                findings.append(Finding(Verdict.FAILS, Topic.CHECK, reason, remedy=each.remedy))
             else:
                 reason = f"it fits, and could do better ({reason})"
-                findings.append(Finding(Verdict.RUNS, Topic.CHECK, reason, cure=each.cure))
+                findings.append(Finding(Verdict.RUNS, Topic.CHECK, reason, remedy=each.remedy))
         return findings or [Finding(Verdict.RUNS, Topic.CHECK, "hwconfig built it, and it fits")]
 
     def _requirement_findings(self, subject: Subject, findings: list[Finding]) -> list[Finding]:
@@ -207,7 +207,9 @@ class _RowBuilder:
         for each in findings:
             if each.topic is Topic.GPU_UNUSED:
                 reason = f"{reason}: {each.reason}"
-                return [Finding(Verdict.FAILS, Topic.REQUIRED, reason, cure=each.cure or remedy)]
+                return [
+                    Finding(Verdict.FAILS, Topic.REQUIRED, reason, remedy=each.remedy or remedy)
+                ]
             if each.topic is Topic.LOADING and each.verdict is Verdict.PROBABLY:
                 reason = f"it is required, and nothing for the GPU loads: {each}"
         compilers = frameworks.imported_compilers(subject)
@@ -218,7 +220,7 @@ class _RowBuilder:
                 reason = f"it compiles its GPU code at run time, with {' or '.join(usable)}"
                 return [Finding(Verdict.PROBABLY, Topic.SERVES_GPU, reason)]
             remedy = f"Install {' or '.join(compilers)}, which it imports."
-        return [Finding(Verdict.FAILS, Topic.REQUIRED, reason, cure=remedy)]
+        return [Finding(Verdict.FAILS, Topic.REQUIRED, reason, remedy=remedy)]
 
 
 def _unchecked(target: Target, decodes: bool) -> list[str]:

@@ -13,11 +13,11 @@ from ..plan.triton import has_back_end, ptxas_link
 from ..probe.packages.environment import Environment
 from ..probe.process import run
 from ..runtime.fit import triton_cache
+from ..runtime.fit.finding import Finding, Topic, Verdict
 from ..runtime.gpu.torch_chain import broken_link
 from ..target import archs
 from ..target.frameworks import Torch, Triton
 from ..target.model import Target
-from ..verdicts.findings import Finding, Topic, Verdict
 from .subjects import Subject
 
 if TYPE_CHECKING:
@@ -47,9 +47,9 @@ def torch_findings(torch: Torch, target: Target) -> list[Finding]:
         if link:
             reason, remedy = link
             if for_cpu:
-                findings.append(Finding(Verdict.RUNS, Topic.GPU_UNUSED, reason, cure=remedy))
+                findings.append(Finding(Verdict.RUNS, Topic.GPU_UNUSED, reason, remedy=remedy))
             else:
-                findings.append(Finding(Verdict.FAILS, Topic.TORCH, reason, cure=remedy))
+                findings.append(Finding(Verdict.FAILS, Topic.TORCH, reason, remedy=remedy))
         elif not for_cpu:
             reason = f"it has code for {arch or gpu.vendor}"
             findings.append(Finding(Verdict.RUNS, Topic.SERVES_GPU, reason))
@@ -62,7 +62,7 @@ def triton_findings(
     gpu = target.gpu
     if gpu.present is None:
         reason = "it compiles for the GPU, and the target's is not known"
-        return [Finding(Verdict.UNKNOWN, Topic.TRITON, reason, cure="State it with --gpu.")]
+        return [Finding(Verdict.UNKNOWN, Topic.TRITON, reason, remedy="State it with --gpu.")]
     if not gpu.present:
         return [Finding(Verdict.RUNS, Topic.GPU_UNUSED, "it goes unused, with no GPU")]
 
@@ -83,7 +83,7 @@ def triton_findings(
     else:
         faults += triton_cache.triton_faults(environ, triton.version, gpu.archs, python)
     for found, remedy in faults:
-        findings.append(Finding(Verdict.FAILS, Topic.TRITON, found, cure=_as_sentence(remedy)))
+        findings.append(Finding(Verdict.FAILS, Topic.TRITON, found, remedy=_as_sentence(remedy)))
     return findings
 
 

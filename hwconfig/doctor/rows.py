@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..verdicts.findings import Finding, Topic, Verdict, worst_verdict
+from ..runtime.fit.finding import Finding, Topic, Verdict, worst_verdict
 
 # In a healthy row, these are about a file that the package can do without. One is enough.
 _CAVEATS = {Topic.CUDA_VERSION, Topic.NO_CODE, Topic.LOADING}
@@ -31,8 +31,8 @@ class Row:
         return "; ".join(map(self._wording, self._shown_findings()))
 
     @property
-    def cure(self) -> str:
-        return next((each.cure for each in self._shown_findings() if each.cure), "")
+    def remedy(self) -> str:
+        return next((each.remedy for each in self._shown_findings() if each.remedy), "")
 
     def position(self) -> tuple[int, bool, bool, str]:
         """Worst first. A broken torch explains most other failures, so it leads."""

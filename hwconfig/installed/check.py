@@ -15,26 +15,27 @@ from ..probe.hardware.rocm import probe_rocm
 from ..probe.process import run
 from ..project import layout
 from ..render.inline import inline
-from ..runtime.fit.file_checks import file_misfits, library_misfits
-from ..runtime.fit.machine_checks import find_misfits
-from ..runtime.fit.misfit import FREEZE, HINT, PROBLEM, Misfit
+from ..runtime.fit.file_checks import file_findings, library_findings
+from ..runtime.fit.finding import FREEZE, HINT, PROBLEM, Finding
+from ..runtime.fit.machine_checks import machine_findings
 from ..runtime.fit.triton_cache import triton_folder_faults
-from ..runtime.fit.triton_checks import triton_misfit, triton_misfits
+from ..runtime.fit.triton_checks import triton_finding, triton_findings
 from ..runtime.gpu.kfd import hip_version
 from ..runtime.schema import Machine, Needs, Place
 from ..target.model import Driver, Overrides, Target
-from .findings import Finding, as_findings, as_machine
 from .hints import freeze_hints, hint, rebuild_hints
+from .machine import as_machine
 from .package import Installed
+from .remedies import with_commands
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CheckResult:
     findings: list[Finding]
     unchecked: list[str]
 
 
-def check(package: Installed, build_env: BuildEnvironment) -> Verdict:
+def check(package: Installed, build_env: BuildEnvironment) -> CheckResult:
     frozen = package.written_plan
     found = _target(frozen, build_env)
     unchecked = list(_unchecked(frozen.target, found))
@@ -43,16 +44,16 @@ def check(package: Installed, build_env: BuildEnvironment) -> Verdict:
 
     needs = plan_needs(frozen, package.record)
     machine = as_machine(found, needs)
-    misfits = [*_cut_short(package), *find_misfits(needs, machine)]
+    findings = [*_cut_short(package), *machine_findings(needs, machine)]
     if package.folder:
-        misfits += _on_disk(package.folder, needs, machine, found, build_env)
+        findings += _on_disk(package.folder, needs, machine, found, build_env)
     if frozen.any_cpu or found.cpu.arch == frozen.target.cpu.arch:
-        misfits += rebuild_hints(frozen, found)
+        findings += rebuild_hints(frozen, found)
         if not package.record.open:
-            reported = {misfit.subject for misfit in misfits}
+            reported = {finding.subject for finding in findings}
             hints = freeze_hints(frozen, found)
-            misfits += [each for each in hints if each.subject not in reported]
-    return Verdict(as_findings(misfits, package, build_env.settings), unchecked)
+            findings += [each for each in hints if each.subject not in reported]
+    return CheckResult(with_commands(findings, package, build_env.settings), unchecked)
 
 
 def _target(frozen: Plan, build_env: BuildEnvironment) -> Target:
@@ -87,16 +88,16 @@ def _unchecked(frozen: Target, found: Target) -> Iterator[str]:
         yield f"the packages: {found.packages.source}"
 
 
-def _cut_short(package: Installed) -> Iterator[Misfit]:
+def _cut_short(package: Installed) -> Iterator[Finding]:
     fingerprint = package.record.fingerprint
     if str(package.written_constants.get("FINGERPRINT")) != fingerprint:
         why = "it differs from the record, as after a freeze that was cut short"
-        yield hint(layout.CONSTANTS, fingerprint, why, FREEZE, severity=PROBLEM)
+        yield hint(layout.CONSTANTS, fingerprint, why, FREEZE, kind=PROBLEM)
 
 
 def _on_disk(
     folder: Path, needs: Needs, machine: Machine, found: Target, build_env: BuildEnvironment
-) -> Iterator[Misfit]:
+) -> Iterator[Finding]:
     environment = build_env.python_environment(tuple(needs["packages"]))
     torch = found.packages.torch
     place: Place = {
@@ -105,17 +106,17 @@ def _on_disk(
         "torch_folder": torch.folder if torch and torch.folder else None,
         "python": environment.python if environment else None,
     }
-    yield from file_misfits(needs, machine, place)
+    yield from file_findings(needs, machine, place)
     if found.stated.profile or found.cpu.arch != build_env.host.arch:
         return  # that machine has libraries, a compiler and mounts of its own
-    yield from library_misfits(needs, machine, place)
+    yield from library_findings(needs, machine, place)
     if not found.packages.triton:
         return
     if needs["uses_triton"] and found.gpu.present:
-        yield from triton_misfits(needs, machine, place, _describe_python(place))
+        yield from triton_findings(needs, machine, place, _describe_python(place))
     elif "cpu" in found.probed:
         for fault, remedy in triton_folder_faults(build_env.environ):
-            yield triton_misfit(HINT, fault, remedy)
+            yield triton_finding(HINT, fault, remedy)
 
 
 def _describe_python(place: Place) -> Any:

@@ -21,12 +21,13 @@ from ..project.pyproject import project_above, read_spec
 from ..project.spec import Extension, Spec
 from ..render.files import locked
 from ..runtime.fit.conditions import Conditions
-from ..runtime.fit.machine_checks import compiled_code_misfits
-from ..runtime.fit.misfit import PROBLEM, REBUILD, Misfit
+from ..runtime.fit.finding import PROBLEM, REBUILD, Finding
+from ..runtime.fit.machine_checks import compiled_code_findings
 from ..target.model import Overrides
-from .findings import Finding, as_findings, as_machine
 from .hints import hint, rebuild_hints
+from .machine import as_machine
 from .package import Installed, read_record
+from .remedies import with_commands
 from .rewrite import rewrite
 
 
@@ -50,8 +51,8 @@ def freeze(package: Installed, build_env: BuildEnvironment, reset: bool) -> Froz
         written = rewrite(folder, contents, distribution, build_env)
         if record.editable:
             _remove_stale(record, folder, contents)
-    misfits = list(_needs_rebuild(plan, record))
-    return Frozen(plan, written, as_findings(misfits, package, build_env.settings))
+    findings = list(_needs_rebuild(plan, record))
+    return Frozen(plan, written, with_commands(findings, package, build_env.settings))
 
 
 def _plan(
@@ -101,9 +102,9 @@ def _remove_stale(record: Record, folder: Path, contents: dict[Path, bytes]) -> 
             (folder / name).unlink(missing_ok=True)
 
 
-def _needs_rebuild(plan: Plan, record: Record) -> Iterator[Misfit]:
+def _needs_rebuild(plan: Plan, record: Record) -> Iterator[Finding]:
     needs = plan_needs(plan, record)
-    yield from compiled_code_misfits(Conditions(needs, as_machine(plan.target, needs)))
+    yield from compiled_code_findings(Conditions(needs, as_machine(plan.target, needs)))
     yield from rebuild_hints(plan, plan.target)
     for name, extension in plan.spec.extensions.items():
         if _compile_options(extension) != _compile_options(record.spec.extensions[name]):

@@ -9,20 +9,22 @@ from ..data.cpu import cpu_arch
 from ..plan import evaluator_for, plan_build
 from ..plan.model import Build, Plan
 from ..plan.needs import machine_gpu
+from ..runtime.fit.finding import FREEZE, HINT, PROBLEM, REBUILD, Finding, Topic, Verdict, mismatch
 from ..runtime.fit.machine_checks import describe_gpu, describe_package
-from ..runtime.fit.misfit import FREEZE, HINT, PROBLEM, REBUILD, Misfit
 from ..runtime.versions import cuda_name
 from ..target import archs
 from ..target.model import Device, Overrides, Target
 from ..target.variants import ladder
 
 
-def hint(subject: str, frozen: str, found: str, remedy: str, severity: int = HINT) -> Misfit:
+def hint(
+    subject: str, frozen: str, found: str, remedy: str, kind: tuple[Verdict, Topic] = HINT
+) -> Finding:
     message = f"{subject}: {frozen}, and {found}."
-    return Misfit(severity, message, subject=subject, frozen=frozen, found=found, remedy=remedy)
+    return mismatch(kind, message, subject=subject, frozen=frozen, found=found, remedy=remedy)
 
 
-def rebuild_hints(frozen: Plan, found: Target) -> Iterator[Misfit]:
+def rebuild_hints(frozen: Plan, found: Target) -> Iterator[Finding]:
     """What a build for the machine that was found would compile otherwise."""
     if not frozen.compiled.extensions:
         return
@@ -35,13 +37,13 @@ def rebuild_hints(frozen: Plan, found: Target) -> Iterator[Misfit]:
         elif rebuilt[name].binaries:
             # Whoever states a GPU to check against expects the build to be for it.
             expected = rebuilt[name].code and found.gpu.present and "gpu" not in found.probed
-            severity = PROBLEM if expected else HINT
-            yield hint(name, f"not built: {build.why}", "it would be built", REBUILD, severity)
+            kind = PROBLEM if expected else HINT
+            yield hint(name, f"not built: {build.why}", "it would be built", REBUILD, kind)
 
 
 def _better_variant(
     name: str, build: Build, rebuilt: Build, frozen: Plan, found: Target
-) -> Iterator[Misfit]:
+) -> Iterator[Finding]:
     features = found.cpu.features
     if features is None or not rebuilt.binaries:
         return
@@ -54,7 +56,7 @@ def _better_variant(
         yield hint(name, f"loads {loads.variant}", f"the CPU runs {best}", REBUILD)
 
 
-def _served_by_ptx(name: str, build: Build, frozen: Plan, found: Target) -> Iterator[Misfit]:
+def _served_by_ptx(name: str, build: Build, frozen: Plan, found: Target) -> Iterator[Finding]:
     when = frozen.spec.extensions[name].when
     machine_code = [code for code in build.code if not archs.is_ptx(code)]
     for arch in found.gpu.archs:
@@ -69,7 +71,7 @@ def _served_by_ptx(name: str, build: Build, frozen: Plan, found: Target) -> Iter
         yield hint(name, holds, f"{arch} compiles its PTX at start-up", REBUILD)
 
 
-def freeze_hints(frozen: Plan, found: Target) -> Iterator[Misfit]:
+def freeze_hints(frozen: Plan, found: Target) -> Iterator[Finding]:
     """What `freeze` would describe otherwise."""
     old = frozen.target
     if _gpu_facts(old) != _gpu_facts(found):

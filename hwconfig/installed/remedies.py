@@ -3,13 +3,29 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Iterable
+from dataclasses import replace
 
 from packaging.utils import canonicalize_name
 
+from ..runtime.fit.finding import FREEZE, REBUILD, Finding
 from ..runtime.loader.rebuild import source_arguments
 from ..settings.variables import SETTINGS, Setting, Settings, flag, variable
 from ..target.model import Overrides
 from .package import Installed
+
+
+def with_commands(
+    findings: Iterable[Finding], package: Installed, settings: Settings
+) -> list[Finding]:
+    """Problems first, with FREEZE and REBUILD spelled out as commands."""
+    commands = {FREEZE: freeze_command, REBUILD: rebuild_command}
+    spelled_out = []
+    for finding in findings:
+        if finding.remedy in commands:
+            finding = replace(finding, remedy=commands[finding.remedy](package, settings))
+        spelled_out.append(finding)
+    return sorted(spelled_out, key=lambda finding: not finding.fails)
 
 
 def freeze_command(package: Installed, settings: Settings) -> str:

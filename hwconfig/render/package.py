@@ -94,11 +94,11 @@ def _runtime(plan: Plan, record: Record, devices: dict[str, ArchPlan]) -> str:
     needs = plan_needs(plan, record)
     file_checks = {}
     if needs["files"]:
-        file_checks["file_misfits"] = "fit.file_checks"
+        file_checks["file_findings"] = "fit.file_checks"
     if record.binaries:
-        file_checks["library_misfits"] = "fit.file_checks"
+        file_checks["library_findings"] = "fit.file_checks"
     if needs["uses_triton"]:
-        file_checks["triton_misfits"] = "fit.triton_checks"
+        file_checks["triton_findings"] = "fit.triton_checks"
     definitions = {**_ALWAYS_IN_RUNTIME, **file_checks}
     if record.open:
         definitions["adapted"] = "adaptive.adaptation"

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
-from .fit.machine_checks import find_misfits
-from .fit.misfit import FREEZE, PROBLEM, REBUILD, UNUSED
+from .fit.finding import FREEZE, REBUILD, Topic
+from .fit.machine_checks import machine_findings
 from .fit.observe import folder_of_package, observe
 from .gpu.devices import describe_device, find_key
 from .loader.extension import find_library
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Sequence
     from typing import Any
 
-    from .fit.misfit import Misfit
+    from .fit.finding import Finding
     from .schema import DeviceData, Machine, Needs, Place, RuntimeData
 
 
@@ -47,7 +47,7 @@ class Runtime:
         self,
         namespace: dict[str, Any],
         data: RuntimeData,
-        file_checks: Sequence[Callable[[Needs, Machine, Place], Iterable[Misfit]]] = (),
+        file_checks: Sequence[Callable[[Needs, Machine, Place], Iterable[Finding]]] = (),
         adapted: Callable[[str | None, str, DeviceData], DeviceData] | None = None,
     ) -> None:
         self._file_checks = file_checks
@@ -115,7 +115,7 @@ class Runtime:
         needs = self._data["needs"]
         look_for_gpu = (strict or needs["gpu"]["matters"]) and not needs["gpu"]["ignored"]
         machine = observe(needs, self._folder, look_for_gpu or bool(needs["gpu"]["present"]))
-        misfits = find_misfits(needs, machine)
+        findings = machine_findings(needs, machine)
         if os.path.isfile(self._file):  # in a frozen application, the files are elsewhere
             place: Place = {
                 "folder": self._folder,
@@ -124,14 +124,14 @@ class Runtime:
                 "python": None,
             }
             for file_check in self._file_checks:
-                misfits += file_check(needs, machine, place)
+                findings += file_check(needs, machine, place)
         messages = []
-        for misfit in misfits:
-            if misfit.severity == PROBLEM or (strict and misfit.severity == UNUSED):
-                remedy = misfit.remedy
+        for finding in findings:
+            if finding.fails or (strict and finding.topic is Topic.LEFT_UNUSED):
+                remedy = finding.remedy
                 if remedy in (FREEZE, REBUILD):
                     remedy = f"Rebuild it on this machine: {rebuild_command(needs['project'])}"
-                messages.append(f"{misfit.message}\n  {remedy}")
+                messages.append(f"{finding.message}\n  {remedy}")
         return messages
 
     def main(self) -> int:

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from ..binaries.parts import Binary, linked_files
 from ..binaries.x86_survey import Survey
 from ..data.cpu import cpu_arch
+from ..runtime.fit.finding import Finding, Topic, Verdict
 from ..target.model import Cpu
-from .findings import Finding, Topic, Verdict
 
 DISPATCHES = "it picks its CPU code at run time"
 

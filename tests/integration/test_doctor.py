@@ -14,7 +14,8 @@ from support import ROOT, SITE, extra, need, need_x86, run, venv, write
 from hwconfig.audit.modules import read_module_needs
 from hwconfig.probe.packages.environment import inspect
 from hwconfig.target import codec
-from hwconfig.target.module_needs import NO_GPU, ModuleNeeds, verdict
+from hwconfig.target.module_needs import NO_GPU, ModuleNeeds
+from hwconfig.verdicts.judge import module_runs
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -105,7 +106,7 @@ def test_doctor_audit_and_the_rule_agree_on_gpu_code(doctor, cli, kernels, vendo
 
     needs = read_module_needs(inspect(kernels, KERNELS, os.environ, ""), KERNELS, os.environ)
     assert {
-        name for name in KERNELS if not verdict(needs[name], vendor, arch, driver)[0]
+        name for name in KERNELS if not module_runs(needs[name], vendor, arch, driver)[0]
     } == failing
 
 
@@ -116,18 +117,18 @@ def test_a_dotted_name_is_judged_by_its_own_files(kernels):
     assert needs["plain"] == ModuleNeeds()
     hopper = codec.loads(ModuleNeeds, codec.dumps(needs["mixed.hopper"]), "", "")
     assert hopper == needs["mixed.hopper"]
-    assert verdict(hopper, "nvidia", "sm_80", None) == (
+    assert module_runs(hopper, "nvidia", "sm_80", None) == (
         False,
         f"mixed/hopper{EXTENSION}: it holds sm_90a, and none of that runs on sm_80",
     )
-    assert verdict(hopper, "nvidia", "sm_90", None)[0] is True
-    assert verdict(hopper, None, None, None)[0] is None
-    assert verdict(hopper, NO_GPU, None, None)[0] is True
+    assert module_runs(hopper, "nvidia", "sm_90", None)[0] is True
+    assert module_runs(hopper, None, None, None)[0] is None
+    assert module_runs(hopper, NO_GPU, None, None)[0] is True
 
 
 def rule(environment, name, arch):
     needs = read_module_needs(inspect(environment, [name], os.environ, ""), [name], os.environ)
-    return verdict(needs[name], "nvidia", arch, None)[0]
+    return module_runs(needs[name], "nvidia", arch, None)[0]
 
 
 @pytest.mark.parametrize(
@@ -160,10 +161,10 @@ def test_the_rule_needs_only_the_standard_library(kernels):
     code = f"""
 import os, pathlib
 from hwconfig.audit.modules import read_module_needs
-from hwconfig.probe.environment import inspect
-from hwconfig.target.module_needs import verdict
+from hwconfig.probe.packages.environment import inspect
+from hwconfig.verdicts.judge import module_runs
 environment = inspect(pathlib.Path({str(kernels)!r}), ["each"], os.environ, "")
-print(verdict(read_module_needs(environment, ["each"], os.environ)["each"], "amd", "gfx942", None))
+print(module_runs(read_module_needs(environment, ["each"], os.environ)["each"], "amd", "gfx942", None))
 """
     output = run(kernels / "bin/python", "-c", code, env={"PYTHONPATH": ROOT}).stdout
     assert output == "(True, 'each/libeach_rocm64.so: it has code for gfx942')\n"

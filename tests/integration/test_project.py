@@ -83,6 +83,6 @@ def test_troubleshooting_quotes_real_messages():
 
 def test_every_field_case_has_a_test():
     listed = re.findall(r"^\| (\d+) \|", shared("field-cases.md").read_text(), re.MULTILINE)
-    tests = "".join(path.read_text() for path in (ROOT / "tests").glob("test_*.py"))
+    tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
     covered = re.findall(r"\d+", " ".join(re.findall(r"mark\.field_case\((.*?)\)", tests)))
     assert set(listed) == set(covered)

@@ -8,7 +8,7 @@ import pytest
 from support import A100, H200, RTX5090, fake_nvcc, fake_package, project, run, write
 
 import hwconfig
-from hwconfig.installed.findings import as_machine
+from hwconfig.installed.machine import as_machine
 from hwconfig.plan import evaluator_for, plan_build
 from hwconfig.plan.conditions import Reducer
 from hwconfig.plan.needs import plan_needs

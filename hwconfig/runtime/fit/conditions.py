@@ -67,7 +67,7 @@ class Conditions:
         driver = None if any_driver else self.machine["cuda_driver"]
         return any(code_runs(each, arch, gpu["tegra"], gpu["toolkit"], driver) for each in code)
 
-    def strands(self, extension: ExtensionNeeds, arch: str) -> bool:
+    def lacks_code_for(self, extension: ExtensionNeeds, arch: str) -> bool:
         """Whether an extension has GPU code that it needs on an arch, and cannot run there."""
         code = extension["loader"]["code"]
         if not code or self.runs(code, arch):
@@ -156,7 +156,7 @@ class Conditions:
         if extension is None:
             return False, self.needs["skipped"][name]
         loader = extension["loader"]
-        if gpu and self.strands(extension, gpu["arch"]):
+        if gpu and self.lacks_code_for(extension, gpu["arch"]):
             return False, f"its code ({', '.join(loader['code'])}) does not run on {gpu['arch']}"
         if loader["code"] and not extension["gpu_optional"] and gpu is None:
             return self._archs(None, "", "", no_gpu=False)

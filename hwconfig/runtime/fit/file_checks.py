@@ -6,8 +6,8 @@ import os
 
 from .conditions import Conditions
 from .digest import code_digest, shadowing_files
+from .finding import PROBLEM, REBUILD, Finding, mismatch
 from .libraries import missing_libraries
-from .misfit import PROBLEM, REBUILD, Misfit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..schema import Machine, Needs, Place
 
 
-def file_misfits(needs: Needs, machine: Machine, place: Place) -> Iterator[Misfit]:
+def file_findings(needs: Needs, machine: Machine, place: Place) -> Iterator[Finding]:
     """Each file is there, each binary is the one that was verified, and no loader is hidden."""
     folder = place["folder"]
     for file, digest in needs["files"].items():
@@ -28,7 +28,7 @@ def file_misfits(needs: Needs, machine: Machine, place: Place) -> Iterator[Misfi
         else:
             continue
         message = f"{path} is {found}."
-        yield Misfit(
+        yield mismatch(
             PROBLEM, message, subject=path, frozen="installed", found=found, remedy=REBUILD
         )
     for name, extension in needs["extensions"].items():
@@ -36,7 +36,7 @@ def file_misfits(needs: Needs, machine: Machine, place: Place) -> Iterator[Misfi
             continue
         for path in shadowing_files(os.path.normpath(os.path.join(folder, extension["module"]))):
             found = f"Python imports {path} in its place, and nothing checks the CPU for that"
-            yield Misfit(
+            yield mismatch(
                 PROBLEM,
                 f"The loader of {name} is hidden: {found}.",
                 subject=name,
@@ -46,7 +46,7 @@ def file_misfits(needs: Needs, machine: Machine, place: Place) -> Iterator[Misfi
             )
 
 
-def library_misfits(needs: Needs, machine: Machine, place: Place) -> Iterator[Misfit]:
+def library_findings(needs: Needs, machine: Machine, place: Place) -> Iterator[Finding]:
     """What the dynamic linker would not find, for the variants that a loader would try."""
     conditions = Conditions(needs, machine)
     folder, torch_folder = place["folder"], place["torch_folder"]
@@ -65,7 +65,7 @@ def library_misfits(needs: Needs, machine: Machine, place: Place) -> Iterator[Mi
                 if not missing:
                     break
         for found, remedy in missing:
-            yield Misfit(
+            yield mismatch(
                 PROBLEM,
                 f"{name} cannot be loaded: {found}.",
                 subject=name,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..gpu.torch_chain import broken_link
 from ..versions import cuda_name, same_version
 from .conditions import Conditions
-from .misfit import FREEZE, PROBLEM, REBUILD, UNUSED, Misfit
+from .finding import FREEZE, PROBLEM, REBUILD, UNUSED, Finding, Topic, Verdict, mismatch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,25 +14,27 @@ if TYPE_CHECKING:
     from ..schema import ExtensionNeeds, Machine, MachineGpu, Needs
 
 
-def find_misfits(needs: Needs, machine: Machine) -> list[Misfit]:
+def machine_findings(needs: Needs, machine: Machine) -> list[Finding]:
     if needs["cpu_arch"] and machine["cpu_arch"] not in needs["cpu_arch"]:
         frozen, found = needs["cpu_arch"][0], machine["cpu_arch"]
         message = f"This build is for {frozen}, and this machine is {found}."
         remedy = REBUILD if needs["extensions"] or needs["skipped"] else FREEZE
         return [
-            Misfit(PROBLEM, message, subject="CPU arch", frozen=frozen, found=found, remedy=remedy)
+            mismatch(
+                PROBLEM, message, subject="CPU arch", frozen=frozen, found=found, remedy=remedy
+            )
         ]
     conditions = Conditions(needs, machine)
     return [
-        *compiled_code_misfits(conditions),
+        *compiled_code_findings(conditions),
         *_broken_assumptions(conditions),
-        *_gpu_misfits(conditions),
-        *_package_misfits(needs, machine),
-        *_torch_misfits(conditions),
+        *_gpu_findings(conditions),
+        *_package_findings(needs, machine),
+        *_torch_findings(conditions),
     ]
 
 
-def compiled_code_misfits(conditions: Conditions) -> Iterator[Misfit]:
+def compiled_code_findings(conditions: Conditions) -> Iterator[Finding]:
     """What only a rebuild can change."""
     for name, extension in conditions.needs["extensions"].items():
         yield from _extension_on_cpu(name, extension, conditions)
@@ -43,12 +45,12 @@ def compiled_code_misfits(conditions: Conditions) -> Iterator[Misfit]:
 
 def _extension_on_cpu(
     name: str, extension: ExtensionNeeds, conditions: Conditions
-) -> Iterator[Misfit]:
+) -> Iterator[Finding]:
     binaries = extension["loader"]["binaries"]
     lacking = [conditions.lacking(features) for _, _, features in binaries]
     if all(lacking):
         names = ", ".join(lacking[-1])
-        yield Misfit(
+        yield mismatch(
             PROBLEM,
             f"{name} needs CPU features that this machine lacks: {names}.",
             subject=name,
@@ -60,9 +62,9 @@ def _extension_on_cpu(
 
 def _extension_on_gpu(
     name: str, extension: ExtensionNeeds, arch: str, conditions: Conditions
-) -> Iterator[Misfit]:
+) -> Iterator[Finding]:
     code, when = extension["loader"]["code"], extension["when"]
-    if not conditions.strands(extension, arch):
+    if not conditions.lacks_code_for(extension, arch):
         return
     gpus = [gpu for gpu in conditions.machine["gpu"]["devices"] if gpu["arch"] == arch]
     if when and all(conditions.on(gpu, when)[0] is False for gpu in gpus):
@@ -74,20 +76,20 @@ def _extension_on_gpu(
         message += f" under CUDA driver version {driver}"
         frozen += f", from CUDA {cuda_name(conditions.needs['gpu']['toolkit'] or 0)}"
         found = f"on {arch}, a driver for CUDA {cuda_name(driver or 0)} is too old for it"
-    severity = UNUSED if extension["has_fallback"] else PROBLEM
-    yield Misfit(severity, f"{message}.", subject=name, frozen=frozen, found=found, remedy=REBUILD)
+    kind = UNUSED if extension["has_fallback"] else PROBLEM
+    yield mismatch(kind, f"{message}.", subject=name, frozen=frozen, found=found, remedy=REBUILD)
 
 
 def _extension_with_torch(
     name: str, extension: ExtensionNeeds, conditions: Conditions
-) -> Iterator[Misfit]:
+) -> Iterator[Finding]:
     loader = extension["loader"]
     if conditions.torch_fits(loader):
         return
     present, version = conditions.machine["packages"]["torch"]
     accepted = loader["torch_range"] or loader["torch"]
     requirement = "torch" + (loader["torch_range"] or f"=={loader['torch']}")
-    yield Misfit(
+    yield mismatch(
         UNUSED if extension["has_fallback"] else PROBLEM,
         f"{name} was built for torch {accepted}, and this is {version or 'not installed'}.",
         subject=name,
@@ -97,12 +99,12 @@ def _extension_with_torch(
     )
 
 
-def _broken_assumptions(conditions: Conditions) -> Iterator[Misfit]:
+def _broken_assumptions(conditions: Conditions) -> Iterator[Finding]:
     needs, requires = conditions.needs, conditions.needs["requires"]
     if requires:
         holds, reason = conditions.overall(requires["condition"])
         if holds is False:
-            yield Misfit(
+            yield mismatch(
                 PROBLEM,
                 f"{needs['project']} requires {requires['value']!r}, and here {reason}.",
                 subject=requires["subject"],
@@ -110,14 +112,14 @@ def _broken_assumptions(conditions: Conditions) -> Iterator[Misfit]:
                 found=reason,
                 remedy="run it on a machine that meets the project's requirement",
             )
-    # With no GPU of the same vendor, every assumption about it fails. _gpu_misfits says that once.
+    # With no GPU of the same vendor, every assumption about it fails. _gpu_findings says that once.
     same_vendor = conditions.machine["gpu"]["vendor"] == needs["gpu"]["vendor"]
     for assumption in needs["assumptions"]:
         if assumption["on_gpu"] and not same_vendor:
             continue
         holds, reason = conditions.overall(assumption["condition"])
         if holds is False:
-            yield Misfit(
+            yield mismatch(
                 PROBLEM,
                 f"{assumption['subject']} was frozen as {assumption['value']}, and here {reason}.",
                 subject=assumption["subject"],
@@ -140,19 +142,17 @@ def describe_gpu(gpu: MachineGpu) -> str:
     return ", ".join(models) or str(gpu["vendor"])
 
 
-def _gpu_misfits(conditions: Conditions) -> Iterator[Misfit]:
+def _gpu_findings(conditions: Conditions) -> Iterator[Finding]:
     frozen, gpu = conditions.needs["gpu"], conditions.machine["gpu"]
 
-    def misfit(severity: int, message: str, remedy: str = FREEZE) -> Misfit:
+    def differs(kind: tuple[Verdict, Topic], message: str, remedy: str = FREEZE) -> Finding:
         old, new = frozen["description"], describe_gpu(gpu)
-        return Misfit(severity, message, subject="GPU", frozen=old, found=new, remedy=remedy)
+        return mismatch(kind, message, subject="GPU", frozen=old, found=new, remedy=remedy)
 
     if frozen["present"] is False and gpu["present"]:
         # Whoever states a GPU to check against expects the build to be for it.
-        severity = UNUSED if gpu["probed"] else PROBLEM
-        yield misfit(
-            severity, f"This build is for no GPU, and this machine has {describe_gpu(gpu)}."
-        )
+        kind = UNUSED if gpu["probed"] else PROBLEM
+        yield differs(kind, f"This build is for no GPU, and this machine has {describe_gpu(gpu)}.")
     if not frozen["present"]:
         return
     if gpu["probed"] and frozen["command"] == () and gpu["vendor"] != frozen["vendor"]:
@@ -160,9 +160,9 @@ def _gpu_misfits(conditions: Conditions) -> Iterator[Misfit]:
     if gpu["present"] is None:
         if gpu["probed"]:
             remedy = "fix the driver, or state the GPU to check against with --gpu"
-            yield misfit(PROBLEM, f"{gpu['why'][:1].upper()}{gpu['why'][1:]}.", remedy)
+            yield differs(PROBLEM, f"{gpu['why'][:1].upper()}{gpu['why'][1:]}.", remedy)
     elif gpu["vendor"] != frozen["vendor"]:
-        yield misfit(
+        yield differs(
             PROBLEM, f"This build is for a GPU of {frozen['vendor']}, and none is visible here."
         )
     elif frozen["archs"]:
@@ -170,7 +170,7 @@ def _gpu_misfits(conditions: Conditions) -> Iterator[Misfit]:
             served = conditions.runs(frozen["code"], arch, any_driver=True)
             if arch not in frozen["archs"] and not served:
                 archs = ", ".join(frozen["archs"])
-                yield misfit(
+                yield differs(
                     PROBLEM,
                     f"The constants describe {archs}, and do not hold for this machine's {arch}.",
                 )
@@ -183,22 +183,22 @@ def describe_package(present: bool | None, version: str | None) -> str:
     return "unknown" if present is None else "absent"
 
 
-def _package_misfits(needs: Needs, machine: Machine) -> Iterator[Misfit]:
+def _package_findings(needs: Needs, machine: Machine) -> Iterator[Finding]:
     for name, frozen in needs["packages"].items():
         present, version = machine["packages"][name]
         if frozen["present"] and present is False:
-            severity, message = PROBLEM, f"This build relies on {name}, which is not installed."
+            kind, message = PROBLEM, f"This build relies on {name}, which is not installed."
         elif frozen["version"] and version and not same_version(frozen["version"], version):
-            severity = PROBLEM
+            kind = PROBLEM
             message = (
                 f"This build was frozen with {name} {frozen['version']}, and this is {version}."
             )
         elif frozen["present"] is False and present:
-            severity, message = UNUSED, f"This build does not use {name}, which is installed now."
+            kind, message = UNUSED, f"This build does not use {name}, which is installed now."
         else:
             continue
-        yield Misfit(
-            severity,
+        yield mismatch(
+            kind,
             message,
             subject=name,
             frozen=describe_package(frozen["present"], frozen["version"]),
@@ -208,12 +208,12 @@ def _package_misfits(needs: Needs, machine: Machine) -> Iterator[Misfit]:
     yield from _changed_files(needs, machine)
 
 
-def _changed_files(needs: Needs, machine: Machine) -> Iterator[Misfit]:
+def _changed_files(needs: Needs, machine: Machine) -> Iterator[Finding]:
     """torch and Triton may be other builds of the version that was frozen."""
     frozen_abi, abi = needs["torch_abi"], (machine["torch"] or {}).get("cxx11_abi")
     if None not in (frozen_abi, abi) and frozen_abi != abi:
         linked = any(each["loader"]["torch"] for each in needs["extensions"].values())
-        yield Misfit(
+        yield mismatch(
             PROBLEM,
             "This build was frozen with a torch of the other C++ ABI.",
             subject="torch",
@@ -224,7 +224,7 @@ def _changed_files(needs: Needs, machine: Machine) -> Iterator[Misfit]:
     digests = (needs["triton_digest"], machine["triton_digest"])
     same_triton = needs["packages"]["triton"]["version"] == machine["packages"]["triton"][1]
     if same_triton and all(digests) and digests[0] != digests[1]:
-        yield Misfit(
+        yield mismatch(
             PROBLEM,
             "Triton's files have changed, so TRITON_CACHE_KEY is out of date.",
             subject="TRITON_CACHE_KEY",
@@ -234,7 +234,7 @@ def _changed_files(needs: Needs, machine: Machine) -> Iterator[Misfit]:
         )
 
 
-def _torch_misfits(conditions: Conditions) -> Iterator[Misfit]:
+def _torch_findings(conditions: Conditions) -> Iterator[Finding]:
     """A torch that cannot use the GPU makes a silently CPU-only image."""
     needs, machine = conditions.needs, conditions.machine
     torch, gpu = machine["torch"], machine["gpu"]
@@ -248,7 +248,7 @@ def _torch_misfits(conditions: Conditions) -> Iterator[Misfit]:
         )
         if link:
             found, remedy = link
-            yield Misfit(
+            yield mismatch(
                 PROBLEM if needs["uses_torch"] and expects_gpu else UNUSED,
                 f"torch cannot use the GPU: {found}.",
                 subject="TORCH_GPU_USABLE",
