@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import hypothesis
 import pytest
+from gpu_probes import probe_nvidia
 from support import (
     DATA,
     ROOT,
@@ -22,7 +23,6 @@ from support import (
 
 import hwconfig
 from hwconfig.cli import main
-from hwconfig.probe.hardware.nvidia import probe_nvidia
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

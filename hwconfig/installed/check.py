@@ -11,7 +11,6 @@ from ..pipeline import runtime_target
 from ..plan.model import Plan
 from ..plan.needs import plan_needs
 from ..probe.build_environment import BuildEnvironment
-from ..probe.hardware.rocm import probe_rocm
 from ..probe.process import run
 from ..project import layout
 from ..render.inline import inline
@@ -20,9 +19,8 @@ from ..runtime.fit.finding import FREEZE, HINT, PROBLEM, Finding
 from ..runtime.fit.machine_checks import machine_findings
 from ..runtime.fit.triton_cache import triton_folder_faults
 from ..runtime.fit.triton_checks import triton_finding, triton_findings
-from ..runtime.gpu.kfd import hip_version
 from ..runtime.schema import Machine, Needs, Place
-from ..target.model import Driver, Overrides, Target
+from ..target.model import Overrides, Target
 from .hints import freeze_hints, hint, rebuild_hints
 from .machine import as_machine
 from .package import Installed
@@ -61,12 +59,12 @@ def _target(frozen: Plan, build_env: BuildEnvironment) -> Target:
     stated = frozen.target.stated.packages
     left_out = {name: package for name, package in stated.items() if not package.present}
     found = runtime_target(build_env, frozen.spec, Overrides(packages=left_out), tolerant=True)
-    # On a machine with both, the probe takes NVIDIA's GPU, but a build for AMD's still runs.
-    if frozen.target.gpu.vendor == "amd" and found.gpu.vendor != "amd" and "gpu" in found.probed:
-        amd = probe_rocm(Path("/"), build_env.environ)
-        if amd and amd.present:
-            driver = Driver(hip=hip_version("/", build_env.environ), source=amd.source)
-            return replace(found, gpu=amd, driver=driver)
+    # A build for one vendor's GPU still runs where another vendor's is found first.
+    vendor = frozen.target.gpu.vendor
+    if vendor and found.gpu.vendor != vendor and "gpu" in found.probed:
+        gpu, driver = build_env.host.gpu(preferred=vendor)
+        if gpu.vendor == vendor:
+            return replace(found, gpu=gpu, driver=driver)
     return found
 
 

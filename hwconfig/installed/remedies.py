@@ -22,7 +22,7 @@ def with_commands(
     commands = {FREEZE: freeze_command, REBUILD: rebuild_command}
     spelled_out = []
     for finding in findings:
-        if finding.remedy in commands:
+        if finding.needs_a_command:
             finding = replace(finding, remedy=commands[finding.remedy](package, settings))
         spelled_out.append(finding)
     return sorted(spelled_out, key=lambda finding: not finding.fails)

@@ -14,9 +14,10 @@ _P = TypeVar("_P", bound=PurePath)
 CONSTANTS = "_hwconfig.py"
 RECORD = "_hwconfig.json"
 RUNTIME = "_hwruntime.py"
+CHECK = "_hwcheck.py"
 DISPATCH = "_hwdispatch.py"
 MATH = "_hwmath.py"
-ALWAYS_WRITTEN = (CONSTANTS, RECORD, RUNTIME)
+ALWAYS_WRITTEN = (CONSTANTS, RECORD, RUNTIME, CHECK)
 GENERATED = (*ALWAYS_WRITTEN, DISPATCH, MATH)
 BUILD_FILES = ("hwconfig.h", "hwconfig.cmake", "hwconfig.env")
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from .source import without_annotations
 
-_RUNTIME = Path(__file__).parent.parent / "runtime"
+_LIBRARY = Path(__file__).parent.parent
 
 
 @dataclass
@@ -62,9 +62,10 @@ def _inline(wanted: tuple[tuple[str, str], ...], enclosed: bool) -> str:
         else:
             others.add(name)
 
-    for name, module in wanted:
+    for name, below_runtime in wanted:
+        module = f"runtime.{below_runtime}"
         if name not in _parse(module).definitions | _parse(module).siblings:
-            raise LookupError(f"runtime/{module}.py does not define {name}")
+            raise LookupError(f"{module} does not define {name}")
         take(module, name)
     header = sorted(imports, key=lambda line: (line.startswith("from"), line))
     used_builtins = sorted(name for name in others if name in vars(builtins) and name[0] != "_")
@@ -76,7 +77,7 @@ def _inline(wanted: tuple[tuple[str, str], ...], enclosed: bool) -> str:
 
 @cache
 def _parse(name: str) -> _Module:
-    source = _RUNTIME.joinpath(*name.split(".")).with_suffix(".py").read_text(encoding="utf-8")
+    source = _LIBRARY.joinpath(*name.split(".")).with_suffix(".py").read_text(encoding="utf-8")
     module = _Module(source.splitlines())
     for statement in ast.parse(source).body:
         if isinstance(statement, ast.ImportFrom) and statement.level:

@@ -6,12 +6,13 @@ import hashlib
 from collections.abc import Mapping
 
 from ..adaptive import opening
-from ..plan.model import ArchPlan, Plan
+from ..plan.model import Plan
 from ..plan.needs import loader_data, plan_needs
 from ..plan.record import Record
 from ..plan.runtime_data import device_data, dispatch_data, plan_devices
 from ..project import layout
 from ..project.spec import Spec
+from ..runtime.schema import DeviceData, Needs
 from ..target import codec
 from .build_files import build_files
 from .inline import inline_all
@@ -20,13 +21,19 @@ from .own_templates import render_own
 from .shipped import shipped_module
 from .templates import compiled_template, plan_context, template
 
-_ALWAYS_IN_RUNTIME = {"Runtime": "interface", "ensure_current_context": "gpu.devices"}
+_ALWAYS_IN_RUNTIME = {
+    "Runtime": "interface",
+    "cuda_device": "gpu.devices",
+    "ensure_current_context": "gpu.devices",
+}
+_ALWAYS_IN_CHECK = {"FitCheck": "fit.this_machine"}
 
 
 def warm_up(*other_templates: str) -> None:
     """Does the work that needs no plan, to be run while the probes are waited for."""
     inline_all(_ALWAYS_IN_RUNTIME)
-    for name in (layout.CONSTANTS, layout.RUNTIME, *other_templates):
+    inline_all(_ALWAYS_IN_CHECK)
+    for name in (layout.CONSTANTS, layout.RUNTIME, layout.CHECK, *other_templates):
         compiled_template(name)
 
 
@@ -70,7 +77,9 @@ def package_files(
         constants += _adapting(spec, [stored, *texts.values()])
 
     devices = plan_devices(written)
-    texts[layout.RUNTIME] = _runtime(written, record, devices)
+    needs = plan_needs(written, record)
+    texts[layout.CHECK] = _check_module(needs, record)
+    texts[layout.RUNTIME] = _runtime_module(needs, device_data(written, devices), is_open)
     if spec.dispatch:
         names = tuple(dict.fromkeys(["for_arch", "for_device", *spec.dispatch]))
         data = dispatch_data(written, devices, is_open)
@@ -90,33 +99,43 @@ def _adapting(spec: Spec, inputs: list[str]) -> str:
     return template("open.py", build=build, names=tuple(spec.detect))
 
 
-def _runtime(plan: Plan, record: Record, devices: dict[str, ArchPlan]) -> str:
-    needs = plan_needs(plan, record)
-    file_checks = {}
-    if needs["files"]:
-        file_checks["file_findings"] = "fit.file_checks"
-    if record.binaries:
-        file_checks["library_findings"] = "fit.file_checks"
-    if needs["uses_triton"]:
-        file_checks["triton_findings"] = "fit.triton_checks"
-    definitions = {**_ALWAYS_IN_RUNTIME, **file_checks}
-    if record.open:
+def _runtime_module(needs: Needs, devices: DeviceData, is_open: bool) -> str:
+    definitions = dict(_ALWAYS_IN_RUNTIME)
+    if is_open or devices["vendor"] == "amd":
+        definitions["amd_device"] = "gpu.devices"
+    if needs["extensions"]:
+        definitions["find_library"] = "loader.extension"
+    if is_open:
         definitions["adapted"] = "adaptive.adaptation"
-    return template(
-        layout.RUNTIME,
-        code=inline_all(definitions),
-        needs=needs,
-        devices=device_data(plan, devices),
-        file_checks=file_checks,
-        is_open=record.open,
-    )
+    data = {
+        "project": needs["project"],
+        "built": {name: each["loader"] for name, each in needs["extensions"].items()},
+        "skipped": needs["skipped"],
+        "devices": devices,
+    }
+    return template(layout.RUNTIME, code=inline_all(definitions), names=definitions, data=data)
+
+
+def _check_module(needs: Needs, record: Record) -> str:
+    observers, checks = {}, {}
+    if needs["files"]:
+        checks["file_findings"] = "fit.file_checks"
+    if record.binaries:
+        observers["observe_cpu_as_loaders_do"] = "fit.observe"
+        checks["library_findings"] = "fit.file_checks"
+    if needs["triton_digest"]:
+        observers["observe_triton"] = "fit.observe"
+    if needs["uses_triton"]:
+        checks["triton_findings"] = "fit.triton_checks"
+    code = inline_all({**_ALWAYS_IN_CHECK, **observers, **checks})
+    return template(layout.CHECK, code=code, needs=needs, observers=observers, checks=checks)
 
 
 def unfrozen_files(spec: Spec, reason: str, editable: bool) -> dict[str, str]:
     """Stand-ins under the usual names, so that `freeze` adds no file that the installer missed."""
     text = template("unfrozen.py", reason=reason, package=spec.package)
     record = codec.dumps(Record(spec, editable=editable, unfrozen=reason))
-    return {layout.CONSTANTS: text, layout.RUNTIME: text, layout.RECORD: record}
+    return {layout.CONSTANTS: text, layout.RUNTIME: text, layout.CHECK: text, layout.RECORD: record}
 
 
 def all_files(plan: Plan) -> dict[str, str]:

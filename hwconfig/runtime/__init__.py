@@ -4,8 +4,9 @@ render/inline.py copies these definitions into the generated modules, and the te
 data. So the code here follows a few rules:
 
 - It needs only the standard library of Python 3.8.
-- At the top level it imports only `os`, `sys` and names from its siblings, which keeps importing a
-  package fast. Other imports stand inside functions.
+- Of hwconfig, it imports only names from this folder and tables from data/.
+- To keep importing a package fast, it imports only `os` and `sys` of the standard library at the
+  top level. Code that only the fit check uses may import more, as it is loaded on demand.
 - Types stand under `if TYPE_CHECKING:`, and are not copied.
 - Top-level names are unique across the folder, and `global` is not used.
 """

@@ -5,20 +5,24 @@ from __future__ import annotations
 import os
 import sys
 
-from .fit.finding import FREEZE, REBUILD, Topic
-from .fit.machine_checks import machine_findings
-from .fit.observe import folder_of_package, observe
+from .gpu.cuda import cuda_report
 from .gpu.devices import describe_device, find_key
-from .loader.extension import find_library
 from .loader.rebuild import rebuild_command
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Sequence
-    from typing import Any
+    from collections.abc import Callable
+    from typing import Any, TypedDict
 
-    from .fit.finding import Finding
-    from .schema import DeviceData, Machine, Needs, Place, RuntimeData
+    from .fit.this_machine import FitCheck
+    from .gpu.devices import DeviceReaders
+    from .schema import DeviceData, LoaderData
+
+    class RuntimeData(TypedDict):
+        project: str
+        built: dict[str, LoaderData]  # each extension that was built
+        skipped: dict[str, str]  # why each other extension was not built
+        devices: DeviceData
 
 
 def constant_for_torch(method: Callable[[Any], Any]) -> Callable[..., Any]:
@@ -39,23 +43,22 @@ def constant_for_torch(method: Callable[[Any], Any]) -> Callable[..., Any]:
 class Runtime:
     """`namespace` is the globals of _hwruntime.
 
-    A package carries only the code that it can use. So `file_checks` are passed in, and so is
-    `adapted`, for a package that is open.
+    A package carries only the code that it can use, so the rest is passed in: a reader for each
+    vendor's devices, `find_library` if it has extensions, and `adapted` if it is adaptive.
     """
 
     def __init__(
         self,
         namespace: dict[str, Any],
         data: RuntimeData,
-        file_checks: Sequence[Callable[[Needs, Machine, Place], Iterable[Finding]]] = (),
+        readers: DeviceReaders,
+        find_library: Callable[[str, LoaderData, str], str] | None = None,
         adapted: Callable[[str | None, str, DeviceData], DeviceData] | None = None,
     ) -> None:
-        self._file_checks = file_checks
-        self._adapted = adapted
         self._file = os.path.abspath(namespace.get("__file__", ""))
-        self._folder = os.path.dirname(self._file)
         self._package = namespace.get("__package__")
-        self._data = data
+        self._data, self._readers = data, readers
+        self._find_library, self._adapted = find_library, adapted
         self._devices: DeviceData | None = None
         self._constants: dict[str, Any] = {}  # by the key of a device; "" is the whole target
         self.device_info = constant_for_torch(self._device_info)
@@ -78,17 +81,17 @@ class Runtime:
     def _device_info(self, ordinal: Any) -> dict[str, Any]:
         """The entry of GPUS for an ordinal or a torch.device, with its gaps filled."""
         devices = self._load_devices()
-        return describe_device(ordinal, devices["vendor"], devices["gpus"])
+        return describe_device(ordinal, self._readers, devices["vendor"], devices["gpus"])
 
     def _key_of(self, device: Any) -> str | None:
         devices = self._load_devices()
-        return find_key(device, devices["vendor"], devices["differences"])
+        return find_key(device, self._readers, devices["vendor"], devices["differences"])
 
     def constants_for(self, device: Any) -> Any:
         """The GPU-dependent constants of a torch.device or an ordinal, as attributes."""
         key = self.key_of(device) or ""
         if key not in self._constants:
-            project = self._data["needs"]["project"]
+            project = self._data["project"]
             raise ValueError(
                 f"{project} has no constants for {key}. Run: {rebuild_command(project)}"
             )
@@ -96,15 +99,13 @@ class Runtime:
 
     def library_path(self, name: str) -> str:
         """The path of a library's best variant that is safe here, for ctypes or for torch."""
-        needs = self._data["needs"]
-        if name in needs["extensions"]:
-            return find_library(name, needs["extensions"][name]["loader"], self._folder)
-        if name in needs["skipped"]:
-            raise ImportError(f"{name} was not built: {needs['skipped'][name]}.", name=name)
-        known = ", ".join([*needs["extensions"], *needs["skipped"]]) or "none"
-        raise ImportError(
-            f"{needs['project']} has no extension {name!r}; it has {known}.", name=name
-        )
+        project, built, skipped = self._data["project"], self._data["built"], self._data["skipped"]
+        if name in built and self._find_library:
+            return self._find_library(name, built[name], os.path.dirname(self._file))
+        if name in skipped:
+            raise ImportError(f"{name} was not built: {skipped[name]}.", name=name)
+        known = ", ".join([*built, *skipped]) or "none"
+        raise ImportError(f"{project} has no extension {name!r}; it has {known}.", name=name)
 
     def check(self, strict: bool = False) -> list[str]:
         """What the build relies on and this machine lacks, one message each; empty if it fits.
@@ -112,27 +113,27 @@ class Runtime:
         `strict` also reports a GPU or a package that the build does not use. This starts the CUDA
         driver, after which a forked child cannot use it.
         """
-        needs = self._data["needs"]
-        look_for_gpu = (strict or needs["gpu"]["matters"]) and not needs["gpu"]["ignored"]
-        machine = observe(needs, self._folder, look_for_gpu or bool(needs["gpu"]["present"]))
-        findings = machine_findings(needs, machine)
-        if os.path.isfile(self._file):  # in a frozen application, the files are elsewhere
-            place: Place = {
-                "folder": self._folder,
-                "environ": os.environ,
-                "torch_folder": folder_of_package("torch"),
-                "python": None,
-            }
-            for file_check in self._file_checks:
-                findings += file_check(needs, machine, place)
         messages = []
-        for finding in findings:
-            if finding.fails or (strict and finding.topic is Topic.LEFT_UNUSED):
-                remedy = finding.remedy
-                if remedy in (FREEZE, REBUILD):
-                    remedy = f"Rebuild it on this machine: {rebuild_command(needs['project'])}"
-                messages.append(f"{finding.message}\n  {remedy}")
+        for finding in self._fit_check().problems(strict, lambda: cuda_report([])):
+            remedy = finding.remedy
+            if finding.needs_a_command:
+                remedy = f"Rebuild it on this machine: {rebuild_command(self._data['project'])}"
+            messages.append(f"{finding.message}\n  {remedy}")
         return messages
+
+    def _fit_check(self) -> FitCheck:
+        """_hwcheck is large, and few programs call check(), so it is loaded only now."""
+        if self._package:
+            from . import _hwcheck as module  # type: ignore[attr-defined]
+        else:  # this file was run or loaded by its path
+            import importlib.util
+
+            path = os.path.join(os.path.dirname(os.path.realpath(self._file)), "_hwcheck.py")
+            spec: Any = importlib.util.spec_from_file_location("_hwcheck", path)
+            module = sys.modules["_hwcheck"] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+        fit_check: FitCheck = module.fit_check
+        return fit_check
 
     def main(self) -> int:
         """The start-up check, for when the file is run by its path."""

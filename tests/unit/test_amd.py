@@ -4,11 +4,12 @@ import json
 import os
 
 import pytest
+from gpu_probes import probe_rocm
 from support import script, write
 
 from hwconfig.probe.hardware.host import Host
-from hwconfig.probe.hardware.rocm import probe_rocm
-from hwconfig.runtime.gpu.kfd import visible_amd_gpus
+from hwconfig.runtime.gpu.detection import detect_amd
+from hwconfig.runtime.gpu.kfd import visible_amd_agents
 from hwconfig.target import archs
 
 NODES = "sys/class/kfd/kfd/topology/nodes"
@@ -43,6 +44,10 @@ def seen(root, **environ):
     return " ".join(gpu["arch"] for gpu in visible_amd_gpus(str(root), environ))
 
 
+def visible_amd_gpus(root, environ):
+    return [agent["device"] for agent in visible_amd_agents(root, environ)]
+
+
 @pytest.fixture
 def plug(tmp_path, monkeypatch):
     """Makes the AMD probe of this process look at a folder."""
@@ -50,7 +55,8 @@ def plug(tmp_path, monkeypatch):
     def plug_in(*nodes):
         root = machine(tmp_path / "root", *nodes)
         monkeypatch.setattr(
-            "hwconfig.probe.hardware.host.probe_rocm", lambda _, *rest: probe_rocm(root, *rest)
+            "hwconfig.runtime.gpu.detection.detect_amd",
+            lambda _, *rest: detect_amd(str(root), *rest),
         )
 
     return plug_in

@@ -5,9 +5,8 @@ import shutil
 import sys
 
 import pytest
+from gpu_probes import probe_nvidia
 from support import H200, ROOT, need_x86, run
-
-from hwconfig.probe.hardware.nvidia import probe_nvidia
 
 PROBE = """
 import os, sys
@@ -46,8 +45,8 @@ def test_a_frozen_application_asks_in_its_own_process(gpus):
     gpus(H200)
     code = (
         "import os, sys; sys.frozen = True; sys.executable = '/bin/false'\n"
-        "from hwconfig.probe.hardware.nvidia import probe_nvidia\n"
-        "print(probe_nvidia(os.environ)[0].archs)"
+        "from hwconfig.probe.hardware.host import Host\n"
+        "print(Host(os.environ).gpu()[0].archs)"
     )
     assert "('sm_90',)" in run(sys.executable, "-c", code, cwd=ROOT).stdout
 

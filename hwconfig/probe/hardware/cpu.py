@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import platform
-import struct
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -20,13 +18,6 @@ _SOURCE = "probed"
 _DARWIN_NAMES = {"sse3": "pni", "avx1_0": "avx", "lzcnt": "abm", "sha": "sha_ni"}
 # IsProcessorFeaturePresent's numbers for the register state that a Feature calls xcr0.
 _WINDOWS_STATE = {0x6: 39, 0xE6: 41}
-
-
-def process_arch() -> str:
-    arch = cpu_arch(platform.machine() or "unknown").name
-    if struct.calcsize("P") == 4:  # a 32-bit Python on a 64-bit kernel
-        return {"x86_64": "i686", "aarch64": "armv7l"}.get(arch, arch)
-    return arch
 
 
 def probe_cpu(

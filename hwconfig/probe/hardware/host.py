@@ -7,23 +7,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from ...data.cpu import CPU_ARCHS, cpu_arch
-from ...runtime.gpu.kfd import hip_version
-from ...target.archs import only_integrated
+from ...runtime.cpu import process_arch
+from ...runtime.gpu.detection import DetectedGpu, detect_amd, detect_gpu
+from ...target.archs import devices_in_order, only_integrated
 from ...target.cpuinfo import NameCpu
-from ...target.model import Cpu, Driver, Gpu
-from .cpu import Cpuid, from_cpuinfo, probe_cpu, process_arch
-from .nvidia import probe_nvidia
-from .rocm import probe_rocm
-from .vendors import probe_vendors
-
-_SOURCE = "probed"
+from ...target.model import Cpu, Device, Driver, Gpu, vendor_gpu
+from .cpu import Cpuid, from_cpuinfo, probe_cpu
+from .nvidia import ask_cuda
 
 
 @dataclass(frozen=True)
 class Host:
-    """What needs more than the standard library is handed in; see `hardware.local_host`."""
+    """What needs more than the standard library is handed in; see `local.local_host`."""
 
     environ: Mapping[str, str]
     root: Path | None = None  # a recorded machine's files; nothing of this one is asked then
@@ -33,7 +31,7 @@ class Host:
 
     @cached_property
     def arch(self) -> str:
-        return process_arch()
+        return cpu_arch(process_arch()).name
 
     @property
     def cross_arch(self) -> str | None:
@@ -49,40 +47,41 @@ class Host:
             return from_cpuinfo(self.root, self.arch, self.name_cpu, trust_file=True)
         return probe_cpu(platform.system(), self.arch, self.environ, self.name_cpu, self.load_cpuid)
 
-    def gpu(self) -> tuple[Gpu, Driver]:
-        return self._gpu
+    def gpu(self, preferred: str | None = None) -> tuple[Gpu, Driver]:
+        """On a machine with GPUs of several vendors, `preferred` says which vendor counts."""
+        if self.root:
+            return as_target(_recorded_gpu(self.root))
+        found = detect_gpu(
+            self.environ, lambda: self._cuda_report, preferred, only_integrated, self.has_rocm_torch
+        )
+        return as_target(found)
 
     @cached_property
-    def _gpu(self) -> tuple[Gpu, Driver]:
-        if self.root:
-            return _recorded_gpu(self.root)
-        nvidia, cuda = probe_nvidia(self.environ)
-        if nvidia.present:
-            return nvidia, Driver(cuda=cuda, source=_SOURCE)
-        amd = None
-        # An NVIDIA card that cannot be seen may well sit beside an integrated AMD one.
-        if nvidia.present is False:
-            amd = probe_rocm(Path("/"), self.environ, self.has_rocm_torch)
-        if amd is None or only_integrated(amd.archs):
-            other = probe_vendors(self.environ)
-            if other:
-                return other, Driver(source=_SOURCE)
-        if amd:
-            return amd, _amd_driver(amd, Path("/"), self.environ)
-        return nvidia, Driver(cuda=cuda, source=_SOURCE)
+    def _cuda_report(self) -> dict[str, Any]:
+        return ask_cuda(self.environ)
 
 
-def _recorded_gpu(root: Path) -> tuple[Gpu, Driver]:
-    amd = None
-    if (root / "sys/class/kfd").is_dir():
-        amd = probe_rocm(root, {})
-    if amd:
-        return amd, _amd_driver(amd, root, {})
-    why = "a recorded machine has no CUDA driver to ask"
-    return Gpu(None, source=_SOURCE, why=why), Driver(source=_SOURCE)
+def as_target(found: DetectedGpu) -> tuple[Gpu, Driver]:
+    try:
+        devices = devices_in_order(Device(**facts) for facts in found.devices)
+    except ValueError as error:
+        return as_target(DetectedGpu(None, why=f"the driver's answer makes no sense: {error}"))
+    gpu = Gpu(
+        present=found.present,
+        vendor=found.vendor,
+        devices=devices,
+        source=found.source,
+        why=found.why,
+        notes=found.notes,
+        warnings=found.warnings,
+        masked=found.masked,
+    )
+    if found.vendor and not found.present:
+        gpu = vendor_gpu(found.vendor, found.source)
+    return gpu, Driver(found.cuda_driver, found.hip_driver, source="probed")
 
 
-def _amd_driver(gpu: Gpu, root: Path, environ: Mapping[str, str]) -> Driver:
-    if not gpu.present:
-        return Driver(source=_SOURCE)
-    return Driver(hip=hip_version(str(root), environ), source=_SOURCE)
+def _recorded_gpu(root: Path) -> DetectedGpu:
+    if (root / "sys/class/kfd").is_dir() and (amd := detect_amd(str(root), {})):
+        return amd
+    return DetectedGpu(None, why="a recorded machine has no CUDA driver to ask")

@@ -2,100 +2,25 @@
 
 from __future__ import annotations
 
-import csv
-import os
-import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
+from dataclasses import replace
 
 from ...project.spec import Spec
+from ...runtime.fit.distributions import Distribution as Distribution
+from ...runtime.fit.distributions import distributions_in, is_installed, owner_of
 from ...target.model import Package, Packages
-from ...target.packages import Seen, import_names, normalize_name, settle
+from ...target.packages import Seen, settle
 from .environment import Environment, Module
 from .torch import read_torch
 from .triton import read_triton
 
 
-@dataclass(frozen=True)
-class Distribution:
-    name: str
-    folder: Path  # its .dist-info or .egg-info
-
-    @classmethod
-    def at(cls, folder: Path) -> Distribution:
-        return cls(normalize_name(folder.stem.partition("-")[0]), folder)
-
-    def read(self, name: str) -> str:
-        try:
-            return (self.folder / name).read_text(encoding="utf-8", errors="replace")
-        except OSError:
-            return ""
-
-    @cached_property
-    def version(self) -> str | None:
-        if self.folder.suffix == ".dist-info" and "-" in self.folder.stem:
-            return self.folder.stem.rpartition("-")[2]
-        metadata = self.read("METADATA") or self.read("PKG-INFO")
-        for line in metadata.splitlines():
-            if line.startswith("Version:"):
-                return line.removeprefix("Version:").strip()
-        return None
-
-    @cached_property
-    def _record(self) -> str:
-        """RECORD, with a line break before every path."""
-        return "\n" + self.read("RECORD")
-
-    def hashes(self) -> dict[str, str]:
-        rows = csv.reader(self._record.splitlines())
-        return {row[0]: row[1] for row in rows if len(row) > 1}
-
-    def provides(self, name: str) -> bool:
-        # torch's RECORD has 12,000 lines, so the usual case is looked for first.
-        path = name.replace(".", "/")
-        if f"\n{path}/" in self._record:
-            return True
-        if "." in name:
-            return f"\n{path}." in self._record
-        return name in self.top_level()
-
-    def top_level(self) -> set[str]:
-        names = set(re.findall(r"\n([^/.,\n]+)", self._record))
-        if not names or "\n__editable__" in self._record:
-            names.update(self.read("top_level.txt").split())
-        if ".pth," in self._record:
-            names.update(import_names(self.name, {}))
-        return {name for name in names if name.isidentifier() and not name.startswith("__")}
-
-
 def distributions(environment: Environment) -> Iterator[Distribution]:
-    for folder in environment.path:
-        for info in sorted(folder.glob("*.*-info")):
-            yield Distribution.at(info)
+    return distributions_in(environment.path)
 
 
 def owner(name: str, module: Module, known: list[Distribution]) -> Distribution | None:
-    """The distribution that installed a module."""
-    top = name.partition(".")[0]
-    homes: set[Path] = set()
-    depth = name.count(".")
-    for place in module.places:
-        if depth < len(place.parents):
-            homes.add(place.parents[depth])
-
-    def unlikely(distribution: Distribution) -> tuple[bool, bool]:
-        elsewhere = distribution.folder.parent not in homes
-        return elsewhere, top.lower() not in import_names(distribution.name, {})
-
-    candidates = sorted(known, key=unlikely)
-    # An editable install lists none of its modules, so only its top-level name can be matched.
-    for wanted in dict.fromkeys([name, top]):
-        for distribution in candidates:
-            if distribution.provides(wanted):
-                return distribution
-    return None
+    return owner_of(name, module.places, known)
 
 
 def installed_packages(
@@ -125,8 +50,7 @@ def probe_packages(
 
     for name, module in environment.modules.items():
         provider = owner(name, module, known)
-        # An uninstall can leave a folder behind, which Python would import as a namespace package.
-        if not module.regular and not (provider and _holds_code(module)):
+        if not is_installed(module.places, module.regular, provider):
             continue
         package = Package(present=True)
         if provider:
@@ -152,11 +76,3 @@ def probe_packages(
             for name in sorted(distribution.top_level() - environment.modules.keys()):
                 found.by_name.setdefault(name, package)
     return found
-
-
-def _holds_code(module: Module) -> bool:
-    for place in module.places:
-        for _, _, files in os.walk(place):
-            if any(file.endswith((".py", ".so", ".pyd")) or ".so." in file for file in files):
-                return True
-    return False

@@ -58,6 +58,10 @@ class Finding:
     def fails(self) -> bool:
         return self.verdict is Verdict.FAILS
 
+    @property
+    def needs_a_command(self) -> bool:
+        return self.remedy in (FREEZE, REBUILD)
+
     def __str__(self) -> str:
         if self.subject:
             return f"{self.subject}: {self.reason}"

@@ -1,125 +1,80 @@
-"""This machine, as far as the fit check asks about it."""
+"""This machine, as far as the fit check asks about it. The probes use the same readers."""
 
 from __future__ import annotations
 
 import os
+from pathlib import Path
 
-from ..gpu.cuda import CudaError
-from ..gpu.devices import cuda_device, device_count, started_driver
-from ..gpu.kfd import hip_version, visible_amd_gpus
+from ..cpu import cpuinfo_fields, described_arch, listed_features, process_arch
+from ..gpu.detection import DetectedGpu, detect_gpu
 from ..loader.extension import load_cpu_check
+from .distributions import distributions_in, is_installed, owner_of
 from .finder import describe_modules
 from .torch_files import read_torch_files
 from .triton_files import triton_digest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
-    from ..schema import Machine, MachineGpu, Needs, PackageNeeds
+    from ..schema import Machine, Needs
 
 
-def observe(needs: Needs, folder: str, look_for_gpu: bool) -> Machine:
-    """`folder` is the package's. Looking for a GPU starts the CUDA driver."""
-    import platform
+def observe(needs: Needs, ask_cuda: Callable[[], dict[str, Any]] | None) -> Machine:
+    """Without `ask_cuda`, no GPU is looked for."""
+    gpu = DetectedGpu(None, why="it was not looked for")
+    if ask_cuda:
+        gpu = detect_gpu(os.environ, ask_cuda, preferred=needs["gpu"]["vendor"])
 
-    gpu, cuda_driver = _gpu(None, why="it was not looked for"), None
-    if look_for_gpu:
-        gpu, cuda_driver = _observe_gpu(needs)
-    packages = {name: _observe_package(name, each) for name, each in needs["packages"].items()}
-    torch_folder, triton_folder = folder_of_package("torch"), folder_of_package("triton")
-    torch = read_torch_files(torch_folder) if torch_folder and packages["torch"][0] else None
+    packages = _observe_packages(needs)
+    torch_folder, torch = folder_of_package("torch"), None
+    if torch_folder and packages["torch"][0]:
+        torch = read_torch_files(torch_folder)
     if torch:  # its metadata lacks the local tag
         packages["torch"] = (True, torch["version"])
-    digest = ""
-    if triton_folder and needs["triton_digest"]:
-        digest = triton_digest(triton_folder, os.environ)
-    arch = platform.machine().lower()
     return {
-        "cpu_arch": {"amd64": "x86_64", "arm64": "aarch64"}.get(arch, arch),
-        "cpu_features": _observe_cpu(needs, folder, arch),
-        "gpu": gpu,
-        "cuda_driver": cuda_driver,
-        "hip_driver": hip_version("/", os.environ) if gpu["vendor"] == "amd" else None,
+        "cpu_arch": process_arch(),
+        "cpu_features": _observe_cpu(needs),
+        "gpu": {
+            "present": False if gpu.masked else gpu.present,  # this process has none
+            "vendor": gpu.vendor,
+            "devices": list(gpu.devices),
+            "why": gpu.why,
+            "probed": True,
+        },
+        "cuda_driver": gpu.cuda_driver,
+        "hip_driver": gpu.hip_driver,
         "packages": packages,
         "torch": torch,
-        "triton_digest": digest,
+        "triton_digest": "",
     }
 
 
-def _observe_cpu(needs: Needs, folder: str, arch: str) -> dict[str, bool]:
-    listed = _listed_features("flags" if arch == "x86_64" else "features")
-    known = {}
-    if listed is not None:
-        known = {name: name in listed for name in needs["cpu_features"].split()}
-    # The loaders' own check also knows what an emulator or the kernel withholds.
-    for extension in needs["extensions"].values():
-        path = os.path.join(folder, extension["loader"]["cpu_check"])
-        if arch not in needs["cpu_arch"] or not os.path.isfile(path):
-            continue
-        try:
-            cpu = load_cpu_check(path)
-        except ImportError:  # the check of the files says why
-            break
-        for _, _, features in extension["loader"]["binaries"]:
-            known.update({name: not cpu.missing(name) for name in features.split()})
-    return known
-
-
-def _listed_features(key: str) -> set[str] | None:
-    """What /proc/cpuinfo gives for every core; None where it says nothing of this arch."""
-    cores = []
+def _observe_cpu(needs: Needs) -> dict[str, bool]:
     try:
-        with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
-            for line in file:
-                name, _, value = line.partition(":")
-                if name.strip().lower() == key:
-                    cores.append(set(value.split()))
+        fields = cpuinfo_fields(Path("/proc/cpuinfo").read_text("utf-8", errors="replace"))
     except OSError:
-        return None
-    return set.intersection(*cores) if cores else None
+        return {}
+    listed = listed_features(fields)
+    if listed is None or described_arch(fields, listed) != process_arch():
+        return {}
+    return {name: name in listed for name in needs["cpu_features"].split()}
 
 
-def _gpu(
-    present: bool | None, vendor: str | None = None, devices: Any = (), why: str = ""
-) -> MachineGpu:
-    return {
-        "present": present,
-        "vendor": vendor,
-        "devices": list(devices),
-        "why": why,
-        "probed": True,
-    }
-
-
-def _observe_gpu(needs: Needs) -> tuple[MachineGpu, int | None]:
-    """The GPU, and the CUDA driver's version. The vendor that was built for is tried first."""
-    vendor, command = needs["gpu"]["vendor"], needs["gpu"]["command"]
-    if command and _succeeds(command):
-        return _gpu(True, vendor), None
-    amd = visible_amd_gpus("/", os.environ)
-    if not all(gpu["arch"] for gpu in amd):
-        return _gpu(None, why="this kernel lists an AMD GPU without its arch"), None
-    if amd and vendor == "amd":
-        return _gpu(True, "amd", amd), None
-    try:
-        devices = [cuda_device(ordinal) for ordinal in range(device_count())]
-        if devices:
-            return _gpu(True, "nvidia", devices), started_driver().number("cuDriverGetVersion")
-    except (OSError, CudaError) as error:
-        return _gpu(None, why=f"the CUDA driver does not work ({error})"), None
-    if amd:
-        return _gpu(True, "amd", amd), None
-    return _gpu(False, why="no GPU was found"), None
-
-
-def _succeeds(command: tuple[str, ...]) -> bool:
-    import subprocess
-
-    try:
-        return subprocess.run(command, input=b"", capture_output=True, timeout=10).returncode == 0
-    except (OSError, subprocess.TimeoutExpired):
-        return False
+def _observe_packages(needs: Needs) -> dict[str, tuple[bool | None, str | None]]:
+    modules = describe_modules(list(needs["packages"]))
+    known = list(distributions_in(modules["path"]))
+    packages: dict[str, tuple[bool | None, str | None]] = {}
+    for name, frozen in needs["packages"].items():
+        packages[name] = (False, None)
+        if name in modules["found"] and not frozen["left_out"]:
+            folders, regular = modules["found"][name]
+            places = [Path(folder) for folder in folders]
+            owner = owner_of(name, places, known)
+            if is_installed(places, regular, owner):
+                packages[name] = (True, owner.version if owner else None)
+    return packages
 
 
 def folder_of_package(name: str) -> str | None:
@@ -130,20 +85,23 @@ def folder_of_package(name: str) -> str | None:
     return str(places[0]) if is_regular else None
 
 
-def _observe_package(name: str, frozen: PackageNeeds) -> tuple[bool | None, str | None]:
-    from importlib import metadata
+def observe_triton(needs: Needs, machine: Machine, folder: str) -> None:
+    """Adds the digest of Triton's files."""
+    triton_folder = folder_of_package("triton")
+    if triton_folder:
+        machine["triton_digest"] = triton_digest(triton_folder, os.environ)
 
-    found = describe_modules([name])["found"].get(name)
-    if found is None or frozen["left_out"]:
-        return False, None
-    top = name.partition(".")[0]
-    try:
-        return True, metadata.version(frozen["distribution"] or top)
-    except metadata.PackageNotFoundError:
-        pass
-    # Another distribution may provide it. Listing them all is slow, and needs Python 3.10.
-    if hasattr(metadata, "packages_distributions"):
-        for owner in metadata.packages_distributions().get(top, ()):
-            return True, metadata.version(owner)
-    _, is_regular = found  # a bare folder is what an uninstall leaves behind
-    return is_regular, None
+
+def observe_cpu_as_loaders_do(needs: Needs, machine: Machine, folder: str) -> None:
+    """Unlike /proc/cpuinfo, the loaders' check knows what an emulator or the kernel withholds."""
+    for extension in needs["extensions"].values():
+        path = os.path.join(folder, extension["loader"]["cpu_check"])
+        if machine["cpu_arch"] not in needs["cpu_arch"] or not os.path.isfile(path):
+            continue
+        try:
+            cpu = load_cpu_check(path)
+        except ImportError:  # the check of the files says why
+            return
+        for _, _, features in extension["loader"]["binaries"]:
+            for name in features.split():
+                machine["cpu_features"][name] = not cpu.missing(name)

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import os
 
+from ..process import run
+from .distributions import distributions_in
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -22,7 +25,7 @@ def triton_digest(folder: str | os.PathLike[str], environ: Mapping[str, str]) ->
     for name in PTXAS_NAMES:
         path = find_ptxas(folder, name, environ)
         if path and path not in _own_ptxas(folder, name):
-            digest.update(_ptxas_version_text(path, environ))
+            digest.update(run([path, "--version"], environ, timeout=30).out.encode())
 
     hashes = _recorded_hashes(site, package)
     for parent, folders, names in os.walk(os.path.join(site, package)):
@@ -57,36 +60,10 @@ def _own_ptxas(folder: str | os.PathLike[str], name: str) -> list[str]:
     return [os.path.abspath(os.path.join(folder, place, name)) for place in places]
 
 
-def _ptxas_version_text(path: str, environ: Mapping[str, str]) -> bytes:
-    import subprocess
-
-    try:
-        return subprocess.run(
-            [path, "--version"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env=dict(environ),
-            timeout=30,
-        ).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return b""
-
-
 def _recorded_hashes(site: str, package: str) -> dict[str, str]:
     """From the RECORD that lists the package. Forks install it under names of their own."""
-    import csv
-
-    try:
-        names = [name for name in os.listdir(site) if name.endswith(".dist-info")]
-    except OSError:
-        return {}
-    for name in sorted(names, key=lambda name: ("triton" not in name.lower(), name)):
-        try:
-            path = os.path.join(site, name, "RECORD")
-            with open(path, encoding="utf-8", errors="replace") as file:
-                record = file.read()
-        except OSError:
-            continue
-        if f"\n{package}/" in f"\n{record}":
-            return {row[0]: row[1] for row in csv.reader(record.splitlines()) if row[1:]}
+    known = list(distributions_in([site]))
+    for distribution in sorted(known, key=lambda each: "triton" not in each.name):
+        if distribution.lists(f"{package}/"):
+            return distribution.hashes()
     return {}

@@ -6,13 +6,16 @@ import os
 import sys
 
 from .cuda import CudaError, _Driver
-from .kfd import visible_amd_gpus
+from .kfd import visible_amd_agents
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Container, Sequence
+    from collections.abc import Callable, Container, Sequence
     from ctypes import c_void_p
     from typing import Any
+
+    #: For each vendor, the function that describes the device with an ordinal.
+    DeviceReaders = dict[str | None, Callable[[int], dict[str, Any]]]
 
 _STUB_LIBRARY, _NO_CUDA_DEVICE = 34, 100
 _DRIVER_STATE: dict[Any, Any] = {}  # the driver, once it is loaded, and what it has said
@@ -52,13 +55,13 @@ def cuda_device(ordinal: int) -> dict[str, Any]:
 
 
 def describe_device(
-    device: Any, vendor: str | None, frozen: Sequence[dict[str, Any]]
+    device: Any, readers: DeviceReaders, vendor: str | None, frozen: Sequence[dict[str, Any]]
 ) -> dict[str, Any]:
     """The entry of `frozen` for what a device is here, with its gaps filled."""
     kind, ordinal = _parse_device(device)
     if kind != "cuda":
         raise ValueError(f"expected an NVIDIA or AMD GPU, and got {device!r}")
-    info = _amd_device(ordinal) if vendor == "amd" else cuda_device(ordinal)
+    info = readers.get(vendor, cuda_device)(ordinal)
     for entry in frozen:
         if model_key(entry) == model_key(info):
             info.update({key: value for key, value in entry.items() if value is not None})
@@ -71,7 +74,9 @@ def model_key(gpu: dict[str, Any]) -> str:
     return f"{gpu['arch']} {gpu['name']} {gpu['sm_count']}"
 
 
-def find_key(device: Any, vendor: str | None, keys: Container[str]) -> str | None:
+def find_key(
+    device: Any, readers: DeviceReaders, vendor: str | None, keys: Container[str]
+) -> str | None:
     """What a device is, among `vendor`'s GPUs: its model if `keys` has that, else its arch.
 
     That is "cpu" for a device that is no GPU, and None for a vendor whose archs are not known.
@@ -79,9 +84,9 @@ def find_key(device: Any, vendor: str | None, keys: Container[str]) -> str | Non
     kind, ordinal = _parse_device(device)
     if kind in ("cpu", "meta"):
         return "cpu"
-    if kind != "cuda" or vendor not in ("nvidia", "amd"):
+    if kind != "cuda" or vendor not in readers:
         return None
-    gpu = cuda_device(ordinal) if vendor == "nvidia" else _amd_device(ordinal)
+    gpu = readers[vendor](ordinal)
     model = model_key(gpu)
     return model if model in keys else gpu["arch"]
 
@@ -100,9 +105,10 @@ def _parse_device(device: Any) -> tuple[str, int]:
     return kind, 0
 
 
-def _amd_device(ordinal: int) -> dict[str, Any]:
+def amd_device(ordinal: int) -> dict[str, Any]:
     if "amd" not in _DRIVER_STATE:
-        _DRIVER_STATE["amd"] = visible_amd_gpus("/", os.environ)
+        agents = visible_amd_agents("/", os.environ) or ()
+        _DRIVER_STATE["amd"] = [agent["device"] for agent in agents]
     gpus: list[dict[str, Any]] = _DRIVER_STATE["amd"]
     if not 0 <= ordinal < len(gpus):
         raise IndexError(f"no ROCm device {ordinal}: this process sees {len(gpus)}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from ..process import run
 from ..versions import hip_number
 
 TYPE_CHECKING = False
@@ -18,16 +19,11 @@ if TYPE_CHECKING:
         device: dict[str, Any]
 
 
-def visible_amd_gpus(root: str, environ: Mapping[str, str]) -> list[dict[str, Any]]:
-    """The GPUs that HIP would list, in its order, with the keys of an entry of GPUS.
-
-    An `arch` is None where the kernel is too old to give it. On WSL this runs rocminfo.
-    """
-    return [agent["device"] for agent in visible_amd_agents(root, environ) or ()]
-
-
 def visible_amd_agents(root: str, environ: Mapping[str, str]) -> list[AmdAgent] | None:
-    """None on WSL where rocminfo is missing or fails."""
+    """The GPUs that HIP would list, in its order. None on WSL where rocminfo is missing or fails.
+
+    A device's `arch` is None where the kernel is too old to give it.
+    """
     if is_wsl(root):
         agents = _rocminfo_agents(root, environ)  # it has applied ROCR_VISIBLE_DEVICES itself
         if agents is None:
@@ -189,23 +185,12 @@ def find_rocminfo(root: str, environ: Mapping[str, str]) -> str | None:
 
 def _rocminfo_agents(root: str, environ: Mapping[str, str]) -> list[AmdAgent] | None:
     import re
-    import subprocess
 
     program = find_rocminfo(root, environ)
     if program is None:
         return None
-    try:
-        result = subprocess.run(
-            [program],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env=environ,
-            timeout=30,
-            check=True,
-            encoding="utf-8",
-            errors="replace",
-        )
-    except (OSError, subprocess.SubprocessError):
+    result = run([program], environ, timeout=30)
+    if result.code != 0:
         return None
 
     def number(pattern: str, text: str) -> int:
@@ -213,7 +198,7 @@ def _rocminfo_agents(root: str, environ: Mapping[str, str]) -> list[AmdAgent] | 
         return int(match[1]) if match else 0
 
     agents: list[AmdAgent] = []
-    for text in re.split(r"(?m)^Agent [0-9]+", result.stdout):
+    for text in re.split(r"(?m)^Agent [0-9]+", result.out):
         name = re.search(r"(?m)^ *Name: +(gfx[0-9]{1,2}[0-9a-f]{2})\b", text)
         if not name:
             continue

@@ -44,7 +44,7 @@ class Dispatcher:
 
     def for_device(self, device: Any) -> Any:
         """The ops for a torch.device or an ordinal. A CPU device gets those for no GPU."""
-        from .. import _hwruntime  # type: ignore[attr-defined]
+        from . import _hwruntime  # type: ignore[attr-defined]
 
         arch = _hwruntime._key_of(device)
         if arch == "cpu":

@@ -1,0 +1,119 @@
+"""Installed distributions, and which of them provides a module."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ...data.distributions import IMPORT_NAMES
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+
+def normalize_name(distribution: str) -> str:
+    """A distribution's name as indexes compare it (PEP 503)."""
+    return re.sub(r"[-_.]+", "-", distribution).lower()
+
+
+def import_names(distribution: str, extra: Mapping[str, Sequence[str]]) -> list[str]:
+    """The modules that a distribution is expected to provide. `extra` adds to our table."""
+    name = normalize_name(distribution)
+    return list(extra.get(name) or IMPORT_NAMES.get(name) or [name.replace("-", "_")])
+
+
+@dataclass(frozen=True)
+class Distribution:
+    name: str
+    folder: Path  # its .dist-info or .egg-info
+
+    @classmethod
+    def at(cls, folder: Path) -> Distribution:
+        return cls(normalize_name(folder.stem.partition("-")[0]), folder)
+
+    def read(self, name: str, size: int = -1) -> str:
+        try:
+            with open(self.folder / name, "rb") as file:
+                return file.read(size).decode(errors="replace").replace("\r\n", "\n")
+        except OSError:
+            return ""
+
+    @cached_property
+    def version(self) -> str | None:
+        start = self.read("METADATA", 4096) or self.read("PKG-INFO")
+        match = re.search(r"^Version:[ \t]*(\S+)", start, re.MULTILINE)
+        if match:
+            return match[1]
+        if self.folder.suffix == ".dist-info" and "-" in self.folder.stem:
+            return self.folder.stem.rpartition("-")[2]
+        return None
+
+    @cached_property
+    def _record(self) -> str:
+        """RECORD, with a line break before every path."""
+        return "\n" + self.read("RECORD")
+
+    def hashes(self) -> dict[str, str]:
+        import csv
+
+        rows = csv.reader(self._record.splitlines())
+        return {row[0]: row[1] for row in rows if len(row) > 1}
+
+    def lists(self, prefix: str) -> bool:
+        """Whether RECORD has a path that starts so. A search is much faster than parsing it."""
+        return f"\n{prefix}" in self._record
+
+    def provides(self, name: str) -> bool:
+        path = name.replace(".", "/")
+        if self.lists(f"{path}/"):
+            return True
+        if "." in name:
+            return self.lists(f"{path}.")
+        return name in self.top_level()
+
+    def top_level(self) -> set[str]:
+        names = set(re.findall(r"\n([^/.,\n]+)", self._record))
+        if not names or self.lists("__editable__"):
+            names.update(self.read("top_level.txt").split())
+        if ".pth," in self._record:
+            names.update(import_names(self.name, {}))
+        return {name for name in names if name.isidentifier() and not name.startswith("__")}
+
+
+def distributions_in(folders: Iterable[str | Path]) -> Iterator[Distribution]:
+    for folder in folders:
+        for info in sorted(Path(folder).glob("*.*-info")):
+            yield Distribution.at(info)
+
+
+def owner_of(name: str, places: Iterable[Path], known: list[Distribution]) -> Distribution | None:
+    """The distribution that installed a module. `places` are the module's folders, or its file."""
+    top, depth = name.partition(".")[0], name.count(".")
+    homes = {place.parents[depth] for place in places if depth < len(place.parents)}
+
+    def unlikely(distribution: Distribution) -> tuple[bool, bool]:
+        elsewhere = distribution.folder.parent not in homes
+        return elsewhere, top.lower() not in import_names(distribution.name, {})
+
+    candidates = sorted(known, key=unlikely)
+    # An editable install lists none of its modules, so only its top-level name can be matched.
+    for wanted in dict.fromkeys([name, top]):
+        for distribution in candidates:
+            if distribution.provides(wanted):
+                return distribution
+    return None
+
+
+def is_installed(places: Iterable[Path], regular: bool, owner: Distribution | None) -> bool:
+    """An uninstall can leave a bare folder behind, which Python would import all the same."""
+    if regular or owner is None:
+        return regular
+    for place in places:
+        for _, _, files in os.walk(place):
+            if any(file.endswith((".py", ".so", ".pyd")) or ".so." in file for file in files):
+                return True
+    return False

@@ -1,0 +1,83 @@
+"""Running another program, within a time limit."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from subprocess import Popen
+    from typing import Any
+
+
+class Result:
+    """`code` is None if the program did not start or did not finish, and `err` then says which."""
+
+    def __init__(self, code: int | None, out: str = "", err: str = "") -> None:
+        self.code, self.out, self.err = code, out, err
+
+    @property
+    def failure(self) -> str:
+        """How it went wrong, to follow the program's name."""
+        import signal
+
+        if self.code is None:
+            return self.err
+        if self.code < 0:
+            return f"crashed ({signal.strsignal(-self.code)})"
+        return f"exited with status {self.code}"
+
+    def report(self) -> dict[str, Any] | None:
+        """The dict that one of our own child scripts printed; libraries may print around it."""
+        import ast
+
+        for line in reversed(self.out.splitlines()):
+            if line.startswith("{'"):
+                try:
+                    return dict(ast.literal_eval(line))
+                except (ValueError, SyntaxError, TypeError):
+                    continue
+        return None
+
+
+def run(
+    command: Sequence[str], environ: Mapping[str, str], timeout: float = 60, text: str = ""
+) -> Result:
+    """`text` is the program's input."""
+    import subprocess
+
+    try:
+        child = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=environ,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,
+        )
+    except OSError as error:
+        return Result(None, err=f"did not start ({error.strerror})")
+    try:
+        out, err = child.communicate(text, timeout)
+    except subprocess.TimeoutExpired:
+        return Result(None, err=f"did not answer within {timeout:g} s")
+    finally:
+        if child.returncode is None:
+            _abandon(child)
+    return Result(child.returncode, out, err)
+
+
+def _abandon(child: Popen[str]) -> None:
+    import contextlib
+    import signal
+    import subprocess
+
+    # A process stuck in a driver may never die, so the wait for it is short too.
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        if hasattr(os, "killpg"):
+            os.killpg(child.pid, signal.SIGKILL)
+        child.kill()
+        child.communicate(timeout=1)
