@@ -12,7 +12,7 @@ from ..plan.model import Plan
 from ..rules.names import Kind, Reference, direct_references, own_reference
 from ..target import archs
 from ..target.model import Cpu, Driver, Gpu, Package, Packages, Target
-from .replan import giving_way
+from .replan import overrides_kept_at_import
 
 _OPEN = "it is settled on the user's machine, at first import"
 _SOURCE = "open until first import"
@@ -67,7 +67,7 @@ def open_constants(plan: Plan) -> set[str]:
 
 def _open_sources(plan: Plan) -> set[str]:
     """The entries of SOURCES that no lasting override settles."""
-    stated = giving_way(plan.target.stated, plan.spec)
+    stated = overrides_kept_at_import(plan.target.stated, plan.spec)
     sources = set()
     if not (stated.cpu or stated.profile):
         sources.add("cpu")

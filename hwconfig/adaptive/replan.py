@@ -16,19 +16,19 @@ def lasting_overrides(record: Record) -> Overrides:
     if record.target is None:
         return Overrides()
     if record.open:
-        return giving_way(record.target.stated, record.spec)
+        return overrides_kept_at_import(record.target.stated, record.spec)
     return record.target.stated
 
 
-def giving_way(stated: Overrides, spec: Spec) -> Overrides:
-    """An open package's overrides, less those that say only what was compiled."""
+def overrides_kept_at_import(stated: Overrides, spec: Spec) -> Overrides:
+    """The overrides that describe the user's machine. The others only chose what to compile."""
     profile = None if stated.fleet else stated.profile
     gpu = stated.gpu
     if gpu and (len(gpu.archs) > 1 or (stated.portable and gpu.archs)):
         gpu = None
-    gave_way = stated.portable or stated.fleet or gpu is not stated.gpu
+    some_were_dropped = stated.portable or stated.fleet or gpu is not stated.gpu
     native_cpu = stated.native_cpu
-    if gpu and gave_way and native_cpu is None and not stated.cpu and not profile:
+    if gpu and some_were_dropped and native_cpu is None and not stated.cpu and not profile:
         native_cpu = ()
     return replace(
         stated,

@@ -144,4 +144,6 @@ def all_files(plan: Plan) -> dict[str, str]:
 
 def loader(plan: Plan, name: str, binaries: Mapping[str, str], cpu_check: str) -> str:
     """The module that stands in an extension's place. Paths are relative to its folder."""
-    return template("loader.py", extension=loader_data(plan, name, binaries, cpu_check))
+    runtime = ".".join(filter(None, [plan.spec.package, layout.RUNTIME.removesuffix(".py")]))
+    extension = {**loader_data(plan, name, binaries, cpu_check), "runtime": runtime}
+    return template("loader.py", extension=extension)

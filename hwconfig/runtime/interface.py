@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from .fit.this_machine import FitCheck
     from .gpu.devices import DeviceReaders
+    from .loader.extension import Loadable
     from .schema import DeviceData, LoaderData
 
     class RuntimeData(TypedDict):
@@ -52,10 +53,11 @@ class Runtime:
         namespace: dict[str, Any],
         data: RuntimeData,
         readers: DeviceReaders,
-        find_library: Callable[[str, LoaderData, str], str] | None = None,
+        find_library: Callable[[str, Loadable, str], str] | None = None,
         adapted: Callable[[str | None, str, DeviceData], DeviceData] | None = None,
     ) -> None:
         self._file = os.path.abspath(namespace.get("__file__", ""))
+        self._name = namespace.get("__name__", "_hwruntime")
         self._package = namespace.get("__package__")
         self._data, self._readers = data, readers
         self._find_library, self._adapted = find_library, adapted
@@ -101,7 +103,8 @@ class Runtime:
         """The path of a library's best variant that is safe here, for ctypes or for torch."""
         project, built, skipped = self._data["project"], self._data["built"], self._data["skipped"]
         if name in built and self._find_library:
-            return self._find_library(name, built[name], os.path.dirname(self._file))
+            extension: Loadable = {**built[name], "runtime": self._name}
+            return self._find_library(name, extension, os.path.dirname(self._file))
         if name in skipped:
             raise ImportError(f"{name} was not built: {skipped[name]}.", name=name)
         known = ", ".join([*built, *skipped]) or "none"

@@ -1,4 +1,7 @@
-"""Loading the best variant of an extension that is safe on this machine."""
+"""Loading the best variant of an extension that is safe on this machine.
+
+Each import of an extension reads this code, so it is kept small.
+"""
 
 from __future__ import annotations
 
@@ -7,20 +10,29 @@ import sys
 
 from ..debug import debug
 from ..versions import torch_fits
-from .rebuild import rebuild_command
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
 
     from ..schema import LoaderData
 
+    class Loadable(LoaderData):
+        runtime: str  # the name of the package's _hwruntime, which knows how to rebuild it
 
-def load_extension(namespace: dict[str, Any], extension: LoaderData) -> None:
-    """Put the compiled module in the place of the Python one whose globals are `namespace`."""
+
+def load_extension(
+    namespace: dict[str, Any],
+    extension: Loadable,
+    prepare: Callable[[str, Loadable], None] | None = None,
+) -> None:
+    """Put the compiled module in the place of the Python one whose globals are `namespace`.
+
+    `prepare` is check_torch, which only the loader of a torch extension carries.
+    """
     name = namespace["__name__"]
     folder = os.path.dirname(os.path.abspath(namespace["__file__"]))
     if "__hwconfig_variant__" in namespace:
@@ -32,7 +44,8 @@ def load_extension(namespace: dict[str, Any], extension: LoaderData) -> None:
     # Meanwhile, other threads must wait on the import lock, and not take the Python module.
     stand_in = sys.modules.pop(name, None)
     try:
-        _check_torch(name, extension)
+        if prepare:
+            prepare(name, extension)
         # Importing torch may import its plug-ins, and so this very module.
         module = sys.modules.get(name) or _load_best(name, extension, folder)
     finally:
@@ -46,9 +59,9 @@ def load_extension(namespace: dict[str, Any], extension: LoaderData) -> None:
             namespace[key] = value
 
 
-def find_library(name: str, extension: LoaderData, folder: str) -> str:
+def find_library(name: str, extension: Loadable, folder: str) -> str:
     """The path of the best variant that is safe here. Nothing of it is loaded."""
-    _check_torch(name, extension)
+    check_torch(name, extension)
     reasons: list[str] = []
     for variant, path in _safe_variants(name, extension, folder, reasons):
         if os.path.exists(path):
@@ -78,7 +91,7 @@ def _binary_spec(name: str, path: str) -> ModuleSpec:
     return spec
 
 
-def _check_torch(name: str, extension: LoaderData) -> None:
+def check_torch(name: str, extension: Loadable) -> None:
     built_for, accepted = extension["torch"], extension["torch_range"]
     if built_for is None:
         return
@@ -89,7 +102,7 @@ def _check_torch(name: str, extension: LoaderData) -> None:
         raise _import_error(name, extension, [problem])
 
 
-def _load_best(name: str, extension: LoaderData, folder: str) -> ModuleType:
+def _load_best(name: str, extension: Loadable, folder: str) -> ModuleType:
     reasons: list[str] = []
     cause = None
     for variant, path in _safe_variants(name, extension, folder, reasons):
@@ -120,7 +133,7 @@ def _import_binary(name: str, path: str) -> ModuleType:
     return sys.modules.get(name, module)
 
 
-def _undo_reload(namespace: dict[str, Any], extension: LoaderData, folder: str) -> None:
+def _undo_reload(namespace: dict[str, Any], extension: Loadable, folder: str) -> None:
     """Reloading a compiled module changes nothing, but importlib has pointed it at this file."""
     for variant, file, _ in extension["binaries"]:
         if variant == namespace["__hwconfig_variant__"]:
@@ -129,14 +142,14 @@ def _undo_reload(namespace: dict[str, Any], extension: LoaderData, folder: str) 
     namespace.pop("__cached__", None)
 
 
-def _forced_variant(extension: LoaderData) -> str:
+def _forced_variant(extension: Loadable) -> str:
     if not extension["forced"]:
         return ""
     return os.environ.get("HWCONFIG_FORCE_VARIANT", "").strip("\"' ").lower()
 
 
 def _safe_variants(
-    name: str, extension: LoaderData, folder: str, reasons: list[str]
+    name: str, extension: Loadable, folder: str, reasons: list[str]
 ) -> Iterator[tuple[str, str]]:
     """Each variant that this CPU runs, best first, with its path. `reasons` gets the others."""
     forced = _forced_variant(extension)
@@ -157,8 +170,8 @@ def _safe_variants(
             if not f"{asked} ".startswith(f"{features} "):
                 cpu = cpu or load_cpu_check(os.path.join(folder, extension["cpu_check"]))
                 asked, answers = features, cpu.missing(features).split(", ")
-            needed = features.split()
-            missing = ", ".join([each for each in answers if each.partition(" ")[0] in needed])
+            needed = f" {features} "
+            missing = ", ".join([each for each in answers if f" {each.split(' ')[0]} " in needed])
         if missing:
             _pass_over(name, reasons, f"{variant} needs what this machine lacks: {missing}")
         else:
@@ -174,7 +187,7 @@ def _pass_over(name: str, reasons: list[str], reason: str) -> None:
     reasons.append(reason)
 
 
-def _none_loads(name: str, extension: LoaderData, reasons: list[str]) -> ImportError:
+def _none_loads(name: str, extension: Loadable, reasons: list[str]) -> ImportError:
     lines = [f"{name} cannot be loaded on this machine.", *reasons]
     forced = _forced_variant(extension)
     if forced:
@@ -190,10 +203,15 @@ def _none_loads(name: str, extension: LoaderData, reasons: list[str]) -> ImportE
     return _import_error(name, extension, lines)
 
 
-def _import_error(name: str, extension: LoaderData, lines: list[str]) -> ImportError:
-    remedy = f"Rebuild it on this machine: {rebuild_command(extension['project'])}"
+def _import_error(name: str, extension: Loadable, lines: list[str]) -> ImportError:
     if getattr(sys, "frozen", False):  # hwconfig's hook tells PyInstaller of the binaries
         remedy = (
             "If a file is missing, install hwconfig beside PyInstaller and bundle the app again."
         )
+    else:
+        try:
+            runtime = __import__(extension["runtime"], fromlist=["rebuild_command"])
+            remedy = f"Rebuild it on this machine: {runtime.rebuild_command(extension['project'])}"
+        except Exception:  # the package's own import may fail, for want of this very extension
+            remedy = f"Rebuild {extension['project']} on this machine."
     return ImportError("\n  ".join([*lines, remedy]), name=name)

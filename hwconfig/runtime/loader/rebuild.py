@@ -10,7 +10,10 @@ _REBUILD_COMMANDS: dict[str, str] = {}
 
 
 def rebuild_command(project: str) -> str:
-    """The command that rebuilds an installed project. It is pip's: hwconfig may not be here."""
+    """The command that rebuilds an installed project. It is pip's: hwconfig may not be here.
+
+    Loaders call this in _hwruntime, which `freeze` writes again without them, so its name stays.
+    """
     if project == "hwconfig":
         return "hwconfig freeze --reset"
     if project not in _REBUILD_COMMANDS:
