@@ -1,8 +1,10 @@
 """This checkout beside an earlier one, in turns: python releases.py CHECKOUT [X86_LIBRARY]
 
-With HWCONFIG_PYTHON naming an environment that has torch and Triton, the hook reads those too.
+With HWCONFIG_PYTHON naming an environment that has torch and Triton, the hook reads those too, and
+`doctor` examines it.
 """
 
+import os
 import sys
 from pathlib import Path
 
@@ -77,3 +79,6 @@ for library in sys.argv[2:]:
             ]
         ),
     )
+
+if "HWCONFIG_PYTHON" in os.environ:
+    report("doctor", in_turns(lambda _: [*hwconfig, "doctor", "--cpu", "haswell", "--gpu", "none"]))
