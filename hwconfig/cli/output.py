@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import json
 import os
 import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
 _TRUTH = {True: "green", False: "red", None: "yellow"}
@@ -17,6 +19,39 @@ _NARROWEST_WRAP = 30
 
 #: Text, or text and the name of its colour.
 Cell = str | tuple[str, str]
+
+
+class Stream:
+    """stdout or stderr, for a reader that may leave early, as in `hwconfig audit dist | head`.
+
+    The rest of the output is then discarded, so the command finishes and gives its true status.
+    """
+
+    def __init__(self, stream: TextIO | None) -> None:
+        self._stream = stream or io.StringIO()  # Python gives None for one that starts closed
+        if hasattr(self._stream, "reconfigure"):
+            self._stream.reconfigure(errors="backslashreplace")
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+        except BrokenPipeError:
+            self.discard()
+        return len(text)
+
+    def flush(self) -> None:
+        try:
+            self._stream.flush()
+        except BrokenPipeError:
+            self.discard()
+
+    def discard(self) -> None:
+        """Send all further output nowhere, including what Python flushes at exit."""
+        with contextlib.suppress(OSError), open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), self._stream.fileno())
 
 
 def clean(text: str) -> str:

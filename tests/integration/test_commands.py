@@ -7,7 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from support import H200_PROFILE, ROOT, example, project
+from binaries import AVX2, library
+from support import H200_PROFILE, ROOT, example, need, need_x86, project, run, write
 
 import hwconfig
 from hwconfig.cli.parser import build_parser
@@ -132,12 +133,62 @@ def test_output_to_a_full_device_is_one_message(arguments):
     assert "No space left on device" in result.stderr
 
 
-@pytest.mark.parametrize(("options", "status"), [([], 0), (["--require=absent"], 1)])
-def test_a_verdict_outlasts_a_reader_that_has_left(environment, options, status):
+#: The command line, which also notes in the file `runs` each time that a command starts.
+COUNTING = """
+import importlib, sys
+from hwconfig.cli import main
+command = importlib.import_module("hwconfig.cli." + sys.argv[1])
+def counted(options, run=command.run):
+    with open("runs", "a") as runs:
+        runs.write("run ")
+    return run(options)
+command.run = counted
+sys.exit(main())
+"""
+
+
+@pytest.mark.parametrize("buffered", [True, False])
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ("audit avx2.so --cpu haswell --gpu none", 0),
+        ("audit avx2.so --cpu nehalem --gpu none --json", 1),
+        ("doctor --python env", 0),
+        ("doctor --python env --require absent", 1),
+        ("check demo --cpu haswell --gpu none --python env", 1),
+        ("targets", 0),
+    ],
+)
+def test_a_command_runs_once_and_keeps_its_status_when_its_reader_has_left(
+    tmp_path, cli, environment, line, status, buffered
+):
+    need_x86()
+    need("gcc")
+    library(tmp_path / "avx2.so", AVX2)
+    stated = ["--cpu", "haswell", "--gpu", "h100", "--python", environment]
+    cli("render", project(tmp_path / "p"), "--out", "demo", *stated)
+    write(tmp_path, {"demo/__init__.py": ""})
+    result = with_no_reader(["-c", COUNTING, *line.split()], ["stdout"], buffered)
+    assert (result.returncode, result.stderr) == (status, "")
+    assert (tmp_path / "runs").read_text() == "run "
+
+
+def with_no_reader(arguments, streams, buffered=True):
     reading, writing = os.pipe()
     os.close(reading)
-    command = [sys.executable, "-m", "hwconfig", "doctor", "--python", environment, *options]
-    env = {**os.environ, "PYTHONPATH": str(ROOT)}
-    result = subprocess.run(command, env=env, stdout=writing, stderr=subprocess.PIPE, text=True)
-    os.close(writing)
-    assert (result.returncode, result.stderr) == (status, "")
+    env = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "" if buffered else "1"}
+    with open(writing, "w") as pipe:
+        redirected = {"stderr": subprocess.PIPE, **dict.fromkeys(streams, pipe)}
+        return subprocess.run([sys.executable, *arguments], env=env, text=True, **redirected)
+
+
+def test_an_error_keeps_its_status_when_the_reader_of_stderr_has_left():
+    arguments = ["-m", "hwconfig", "audit", "missing.so", "--gpu", "none"]
+    assert with_no_reader(arguments, ["stdout", "stderr"]).returncode == 2
+
+
+def test_a_verdict_needs_no_stdout(environment):
+    doctor = [sys.executable, "-m", "hwconfig", "doctor", "--python", environment]
+    closed = ["sh", "-c", '"$@" >&-', "sh"]
+    result = run(*closed, *doctor, "--require", "absent", env={"PYTHONPATH": ROOT}, status=1)
+    assert result.stderr == ""
