@@ -1,4 +1,4 @@
-"""What archspec's table of CPU models lacks, going by gcc, clang and real machines."""
+"""Corrections to archspec's table of CPU models, going by gcc, clang and real machines."""
 
 from __future__ import annotations
 
@@ -38,8 +38,25 @@ OMITTED_FEATURES = {
     "armv8.4a": _ARMV8_4,
     "armv8.5a": _ARMV8_4,
     "armv8.6a": f"{_ARMV8_4} bf16 i8mm",
-    "armv9.0a": f"{_ARMV8_4} sve2",
-    "armv9.2a": f"{_ARMV8_4} bf16 i8mm sve2",
+    "armv9.0a": f"{_ARMV8_4} asimdfhm sve2",
+    "armv9.2a": f"{_ARMV8_4} asimdfhm bf16 i8mm sve2",
+}
+
+#: Arm's cryptography extensions.
+ARM_CRYPTO = "aes pmull sha1 sha2 sha3 sha512 sm3 sm4 sveaes svepmull svesha3 svesm4"
+
+#: The models whose names start so are made both with and without ARM_CRYPTO, although archspec
+#: lists it. The Cortex-A72 of a Raspberry Pi 4 has none.
+OPTIONAL_CRYPTO = ("cortex_", "neoverse_", "a64fx")
+
+#: Chips that are built from such a model, and that do have the extensions.
+CHIPS_WITH_CRYPTO = {
+    "graviton2": "neoverse_n1",
+    "graviton3": "neoverse_v1",
+    "graviton3e": "neoverse_v1",
+    "graviton4": "neoverse_v2",
+    "altra": "neoverse_n1",
+    "grace": "neoverse_v2",
 }
 
 #: Models that archspec does not have.
@@ -104,12 +121,7 @@ OTHER_NAMES = {
     "armv9-a": "armv9.0a",
     "thunderx2t99": "thunderx2",
     "cortex-a78ae": "cortex_a78",
-    "graviton2": "neoverse_n1",
-    "graviton3": "neoverse_v1",
-    "graviton3e": "neoverse_v1",
-    "graviton4": "neoverse_v2",
-    "altra": "neoverse_n1",
-    "grace": "neoverse_v2",
+    **CHIPS_WITH_CRYPTO,
     "apple-m1": "m1",
     "apple-m2": "m2",
     "apple-m3": "m3",

@@ -7,7 +7,15 @@ from functools import cache
 from typing import Any
 
 from ..data.cpu import CPU_ARCHS, cpu_arch
-from ..data.cpu_models import MORE_MODELS, OMITTED_FEATURES, OTHER_NAMES, CpuModel
+from ..data.cpu_models import (
+    ARM_CRYPTO,
+    CHIPS_WITH_CRYPTO,
+    MORE_MODELS,
+    OMITTED_FEATURES,
+    OPTIONAL_CRYPTO,
+    OTHER_NAMES,
+    CpuModel,
+)
 from ..target.model import Cpu
 from ..text import squeeze
 
@@ -37,27 +45,28 @@ def cpu_names() -> dict[str, str]:
 
 
 def find_name(typed: str) -> str | None:
-    """Our name for a model, however it is spelt."""
+    """Our spelling of a name in `cpu_names()` or `OTHER_NAMES`, however it was typed."""
     wanted = squeeze(typed)
     return _exact_name(wanted) or _exact_name(re.sub(f"^(?:{_MAKERS})+", "", wanted))
 
 
 def _exact_name(wanted: str) -> str | None:
-    for name in cpu_names():
+    for name in (*cpu_names(), *OTHER_NAMES):
         if squeeze(name) == wanted:
-            return name
-    for other, name in OTHER_NAMES.items():
-        if squeeze(other) == wanted:
             return name
     return None
 
 
-def named_cpu(name: str, source: str) -> Cpu:
+def named_cpu(known_as: str, source: str) -> Cpu:
+    """The CPU for a name that `find_name` gave."""
+    name = OTHER_NAMES.get(known_as, known_as)
     arch = cpu_arch(cpu_names()[name])
     row = MORE_MODELS.get(name, CpuModel(base=name))
     features = {*arch.baseline, *row.features.split()}
     if row.base in _models():
         features |= _features_of(_models()[row.base])
+    if name.startswith(OPTIONAL_CRYPTO) and known_as not in CHIPS_WITH_CRYPTO:
+        features.difference_update(ARM_CRYPTO.split())
     if cpu_arch(name).name == arch.name:  # an arch, and no model
         return Cpu(arch.name, arch.closure(features), source=source)
     return Cpu(arch.name, arch.closure(features), name, source)

@@ -5,11 +5,11 @@ import re
 import subprocess
 
 import pytest
-from support import H200, need, need_x86, project, shared, write
+from support import H200, need, need_x86, project, run, shared, write
 
 from hwconfig import HwconfigError
 from hwconfig.data.cpu import cpu_arch
-from hwconfig.data.cpu_models import MORE_MODELS, OTHER_NAMES
+from hwconfig.data.cpu_models import ARM_CRYPTO, MORE_MODELS, OPTIONAL_CRYPTO, OTHER_NAMES
 from hwconfig.data.product_families import FAMILIES
 from hwconfig.probe.build_environment import BuildEnvironment
 from hwconfig.settings.cpu_names import cpu_names, find_name, named_cpu
@@ -231,10 +231,13 @@ def test_a_list_that_leaves_the_visible_gpu_out_is_a_warning(gpus, monkeypatch):
         ("Genoa", "avx512_bf16 adx", "avx_vnni"),
         ("armv8.6-a", "i8mm bf16 asimddp", "sve"),
         ("apple-m4", "i8mm", "sve sve2"),
-        ("graviton3", "sve", "sve2"),
+        ("graviton3", "sve aes sha2 sha3", "sve2"),
+        ("NVIDIA Grace", "sve2 aes sha2 sha3", "sme"),
+        ("cortex-a72", "crc32", "aes pmull sha1 sha2"),
+        ("neoverse-v3", "sve2 i8mm", "aes sha2 sha3 sha512 sm4 sveaes svesha3"),
         ("Intel Cascade Lake", "avx512_vnni", "avx512_bf16"),
         ("EPYC-Rome", "avx2 rdpid", "vaes"),
-        ("Ampere Altra", "asimddp", "i8mm"),
+        ("Ampere Altra", "asimddp aes sha2", "i8mm"),
         ("ampere1", "i8mm", "sve"),
         ("amd64", "sse2", "avx"),
     ],
@@ -253,6 +256,11 @@ def test_our_additions_name_what_exists():
     assert set(OTHER_NAMES.values()) <= set(cpu_names())
     for name, row in MORE_MODELS.items():
         assert set(row.features.split()) <= cpu_arch(cpu_names()[name]).known
+
+
+def names_of(arch):
+    names = [*cpu_names(), *OTHER_NAMES]
+    return [name for name in names if named_cpu(name, "").arch == arch]
 
 
 def compilers_features(compiler, march):
@@ -274,9 +282,7 @@ def test_a_named_cpu_has_what_gcc_and_clang_agree_on():
     need("gcc")
     need("clang")
     compared = 0
-    for name in [*cpu_names(), *OTHER_NAMES]:
-        if cpu_names()[find_name(name)] != "x86_64":
-            continue
+    for name in names_of("x86_64"):
         gcc = compilers_features("gcc", name.replace("_", "-"))
         clang = gcc and compilers_features("clang", name.replace("_", "-"))
         if gcc and clang:
@@ -285,6 +291,56 @@ def test_a_named_cpu_has_what_gcc_and_clang_agree_on():
             # Some low-end parts lack AES, so compilers leave it out before Skylake.
             assert gcc & clang <= ours <= gcc | clang | {"aes"}, name
     assert compared > 30
+
+
+#: For each Arm feature, its __ARM_FEATURE_ macro. gcc 12 has none for lrcpc.
+ARM_MACROS = {
+    "crc32": "CRC32",
+    "atomics": "ATOMICS",
+    "aes": "AES",
+    "sha2": "SHA2",
+    "sha3": "SHA3",
+    "asimdrdm": "QRDMX",
+    "asimdhp": "FP16_VECTOR_ARITHMETIC",
+    "asimddp": "DOTPROD",
+    "asimdfhm": "FP16_FML",
+    "i8mm": "MATMUL_INT8",
+    "bf16": "BF16_VECTOR_ARITHMETIC",
+    "sve": "SVE",
+    "sve2": "SVE2",
+}
+GCC_SPELLINGS = {"armv9.0a": "armv9-a", "thunderx2": "thunderx2t99", "neoverse_v2": "demeter"}
+#: Every such chip has half precision and cryptography. gcc 12.2 leaves them out of ampere1, which
+#: later releases correct, and gcc 15.2 leaves them out of Apple's chips.
+UNDERSTATED_BY_GCC = ("ampere1", "apple-")
+
+
+def arm_gccs_features(name):
+    """The features that gcc turns on for a model or an arch; None if it does not know the name."""
+    name = GCC_SPELLINGS.get(name, name).replace("_", "-")
+    option = "-march=" + re.sub("-?a$", "-a", name) if name.startswith("armv") else f"-mcpu={name}"
+    gcc = ["aarch64-linux-gnu-gcc", option, "-xc", "-"]
+    macros = run(*gcc, "-dM", "-E", status=None)
+    if macros.returncode:
+        return None
+    found = {f for f, macro in ARM_MACROS.items() if f"__ARM_FEATURE_{macro} " in macros.stdout}
+    assembled = run(*gcc, "-c", "-o", "rcpc.o", stdin='__asm__("ldapr x0, [x1]");', status=None)
+    return found if assembled.returncode else found | {"lrcpc"}
+
+
+def test_a_named_arm_cpu_has_what_gcc_turns_on():
+    need("aarch64-linux-gnu-gcc")
+    flagged = {name for name, row in cpu_arch("aarch64").features.items() if row.flag or row.base}
+    compared = 0
+    for name in names_of("aarch64"):
+        ours, gcc = named_cpu(name, "").features & flagged, arm_gccs_features(name)
+        if gcc is None:
+            continue
+        compared += 1
+        if name.startswith(UNDERSTATED_BY_GCC):
+            gcc |= {"asimdhp", "asimdfhm", "aes", "sha2", "sha3"}
+        assert ours == gcc, name
+    assert compared > 20
 
 
 #: The recordings that show a feature beyond the model that they are named for.
@@ -307,7 +363,8 @@ def test_a_recorded_machine_has_the_features_of_its_name():
             flagged = cpu_arch(cpu.arch).features.keys()
             model = named_cpu(cpu.name, "").features & flagged
             assert model <= cpu.features, name
-            if (cpu.features & flagged) - model:
+            optional = ARM_CRYPTO.split() if cpu.name.startswith(OPTIONAL_CRYPTO) else ()
+            if (cpu.features & flagged).difference(model, optional):
                 beyond.add(name)
     assert beyond == set(BEYOND_THEIR_MODEL)
 
