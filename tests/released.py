@@ -1,11 +1,12 @@
-"""What a release did, as data that test_released.py compares the current code with.
+"""What each release did, as data that test_released.py compares the current code with.
 
-To record tests/data/released from a checkout of a release, on x86-64 Linux with gcc:
+To add a release to tests/data/released, run this on x86-64 Linux with gcc:
 
-    python tests/released.py CHECKOUT
+    python tests/released.py NAME CHECKOUT
 
-That replaces every value. To correct one wrong result, edit its line in expected.json instead.
-Only public entry points are called, so the same code observes the release and the current code.
+That writes the folder NAME, with the result of every case in released_cases.py and with the
+profiles, records and wheels that the release made. To correct one wrong result, edit its line in
+expected.json. Only public entry points are called, so the same code observes every release.
 
 A recorded value must be contained in the current one: a dict may gain keys, {"includes": "a b"}
 may gain words, "<text>" stands for any text that is not empty, and "<any>" for anything.
@@ -22,116 +23,31 @@ import shlex
 import shutil
 import sys
 import sysconfig
+import tarfile
 import tempfile
+import zipfile
 from pathlib import Path
 from unittest import mock
 
-from support import A100, DATA, fake_nvcc, fake_package, run, script, write
+import binaries
+import pytest
+import released_cases as cases
+import tomli
+from packaging import tags
+from packaging.utils import parse_wheel_filename
+from support import A100, DATA, H200, fake_nvcc, fake_package, hook, run, script, write
 
 RELEASED = DATA / "released"
-
-# A case is a command line. A leading word such as `env=rocm` chooses the installed packages
-# (`cuda` by default), and others such as `CUDAARCHS=90` set variables.
-_RENDERED = [
-    "pure --target h200.json",
-    "pure --target h200.json,a100.json",
-    "env=rocm pure --target mi300.json",
-    "pure --cpu avx2 --gpu none",
-    "pure --cpu avx512_vnni --gpu b200 --cuda-driver 580.65",
-    "pure --cpu avx2 --gpu '8.6+PTX 9.0a 12.0f' --cuda-driver 12.8",
-    "pure --cpu avx2 --gpu h100 --packages sgl_kernel==0.3,-triton",
-    "env=bare pure --cpu sve2 --gpu ascend",
-    "env=bare pure --cpu baseline --gpu t4",
-    "env=unset pure --target portable",
-    "gpu --cpu amx --gpu h100 --cuda-driver 13000",
-    "env=bare gpu --cpu avx2 --gpu 8.0,9.0",
-    "env=rocm gpu --cpu avx2 --gpu gfx90a,gfx942:sramecc+:xnack-",
-    "gpu --cpu avx2 --gpu none",
-    "gpu --cpu baseline --gpu none",
-    "gpu --cpu avx2",
-    "TORCH_CUDA_ARCH_LIST=8.9 gpu --cpu avx2",
-    "env=bare cpu --cpu avx2,+avx_vnni",
-    "env=bare cpu --target arm.json",
-    "env=unset cpu --target portable",
-    "cpu --cpu no-such-cpu",
-]
-# Of these, the header and the CMake and shell files are kept too.
-_EXPORTED = [
-    "pure --cpu avx2 --gpu h100 --packages sgl_kernel==0.3,-triton",
-    "env=rocm gpu --cpu avx2 --gpu gfx90a,gfx942:sramecc+:xnack-",
-    "env=bare cpu --cpu avx2,+avx_vnni",
-]
-# A name may gain features, so only these few constants are kept for one.
-_NAMED_CPUS = ["x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "haswell", "zen4"]
-_NAMED_CPUS += ["sapphirerapids", "aarch64", "neoverse_n1", "neoverse_v2"]
-_COMMANDS = [
-    "targets --json",
-    "flags --json --cpu x86-64-v3 --gpu 8.0,9.0a,compute_120",
-    "flags --json --cpu i8mm --gpu mi300x",
-    "flags cc --json --cpu x86-64-v2",
-    "flags cc --json --cpu x86-64-v4,-avx512vl",
-    "flags cc --json --project cpu --cpu amx,+avx_vnni --variant vnni",
-    "flags nvcc --json --gpu Hopper",
-    "flags nvcc --json --gpu 'RTX 4090'",
-    "flags nvcc --json --gpu 7.0",
-    "flags nvcc --json --gpu none",
-    "matrix gpu --json --cpu avx2 --gpu t4 --gpu a100 --gpu h100 --gpu none",
-    "matrix gpu --json --cpu baseline --gpu none",
-    "env=bare matrix pure --json --target a100.json --cpu avx2 --gpu b200",
-    "matrix pure --json",
-    "audit --json avx2.so --cpu x86-64-v3 --gpu none",
-    "audit --json avx2.so --cpu x86-64-v2 --gpu none",
-    "audit --json avx2.so --cpu x86-64-v2 --only cpu --allow avx2",
-    "audit --json missing.so --cpu avx2",
-    "env=rocm probe --root mi300 --with-packages",
-    "probe --root arm",
-    "show missing --json",
-    "no-such-command",
-]
-# For each project that the release installed: its settings, then commands that run in order.
-_INSTALLED = {
-    "pure": (
-        {"HWCONFIG_TARGET": "a100.json", "HWCONFIG_PACKAGES": "-sgl_kernel"},
-        [
-            "show demo --json",
-            "explain attend demo --json",
-            "explain USE_TMA demo --json",
-            "explain sm_arch demo --json",
-            "explain missing demo --json",
-            "check demo --json --target a100.json --strict",
-            "check demo --json --target a100.json --gpu h100",
-            "check demo --json --target a100.json --cuda-driver 13.0",
-            "check demo --json --target a100.json --cuda-driver 13.0 --strict",
-            "check demo --json --target a100.json --gpu none",
-            "check demo --json --target a100.json --packages flashinfer==0.7",
-            "freeze demo",
-            "check demo --json --target a100.json --strict",
-            "freeze demo --gpu 8.0,9.0",
-            "explain attend demo --json",
-            "explain USE_TMA demo --json",
-        ],
-    ),
-    "cpu": (
-        {"HWCONFIG_CPU": "avx2", "HWCONFIG_VARIANTS": "avx2,baseline"},
-        [
-            "show demo --json",
-            "explain _cpu demo --json",
-            "check demo --json --cpu avx2",
-            "check demo --json --cpu baseline",
-            "check demo --json --cpu aarch64",
-            "freeze demo --cpu aarch64",
-            "freeze demo",
-            "check demo --json --cpu avx2",
-        ],
-    ),
-}
-_SUBCOMMANDS = "init probe render flags show explain check freeze audit matrix targets"
 
 # Under these keys the words may change, and so may a hash.
 _PROSE = {"because", "cure", "found", "frozen", "subject", "meaning", "source", "settled by"}
 _PROSE |= {"why", "reason", "code_source", "notes", "unchecked", "unexamined", "NOTES"}
 _PROSE |= {"FINGERPRINT", "fingerprint", "TRITON_CACHE_KEY", "HWCONFIG_FINGERPRINT"}
-_PROSE |= {"HWCONFIG_TRITON_CACHE_KEY"}
+_PROSE |= {"HWCONFIG_TRITON_CACHE_KEY", "fault", "unreadable", "ignored_lists"}
+# These depend on the real CPU in a case that looks at this machine.
+_OF_THIS_CPU = ("CPU_NAME", "CPU_FEATURES", "CPU_VARIANT", "CPU_VARIANTS", "CFLAGS")
+
+_PLUGGED = {"h200": H200, "a100": A100, "t4": "Tesla T4|7|5|40|65536|4194304", "none": ""}
 
 _FUNCTIONS = "def fast(): pass\ndef tiled(): pass\ndef plain(): pass\n"
 _TRITON = {
@@ -157,8 +73,11 @@ _COMPILER = """
     esac
 """
 
-# Runs with the package on its path and without hwconfig.
-_INSPECT = """
+_PTXAS = """echo "release 12.8, for 'sm_75', 'sm_80', 'sm_86', 'sm_90' and 'sm_100'" """
+_TORCH_ARCHS = "-gencode;arch=compute_80,code=sm_80;-gencode;arch=compute_90,code=sm_90"
+
+# The next three run with the package on their path, and without hwconfig.
+_LOAD = """
 import importlib, json, os, sys, warnings
 sys.path[:0] = sys.argv[1:]
 warnings.simplefilter("error")
@@ -167,12 +86,15 @@ import demo
 def load(name):
     if os.path.exists(os.path.join(demo.__path__[0], name + ".py")):
         return importlib.import_module("demo." + name)
-
+"""
+_INSPECT = """
 def literals(module):
-    return {name: value for name, value in vars(module).items() if name.isupper()}
+    return {name: value for name, value in vars(module).items() if name.isupper() and name[0] != "_"}
 
 def bound(ops, op):
     function = getattr(ops, op)
+    if isinstance(function, type(sys)):
+        return function.__name__
     try:
         function()
     except NotImplementedError:
@@ -202,14 +124,37 @@ if hasattr(load("_cpu"), "compiled_as"):
     found["loaded"] = [load("_cpu").compiled_as, load("_cpu").__hwconfig_variant__]
 print(json.dumps(found, default=sorted))
 """
+_CALL = """
+import ctypes
+runtime = load("_hwruntime")
+found = {"device_count": runtime.device_count()}
+if found["device_count"]:
+    runtime.ensure_current_context(device=0)
+    found["device_info"] = dict(runtime.device_info(0))
+    found["constants_for"] = runtime.constants_for(0).BLOCK
+    found["for_device"] = [load("_hwdispatch").for_device(d).attend.__name__ for d in (0, "cpu")]
+if load("_either"):
+    library = ctypes.CDLL(runtime.library_path("demo.libk"))
+    library.compiled_as.restype = ctypes.c_char_p
+    found["library_path"] = library.compiled_as().decode()
+    found["gpu_sources"] = load("_either").gpu_sources
+    found["self_dispatch"] = load("_chooses").__hwconfig_variant__
+found["check"] = bool(runtime.check())
+print(json.dumps(found))
+"""
 
 
-def prepare(folder):
-    """Write the projects, packages, compilers and machines that the cases name."""
+def prepare(folder, release):
+    """Write the projects, packages, compilers and machines that the cases name.
+
+    `release` is the release's folder of data, which the cases find as `folder / "release"`.
+    """
+    (folder / "release").symlink_to(release)
     shutil.copytree(RELEASED / "projects", folder, dirs_exist_ok=True)
-    shutil.copytree(RELEASED / "profiles", folder, dirs_exist_ok=True)
-    for project in ("pure", "gpu", "cpu"):
-        write(folder / project, {"demo/__init__.py": "", "demo/ops.py": _FUNCTIONS})
+    for profile in (*RELEASED.glob("profiles/*"), *release.glob("profiles/*")):
+        shutil.copy(profile, folder)
+    for project in (RELEASED / "projects").iterdir():
+        write(folder / project.name, {"demo/__init__.py": "", "demo/ops.py": _FUNCTIONS})
     fake_package(folder / "bare", "unrelated")
     for site, torch in (("cuda", "cuda = '12.8'"), ("rocm", "hip = '6.4.1'")):
         jit = "def jit(function): return function\n"
@@ -225,7 +170,27 @@ def prepare(folder):
     fake_nvcc(folder / "tools", "12.8", [75, 80, 86, 89, 90, 100, 120])
     source = 'void add(void) { __asm__("vpaddd %ymm0, %ymm1, %ymm2"); }'
     run("gcc", "-shared", "-nostdlib", "-xc", "-", "-o", folder / "avx2.so", stdin=source)
+    run("gcc", "-shared", "-fPIC", DATA / "libcuda.c", "-o", folder / "tools/libcuda.so.1")
+    _prepare_full(shutil.copytree(folder / "cuda", folder / "full"))
     return folder
+
+
+def _prepare_full(site):
+    """Give torch its archs and Triton a ptxas, and add packages that hold binaries."""
+    header = f'#define NVCC_FLAGS_EXTRA "{_TORCH_ARCHS}"'
+    write(site, {"torch/include/ATen/cuda/CUDAConfig.h": header})
+    script(site / "triton/backends/nvidia/bin/ptxas", _PTXAS)
+    gone = binaries.library(site.parent / "gone/libgone.so")
+    for name, source in {
+        "wide": binaries.cuda("sm_80", "sm_90", "compute_90"),
+        "hopper": binaries.cuda("sm_90a"),
+        "vector": binaries.AVX512,
+        "unlinked": ("int plain;", f"-L{gone.parent}", "-Wl,--no-as-needed", "-lgone"),
+        "damaged": "int plain;",
+    }.items():
+        files = {f"{name}/__init__.py": _FUNCTIONS, f"{name}/ops.abi3.so": source}
+        binaries.install(site, name, files)
+    os.truncate(site / "damaged/ops.abi3.so", 100)
 
 
 @contextlib.contextmanager
@@ -239,6 +204,11 @@ def _isolated(folder, line):
     site = folder / variables.pop("env")
     if site.exists():
         variables["HWCONFIG_PYTHON"] = str(site)
+    if "plugged" in variables:
+        variables["FAKE_CUDA_DEVICES"] = _PLUGGED[variables.pop("plugged")]
+        variables["FAKE_CUDA_VERSION"] = "12080"
+        inherited = os.environ.get("LD_LIBRARY_PATH", "")
+        variables["LD_LIBRARY_PATH"] = f"{folder / 'tools'}:{inherited}".rstrip(":")
     variables["CC"] = variables["CXX"] = str(folder / "tools/bin/gcc")
     variables["CUDA_HOME"] = variables["ROCM_PATH"] = str(folder / "tools")
     variables["HOME"] = variables["PWD"] = str(folder)
@@ -286,7 +256,10 @@ def without_prose(value, key=None):
     if key == "findings":  # more may be found, but each kind that was found stays
         kinds = {}
         for finding in value:
-            kinds["problem" if finding["problem"] else "hint"] = without_prose(finding)
+            if "problem" in finding:
+                kinds["problem" if finding["problem"] else "hint"] = without_prose(finding)
+            else:
+                kinds[finding["verdict"]] = without_prose(finding)
         return kinds
     if isinstance(value, dict):
         return {name: without_prose(item, name) for name, item in value.items()}
@@ -295,12 +268,22 @@ def without_prose(value, key=None):
     return value
 
 
+def _in_a_new_process(program, *path):
+    command = [sys.executable, "-I", "-S", "-B", "-c", _LOAD + program, *path]
+    printed = run(*command, env={"HWCONFIG_FORCE_VARIANT": "baseline"}).stdout
+    return json.loads(printed.splitlines()[-1])  # the stand-in driver prints too
+
+
 def inspect(*path):
     """Import the package `demo` in a new process, and say what it holds and binds."""
-    command = [sys.executable, "-I", "-S", "-B", "-c", _INSPECT, *path]
-    found = json.loads(run(*command, env={"HWCONFIG_FORCE_VARIANT": "baseline"}).stdout)
+    found = _in_a_new_process(_INSPECT, *path)
     found["names"] = {module: _includes(names) for module, names in found["names"].items()}
     return without_prose(found)
+
+
+def _public_files(paths):
+    """What an adaptive package carries is private, and so is the code that loaders share."""
+    return _includes(path for path in paths if not re.search("_hw(adaptive|cpu)", path))
 
 
 def _exports(out, variants):
@@ -334,13 +317,13 @@ def _rendered(folder, line):
         status, _ = _main(["render", *arguments, "--out", str(out)])
         if status:
             return {"status": status}
-        found = {"status": status, "files": _includes(path.name for path in out.iterdir())}
+        found = {"status": status, "files": _public_files(os.listdir(out))}
         for module in ("__init__", "ops", "_cpu", "_torch", "_hopper", "_either"):
             write(out, {f"{module}.py": _FUNCTIONS})
         if "sgl_kernel==" in line:
             write(out.parent, {"sgl_kernel.py": _FUNCTIONS})
         found.update(inspect(out.parent, site))
-        if line in _EXPORTED:
+        if line in cases.EXPORTED:
             found.update(_exports(out, found["constants"]["CPU_VARIANTS"]))
     return found
 
@@ -360,6 +343,11 @@ def _command(folder, line):
         output["gpu_product_archs"] = _includes(f"{n}={p['arch']}" for n, p in products.items())
     if "explain _" in line:
         output["value"] = "<text>" if output["value"] else ""
+    if "doctor" in line.split():
+        output["packages"] = {row["name"]: row for row in output["packages"]}
+        for group, keys in (("target", ("cpu", "gpu")), ("python", ("path", "version"))):
+            for key in keys:
+                output[group][key] = "<text>" if output[group][key] else "<any>"
     if "probe" in line.split():
         del output["cpu"]["name"]  # archspec's nearest model, which changes with its releases
     return {"status": status, "output": without_prose(output)}
@@ -383,11 +371,29 @@ def _options(folder, name):
     return {"status": status, "flags": _includes(flags)}
 
 
-def install(folder, project):
-    """Put what the release installed among a copy of the `cuda` packages. Gives their folder."""
+def install(folder, project, wheel=None):
+    """Put what the release built, or `wheel`, among a copy of some packages. Gives their folder."""
     site = Path(tempfile.mkdtemp(dir=folder))
-    shutil.copytree(folder / "cuda", site, dirs_exist_ok=True)
-    kept, suffix = RELEASED / "installed" / project, sysconfig.get_config_var("EXT_SUFFIX")
+    packages = "full" if project in ("rules", "adaptive") else "cuda"
+    shutil.copytree(folder / packages, site, dirs_exist_ok=True)
+    wheel = wheel or _kept_wheel(folder, project)
+    if wheel is None:
+        _install_text(site, folder / "release/installed" / project)
+    elif parse_wheel_filename(wheel.name)[3].isdisjoint(tags.sys_tags()):
+        pytest.skip(f"{wheel.name} is for another Python")
+    else:
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall(site)
+    return site
+
+
+def _kept_wheel(folder, project):
+    return next(folder.glob(f"release/wheels/{project}/*.whl"), None)
+
+
+def _install_text(site, kept):
+    """The first release's packages are kept as text, and their binaries are compiled here."""
+    suffix = sysconfig.get_config_var("EXT_SUFFIX")
     for path in kept.glob("*/*.txt"):
         text = re.sub(r"\.cpython-\d+-x86_64-linux-gnu\.so", suffix, path.read_text())
         write(site, {str(path.relative_to(kept).with_suffix("")): text})
@@ -397,12 +403,15 @@ def install(folder, project):
         if name.endswith(".so"):
             _compile(site / name, kept)
         if digest:
-            content = (site / name).read_bytes()
-            encoded = base64.urlsafe_b64encode(hashlib.sha256(content).digest())
-            digest, size = "sha256=" + encoded.decode().rstrip("="), len(content)
+            digest, size = digest_of(site / name), (site / name).stat().st_size
         rows.append(f"{name},{digest},{size}\n")
     listing.write_text("".join(rows))
-    return site
+
+
+def digest_of(path):
+    """A file's hash, as RECORD spells it."""
+    encoded = base64.urlsafe_b64encode(hashlib.sha256(path.read_bytes()).digest())
+    return "sha256=" + encoded.decode().rstrip("=")
 
 
 def _compile(binary, kept):
@@ -412,21 +421,92 @@ def _compile(binary, kept):
     run("gcc", "-shared", "-fPIC", *options, source, "-o", binary)
 
 
+def _step(folder, line, site):
+    """Take one of the steps in released_cases.INSTALLED."""
+    line = f"env={site.name} {line}"
+    with _isolated(folder, line) as ((action, *options), _):
+        if action == "call":
+            return _in_a_new_process(_CALL, site)
+        if action == "start-up":
+            command = [sys.executable, "-S", "-B", site / "demo/_hwruntime.py", *options]
+            result = run(*command, env={"PYTHONPATH": site}, status=None)
+            return {"status": result.returncode, "crashed": "Traceback" in result.stderr}
+        if action == "import":
+            return inspect(site)
+    return _command(folder, line)
+
+
+def _on_any_cpu(value):
+    if not isinstance(value, dict):
+        return value
+    return {k: "<any>" if k in _OF_THIS_CPU else _on_any_cpu(v) for k, v in value.items()}
+
+
 def _installed(folder, project):
     site, found = install(folder, project), {}
-    for number, line in enumerate(_INSTALLED[project][1], start=1):
-        found[f"{number}. {line}"] = _command(folder, f"env={site.name} {line}")
-    with _isolated(folder, ""):
-        found["then import"] = inspect(site)
-    return found
+    if wheel := _kept_wheel(folder, project):
+        wheel = wheel.relative_to(folder)
+    for number, line in enumerate(cases.INSTALLED[project][1], start=1):
+        found[f"{number}. {line}"] = _step(folder, line.replace("WHEEL", str(wheel)), site)
+    found["then import"] = _step(folder, "import", site)
+    return _on_any_cpu(found) if project == "adaptive" else found
+
+
+def _checkout():
+    """The folder of the hwconfig that is being observed."""
+    import hwconfig
+
+    return Path(hwconfig.__file__).parent.parent
+
+
+def _build(folder, project):
+    """Build a wheel with pip. Debug information and Python's RPATH would name this machine."""
+    out = Path(tempfile.mkdtemp(dir=folder))
+    variables = {"PYTHONPATH": _checkout(), "CC": "gcc", "LDSHARED": "gcc -shared -s"}
+    pip = [sys.executable, "-m", "pip", "--isolated", "--no-cache-dir", "wheel"]
+    offline = ["--no-index", "--no-deps", "--no-build-isolation"]
+    with _isolated(folder, cases.INSTALLED[project][0]):
+        source = shutil.copytree(project, out / "source")
+        run(*pip, *offline, source, "-w", out, env=variables)
+    return next(out.glob("*.whl"))
+
+
+def _rebuilt(folder, project):
+    wheel = _build(folder, project)
+    site = install(folder, project, wheel)
+    suffix = sysconfig.get_config_var("EXT_SUFFIX")
+    found = {"files": _public_files(n.replace(suffix, ".so") for n in os.listdir(site / "demo"))}
+    found["platform"] = wheel.stem.rpartition("-")[2]
+    for line in cases.INSTALLED[project][1]:
+        if {"import", "call", "start-up"}.isdisjoint(line.split()):
+            break
+        found[line] = _step(folder, line, site)
+    return _on_any_cpu(found)
+
+
+def _sdist(folder, project):
+    out = Path(tempfile.mkdtemp(dir=folder))
+    source = shutil.copytree(folder / project, out / "source")
+    with _isolated(folder, "env=unset"):
+        hook(source, "build_sdist", str(out), env={"PYTHONPATH": _checkout()})
+    with tarfile.open(next(out.glob("*.tar.gz"))) as archive:
+        names = [name.split("/")[1] for name in archive.getnames() if "/" in name]
+        system = tomli.load(archive.extractfile("demo-1.0/pyproject.toml"))["build-system"]
+    return {
+        "files": _includes(names),
+        "backend-path": system["backend-path"],
+        "requires hwconfig": any(each.startswith("hwconfig") for each in system["requires"]),
+    }
 
 
 CASES = {
-    **{f"render: {line}": (_rendered, line) for line in _RENDERED},
-    **{f"configure: {name}": (_named_cpu, name) for name in _NAMED_CPUS},
-    **{f"run: {line}": (_command, line) for line in _COMMANDS},
-    **{f"options: {name}": (_options, name) for name in _SUBCOMMANDS.split()},
-    **{f"installed: {project}": (_installed, project) for project in _INSTALLED},
+    **{f"render: {line}": (_rendered, line) for line in cases.RENDERED},
+    **{f"configure: {name}": (_named_cpu, name) for name in cases.NAMED_CPUS},
+    **{f"run: {line}": (_command, line) for line in cases.COMMANDS},
+    **{f"options: {name}": (_options, name) for name in cases.SUBCOMMANDS.split()},
+    **{f"installed: {project}": (_installed, project) for project in cases.INSTALLED},
+    **{f"built: {project}": (_rebuilt, project) for project in cases.REBUILT},
+    "sdist: adaptive": (_sdist, "adaptive"),
 }
 
 
@@ -436,35 +516,45 @@ def observe(folder, case):
 
 
 def _record_profiles(folder):
-    """The NVIDIA GPU is the stand-in driver's. h200.json came from a real machine, and stays."""
-    run("gcc", "-shared", "-fPIC", DATA / "libcuda.c", "-o", folder / "libcuda.so.1")
-    driver = f"LD_LIBRARY_PATH={folder} FAKE_CUDA_VERSION=12080 FAKE_CUDA_FAIL=0"
-    with_gpu = json.loads(call(folder, f"{driver} FAKE_CUDA_DEVICES='{A100}' probe")[1])
-    for machine, site in (("a100", "cuda"), ("mi300", "rocm"), ("arm", "bare")):
+    """The NVIDIA GPUs are the stand-in driver's. h200.json came from a real machine, and stays."""
+    for name, machine, site, gpu in (
+        ("a100", "a100", "cuda", "a100"),
+        ("full", "a100", "full", "h200"),
+        ("mi300", "mi300", "rocm", None),
+        ("arm", "arm", "bare", None),
+    ):
         profile = json.loads(call(folder, f"env={site} probe --root {machine} --with-packages")[1])
-        if machine == "a100":
+        if gpu:
+            with_gpu = json.loads(call(folder, f"plugged={gpu} probe")[1])
             profile.update(gpu=with_gpu["gpu"], driver=with_gpu["driver"])
-        for place in (folder, RELEASED / "profiles"):
-            (place / f"{machine}.json").write_text(_dumps(profile, depth=2) + "\n")
+        text, shared = _dumps(profile, depth=2) + "\n", RELEASED / f"profiles/{name}.json"
+        write(folder, {shared.name: text})
+        if not shared.exists() or shared.read_text() != text:
+            write(folder / "release/profiles", {shared.name: text})
 
 
-def _record_install(folder, project, checkout):
-    """Build and install with pip. Of the binaries, only the source of the CPU check is kept."""
-    kept, site = RELEASED / "installed" / project, folder / f"{project}-site"
-    shutil.rmtree(kept, ignore_errors=True)
-    kept.mkdir(parents=True)
-    keep_source = f'for a; do case $a in *_hwcpu.c) cp "$a" {kept};; esac; done; exec gcc "$@"'
-    variables = {"PYTHONPATH": checkout, "CC": script(folder / "keeping-gcc", keep_source)}
-    pip = [sys.executable, "-m", "pip", "--isolated", "--no-cache-dir"]
-    offline = ["--no-index", "--no-deps", "--no-build-isolation"]
-    with _isolated(folder, ""):
-        variables.update(_INSTALLED[project][0])
-        run(*pip, "wheel", *offline, f"./{project}", "-w", f"{project}-dist", env=variables)
-        links = ["--find-links", f"{project}-dist"]
-        run(*pip, "install", *offline, *links, "--no-compile", "--target", site, "demo")
-    for path in site.glob("*/*"):
-        if path.suffix != ".so":
-            write(kept, {f"{path.relative_to(site)}.txt": path.read_text()})
+def _record_packages(folder):
+    for project in cases.INSTALLED:
+        kept = folder / "release/wheels" / project
+        kept.mkdir(parents=True)
+        shutil.copy(_build(folder, project), kept)
+    for name, line in cases.RECORDS.items():
+        out = Path(tempfile.mkdtemp(dir=folder))
+        with _isolated(folder, line) as (arguments, _):
+            assert _main(["render", *arguments, "--out", str(out)])[0] == 0, line
+        record = json.loads((out / "_hwconfig.json").read_text())
+        write(folder / "release/records", {f"{name}.json": _dumps(record, depth=3) + "\n"})
+
+
+def _refuse_local_paths(release, folder):
+    local = [str(path).encode() for path in (folder, _checkout(), sys.prefix, sys.base_prefix)]
+    contents = {path: path.read_bytes() for path in release.rglob("*.json")}
+    for wheel in release.rglob("*.whl"):
+        with zipfile.ZipFile(wheel) as archive:
+            contents.update({wheel / name: archive.read(name) for name in archive.namelist()})
+    for path, content in contents.items():
+        if named := [each for each in local if each != b"/usr" and each in content]:
+            sys.exit(f"{path} names {named[0].decode()}, which is a path of this machine.")
 
 
 def _dumps(value, depth, indent=""):
@@ -477,18 +567,21 @@ def _dumps(value, depth, indent=""):
     return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
 
 
-def _record(checkout):
+def _record(release, checkout):
     sys.path.insert(0, str(checkout))
+    release.mkdir()
     with tempfile.TemporaryDirectory() as scratch:
-        folder = prepare(Path(scratch))
+        folder = prepare(Path(scratch), release)
         _record_profiles(folder)
-        for project in _INSTALLED:
-            _record_install(folder, project, checkout)
+        _record_packages(folder)
         expected = {case: observe(folder, case) for case in CASES}
-    (RELEASED / "expected.json").write_text(_dumps(expected, depth=4) + "\n")
+    (release / "expected.json").write_text(_dumps(expected, depth=4) + "\n")
+    _refuse_local_paths(release, folder)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2 or not Path(sys.argv[1], "hwconfig").is_dir():
-        sys.exit("usage: python tests/released.py CHECKOUT_OF_A_RELEASE")
-    _record(Path(sys.argv[1]).resolve())
+    if len(sys.argv) != 3 or not Path(sys.argv[2], "hwconfig").is_dir():
+        sys.exit("usage: python tests/released.py NAME CHECKOUT_OF_THAT_RELEASE")
+    if (RELEASED / sys.argv[1]).exists():
+        sys.exit(f"{RELEASED / sys.argv[1]} exists. Delete it to record that release again.")
+    _record(RELEASED / sys.argv[1], Path(sys.argv[2]).resolve())

@@ -1,20 +1,40 @@
-"""What the last release did still holds. released.py has the cases, and says how to record them."""
+"""What every release did still holds. released.py says how to record one."""
 
+import csv
+import functools
 import json
 import shutil
 
 import pytest
 import released
+from released import RELEASED
 from support import DATA, need, need_x86, write
 
-EXPECTED = json.loads((released.RELEASED / "expected.json").read_text())
+EXPECTED = {
+    path.parent.name: json.loads(path.read_text())
+    for path in sorted(RELEASED.glob("*/expected.json"))
+}
+RESULTS = [(release, case) for release, results in EXPECTED.items() for case in results]
+INSTALLED = [(r, case.split()[1]) for r, case in RESULTS if case.startswith("installed:")]
+RECORDS = [DATA / "format-1-record.json", *sorted(RELEASED.glob("*/records/*.json"))]
+PROFILES = sorted([*RELEASED.glob("profiles/*.json"), *RELEASED.glob("*/profiles/*.json")])
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def folder_for(tmp_path_factory):
+    """Gives the folder in which a release's cases run."""
     need_x86()
     need("gcc")
-    return released.prepare(tmp_path_factory.mktemp("released"))
+
+    @functools.cache
+    def prepared(release):
+        return released.prepare(tmp_path_factory.mktemp(release), RELEASED / release)
+
+    return prepared
+
+
+def data_name(path):
+    return path.relative_to(DATA).as_posix()
 
 
 def is_default(value, where):
@@ -69,7 +89,8 @@ def frozen_record(folder, package, line):
 
 
 def test_every_case_is_recorded():
-    assert list(EXPECTED) == list(released.CASES)
+    assert {"1f5874c", "74eafbf"} <= set(EXPECTED)
+    assert {case for _, case in RESULTS} == set(released.CASES)
 
 
 def test_the_comparison_allows_additions_and_nothing_else():
@@ -84,37 +105,59 @@ def test_the_comparison_allows_additions_and_nothing_else():
     assert losses({"a": 0, "b": []}, {}, stored=True) == [" / a: was 0, and is gone"]
 
 
-@pytest.mark.parametrize("case", EXPECTED)
-def test_a_result_still_holds(folder, case):
+@pytest.mark.parametrize(("release", "case"), RESULTS)
+def test_a_result_still_holds(folder_for, release, case):
     stored = case.startswith("run:") and "probe" in case.split()
-    found = losses(EXPECTED[case], released.observe(folder, case), case, stored)
+    now = released.observe(folder_for(release), case)
+    found = losses(EXPECTED[release][case], now, case, stored)
     assert not found, "\n".join(found)
 
 
-@pytest.mark.parametrize("project", ["pure", "cpu"])
-def test_an_installed_record_opens_whole(folder, project):
+@pytest.mark.parametrize(("release", "project"), INSTALLED)
+def test_an_installed_record_opens_whole(folder_for, release, project):
+    folder = folder_for(release)
     site = released.install(folder, project)
     old = record_in(site / "demo")
-    new = frozen_record(folder, site / "demo", f"env={site.name} freeze demo")
+    new = frozen_record(folder, site / "demo", f"env={site.name} plugged=h200 freeze demo")
+    if old.pop("open", False):  # freezing plans it for this machine, and drops the code that adapts
+        del old["target"], old["compiled"], old["files"]
     # More files may be generated, and none may be forgotten.
-    assert set(old.pop("files")) <= set(new.get("files", ()))
+    assert set(old.pop("files", ())) <= set(new.get("files", ()))
     assert_survives(old, new)
 
 
-def test_a_record_with_gpu_code_opens_whole(folder, tmp_path):
-    package = write(tmp_path / "fastops", {"__init__.py": ""})
-    shutil.copy(DATA / "format-1-record.json", package / "_hwconfig.json")
-    old = record_in(package)
-    new = frozen_record(folder, package, f"env=unset freeze {package} --target h200.json")
+@pytest.mark.parametrize(("release", "project"), INSTALLED)
+def test_a_frozen_package_still_uninstalls_whole(folder_for, release, project):
+    folder = folder_for(release)
+    site = released.install(folder, project)
+    assert released.call(folder, f"env={site.name} plugged=h200 freeze demo")[0] == 0
+    rows = csv.reader((site / "demo-1.0.dist-info/RECORD").read_text().splitlines())
+    listed = {site / name: digest for name, digest, _ in rows if not name.endswith(".pyc")}
+    files = [path for path in site.glob("demo/**/*") if path.is_file() and path.suffix != ".pyc"]
+    assert {path: released.digest_of(path) for path in files} == {
+        path: digest for path, digest in listed.items() if path.is_relative_to(site / "demo")
+    }
+
+
+@pytest.mark.parametrize("path", RECORDS, ids=data_name)
+def test_a_record_with_gpu_code_opens_whole(folder_for, tmp_path, path):
+    old = json.loads(path.read_text())
+    package = write(tmp_path / old["spec"]["package"], {"__init__.py": ""})
+    shutil.copy(path, package / "_hwconfig.json")
+    folder, line = folder_for("1f5874c"), f"env=unset freeze {package}"
+    stated = frozen_record(folder, package, line)["target"]["stated"]
+    assert_survives(old["target"]["stated"], stated)
+    new = frozen_record(folder, package, f"{line} --target h200.json")
     for key in ("spec", "toolchain", "compiled", "binaries"):
         assert_survives({key: old[key]}, new)
 
 
-@pytest.mark.parametrize("name", ["h200.json", "a100.json", "mi300.json", "arm.json"])
-def test_a_profile_opens_whole(folder, name):
+@pytest.mark.parametrize("path", PROFILES, ids=data_name)
+def test_a_profile_opens_whole(folder_for, path):
+    folder = folder_for("1f5874c")
     site = released.install(folder, "pure")
-    line = f"env={site.name} freeze demo --reset --target {name} --gpu none"
+    line = f"env={site.name} freeze demo --reset --target {path} --gpu none"
     new = frozen_record(folder, site / "demo", line)["target"]["stated"]["profile"]
-    old = json.loads((folder / name).read_text())
+    old = json.loads(path.read_text())
     del old["format"]
     assert_survives(old, new)

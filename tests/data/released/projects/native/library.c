@@ -1,0 +1,1 @@
+const char *compiled_as(void) { return HWCONFIG_VARIANT; }
