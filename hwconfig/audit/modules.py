@@ -7,16 +7,17 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from ..binaries.elf import MAGIC, Elf, open_elf
 from ..binaries.gpu_code import read_gpu_code
-from ..binaries.linking import Symbols, read_symbols
+from ..binaries.linking import PackageLibraries, Symbols, read_symbols
 from ..binaries.parts import Binary, arrange, linked_files, read_binary, unreadable_binary
 from ..errors import HwconfigError
 from ..probe.packages.distributions import Distribution, distributions, owner
 from ..probe.packages.environment import Environment
-from ..runtime.fit.libraries import missing_libraries
+from ..runtime.fit.elf import Links
+from ..runtime.fit.libraries import LinkProblem, link_problems, links_of_file
 from ..runtime.fit.torch_files import torch_version
 from ..target.module_needs import FileNeeds, ModuleNeeds
 
@@ -47,12 +48,11 @@ def binaries_under(places: Iterable[Path], depth: int = 0) -> dict[str, Path]:
     """The binaries of a module's folders or file, by name. `depth` counts the dots in its name."""
     found = {}
     for place in places:
-        paths = [place]
+        files = [] if place.is_dir() else [str(place)]
         for folder, _, names in os.walk(place):
-            paths += [Path(folder, name) for name in names if _BINARY_NAME.search(name)]
-        for path in sorted(paths):
-            if _BINARY_NAME.search(path.name) and not path.is_dir():
-                found[path.relative_to(place.parents[depth]).as_posix()] = path
+            files += [os.path.join(folder, name) for name in names]
+        for path in sorted(map(Path, filter(_BINARY_NAME.search, files))):
+            found[path.relative_to(place.parents[depth]).as_posix()] = path
     return found
 
 
@@ -113,9 +113,9 @@ class InstalledBinaries:
         linked = linked_files(binaries)
         checked = []
         for binary in binaries:
-            fault, remedy = self._fault(linked[binary.name], paths)
-            links_driver = "libcuda.so.1" in binary.needed
-            needs = replace(binary.needs, fault=fault, cure=remedy, links_driver=links_driver)
+            needs = replace(binary.needs, links_driver="libcuda.so.1" in binary.needed)
+            if problem := self._loading_problem(linked[binary.name], paths):
+                needs = replace(needs, fault=problem.reason, cure=problem.remedy)
             checked.append(replace(binary, needs=needs))
         return arrange(checked, name)
 
@@ -123,50 +123,51 @@ class InstalledBinaries:
         tag = _PYTHON_TAG.search(binary.name)
         return not tag or int(tag[1]) == self._environment.version[1]
 
-    def _fault(self, linked: list[Binary], paths: Mapping[str, Path]) -> tuple[str, str]:
-        """Why the first of these files would not load, and the remedy; else two empty strings."""
+    def _loading_problem(
+        self, linked: list[Binary], paths: Mapping[str, Path]
+    ) -> LinkProblem | None:
+        """Why the first of these files would not load. It links to the others."""
         binary = linked[0]
         if not self._is_for_this_python(binary):
             version = ".".join(map(str, self._environment.version[:2]))
-            return f"it is not built for Python {version}", "Install it again, with this Python."
-        if not binary.needed:
-            return "", ""
+            reason = f"it is not built for Python {version}"
+            return LinkProblem(reason, "Install it again, with this Python.")
+        if not binary.needed and not binary.needs.executable_stack:
+            return None
 
-        missing = self._missing_library(linked, paths)
-        if binary.links_torch and not (missing and binary.needs.optional):
-            # A build for another torch often lacks that torch's CUDA too, which would not fix it.
-            fault = self._torch_fault(binary, [paths[each.name] for each in linked])
-            if fault:
-                return fault
-        return missing or ("", "")
+        problem = self._linker_problem(linked, paths)
+        if not binary.links_torch or (problem and binary.needs.optional):
+            return problem
+        # A build for another torch often lacks that torch's CUDA too, which would not fix it.
+        return self._torch_problem(binary, [paths[each.name] for each in linked]) or problem
 
-    def _missing_library(
+    def _linker_problem(
         self, linked: list[Binary], paths: Mapping[str, Path]
-    ) -> tuple[str, str] | None:
+    ) -> LinkProblem | None:
         path = paths[linked[0].name]
         python = self._environment.python
-        if not missing_libraries(path, self._environ, python=python):
+        if not link_problems(path, self._environ, python=python):
             return None
         folders = [str(paths[each.name].parent) for each in linked[1:]]
         for each in linked:
             for name in each.needed:
                 folders += [str(found.parent) for found in self._libraries.get(name, [])]
-        problems = missing_libraries(path, self._environ, list(dict.fromkeys(folders)), python)
+        problems = link_problems(path, self._environ, list(dict.fromkeys(folders)), python)
         if not problems:
             return None
 
-        problem, remedy = problems[0]
+        reason, remedy, missing = problems[0]
         # A record stores this, so it holds no more of the machine's paths than it must.
-        problem = problem.replace(os.path.abspath(path), "it")
+        reason = reason.replace(os.path.abspath(path), "it")
         for folder in self._environment.path:
-            problem = problem.replace(f"{folder}{os.sep}", "")
+            reason = reason.replace(f"{folder}{os.sep}", "")
         if linked[0].links_torch and "libc10.so" not in self._libraries:
             remedy = "Install the torch that it was built for."
-        elif remedy.startswith("Install lib") and _VENDORED_LIBRARY.search(remedy):
+        elif _VENDORED_LIBRARY.search(missing):
             remedy = "Install the package again."
-        return problem, remedy
+        return LinkProblem(reason, remedy, missing)
 
-    def _torch_fault(self, binary: Binary, paths: list[Path]) -> tuple[str, str] | None:
+    def _torch_problem(self, binary: Binary, paths: list[Path]) -> LinkProblem | None:
         """torch's C++ symbols change with nearly every release, and with its ABI.
 
         `paths` holds the binary's own, then those of the package's libraries that it links.
@@ -181,8 +182,9 @@ class InstalledBinaries:
             match = _TORCH_GPU_LIBRARY.fullmatch(name)
             if match and name not in self._libraries:
                 build = _TORCH_BUILDS[match[1]]
-                fault = f"it was built for a {build} torch: {torch} lacks {name}"
-                return fault, f"Install a torch that is built for {build}, or a build for {torch}."
+                reason = f"it was built for a {build} torch: {torch} lacks {name}"
+                remedy = f"Install a torch that is built for {build}, or a build for {torch}."
+                return LinkProblem(reason, remedy)
         try:
             wanted = set(filter(_TORCH_SYMBOL.match, self._symbols_of(path).undefined))
             libraries = linked + sorted(folder.glob("libc10*.so"))
@@ -195,8 +197,9 @@ class InstalledBinaries:
         if not wanted:
             return None
         shortest = min(sorted(wanted), key=len)
-        fault = f"it was built for another torch: {torch} lacks {shortest}"
-        return fault, f"Install a build for {torch}, or build it again with no cached wheel."
+        reason = f"it was built for another torch: {torch} lacks {shortest}"
+        remedy = f"Install a build for {torch}, or build it again with no cached wheel."
+        return LinkProblem(reason, remedy)
 
     def _symbols_of(self, path: Path) -> Symbols:
         if path not in self._symbols:
@@ -229,6 +232,7 @@ def read_module_needs(
 def _binaries_of(
     name: str, environment: Environment, installed: InstalledBinaries
 ) -> dict[str, Path]:
+    """A module's own binaries, with those of its distribution that it loads."""
     module = environment.modules[name]
     paths = binaries_under(module.places, name.count("."))
     parent = name.rpartition(".")[0]
@@ -240,26 +244,20 @@ def _binaries_of(
 
     # The extension of flash_attn lies beside its folder, and auditwheel puts libraries there too.
     recorded = installed.recorded[distribution]
-    is_extension = any(place in paths.values() for place in module.places)
-    is_namesake = distribution.name.replace("-", "_") == name
-    if not parent and (is_namesake or (not is_extension and _is_sole(name, distribution))):
-        return paths | recorded
-    by_file_name = {PurePosixPath(file).name: file for file in recorded}
-    files = list(paths)
-    for file in files:
-        binary = read_file(file, paths[file])
-        if binary is None:
-            continue
-        for library in binary.needed:
-            linked = by_file_name.get(library)
-            if linked and linked not in paths:
-                paths[linked] = recorded[linked]
-                files.append(linked)
-    return paths
+    everything = paths | recorded
+    if not parent:
+        is_named_after_it = distribution.name.replace("-", "_") == name
+        is_extension = any(place in paths.values() for place in module.places)
+        if is_named_after_it or (not is_extension and _is_only_package(name, distribution)):
+            return everything
+    links = {}
+    for file, path in everything.items():
+        if file in paths or ".so" in path.name:  # there may be thousands of cubins
+            links[file] = links_of_file(str(path)) or Links()
+    return {file: everything[file] for file in PackageLibraries(links).linked(*paths)} | paths
 
 
-def _is_sole(name: str, distribution: Distribution) -> bool:
-    """Whether this is the only package of its distribution."""
+def _is_only_package(name: str, distribution: Distribution) -> bool:
     others = distribution.top_level() - {name}
     return not any((distribution.folder.parent / each / "__init__.py").exists() for each in others)
 

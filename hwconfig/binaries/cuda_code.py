@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..errors import HwconfigError
 from ..runtime.versions import cuda_number
-from .elf import MAGIC, Elf
+from .elf import Elf
 from .gpu_module import GpuModule, Unread, skip_padding
 
 _FATBIN = 0xBA55ED50
@@ -114,8 +114,6 @@ def _cuda_of_embedded(payload: bytes) -> int:
         from .zstd import decompress_start
 
         payload = decompress_start(payload, _MAX_CUBIN) or b""
-    if not payload.startswith(MAGIC):
-        return 0
     try:
         return read_cubin(Elf(io.BytesIO(payload), "a cubin")).cuda
     except HwconfigError:

@@ -1,67 +1,61 @@
-"""As much of ELF as an audit needs. No size or offset in a file is trusted."""
+"""An ELF file as the build's checks, `audit` and `doctor` use it.
+
+The reader itself is runtime/fit/elf.py, because packages carry it. This adds access to sections,
+and errors that name the file.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import os
-import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from ..data.cpu import CPU_ARCHS
 from ..errors import HwconfigError
+from ..runtime.fit.elf import ELF_MAGIC, SHT_NOBITS, ElfFile, SectionHeader, section_headers
+from ..runtime.fit.elf import string_at as string_at
 
-MAGIC = b"\x7fELF"
+MAGIC = ELF_MAGIC
 
 # Kinds of file, and of machine.
 RELOCATABLE, EXECUTABLE, SHARED = 1, 2, 3
 CUDA_MACHINE, AMD_GPU_MACHINE = 190, 224
 
 # Kinds of section.
-SYMBOLS, RELOCATIONS, DYNAMIC, NO_BITS, DYNAMIC_SYMBOLS, INIT_ARRAY = 2, 4, 6, 8, 11, 14
+SYMBOLS, RELOCATIONS, DYNAMIC, NO_BITS, DYNAMIC_SYMBOLS, INIT_ARRAY = 2, 4, 6, SHT_NOBITS, 11, 14
 
 _CODE_FLAG = 4
-_MAX_TABLE = 2**29  # the most that is read in one piece
-_MAX_SECTIONS = 2**20
 _GPU_MACHINES = {CUDA_MACHINE: "a CUDA cubin", AMD_GPU_MACHINE: "an AMD GPU"}
 
 
-class Section(NamedTuple):
-    name: str
-    kind: int
-    flags: int
-    address: int
-    offset: int
-    size: int
-    link: int  # the index of the section that holds its strings
+class Section(SectionHeader):
+    __slots__ = ()
 
     @property
     def is_code(self) -> bool:
         return bool(self.flags & _CODE_FLAG) and self.kind != NO_BITS
 
 
-class Elf:
-    """An open ELF file. One thread may use it at a time."""
+class Elf(ElfFile):
+    """`label` is what messages call the file."""
 
     def __init__(self, file: BinaryIO, label: str) -> None:
-        self._file = file
         self.label = label
-        self.size = file.seek(0, os.SEEK_END)
-        width, order = self.unpack("BB", 4)
-        if self.read(0, 4) != MAGIC or width not in (1, 2) or order not in (1, 2):
-            raise self.corrupt("its ELF header is not valid")
-        self.wide = width == 2
-        self.order = "<" if order == 1 else ">"
-        self.word = "Q" if self.wide else "I"
-        header = self.unpack(f"{self.order}HHI{self.word * 3}I6H", 16)
-        self.kind, self.machine, self.version, _, segments_at, sections_at, self.flags = header[:7]
-        segment_size, segment_count, section_size, section_count, names_index = header[8:]
-        self.sections: list[Section] = []
-        if sections_at:
-            self._read_sections(sections_at, section_size, section_count, names_index)
-        else:
-            self.read(segments_at, segment_size * segment_count)  # at least these must be there
+        super().__init__(file)
+        self.sections = list(map(Section._make, section_headers(self)))
+        if not self.sections:
+            start, size, count = self.segment_table
+            self.read(start, size * count)  # at least these must be there
+        elif not self.is_gpu_code:  # a cubin's sections may take no room, or share it
+            self._check_sections()
+
+    def _check_sections(self) -> None:
+        stored = [each for each in self.sections if each.kind not in (0, NO_BITS)]
+        if any(each.offset + each.size > self.size for each in stored):
+            raise self.corrupt("a section lies beyond its end")
+        if sum(each.size for each in stored) > self.size:
+            raise self.corrupt("its sections overlap")
 
     @property
     def arch(self) -> str:
@@ -81,17 +75,6 @@ class Elf:
             f"{self.label} is truncated or corrupt: {problem}.", "Download or build it again."
         )
 
-    def read(self, offset: int, size: int) -> bytes:
-        if offset + size > self.size or offset < 0 or size < 0:
-            raise self.corrupt(f"{size} bytes at {offset} lie beyond its end, at {self.size}")
-        if size > _MAX_TABLE:
-            raise self.corrupt(f"it has a table of {size} bytes")
-        self._file.seek(offset)
-        return self._file.read(size)
-
-    def unpack(self, layout: str, offset: int) -> tuple[int, ...]:
-        return struct.unpack(layout, self.read(offset, struct.calcsize(layout)))
-
     def named(self, *names: str) -> list[Section]:
         return [each for each in self.sections if each.name in names and each.kind != NO_BITS]
 
@@ -102,50 +85,12 @@ class Elf:
         return self.read(section.offset, section.size)
 
     def rows(self, section: Section, layout: str) -> Iterator[tuple[int, ...]]:
-        """The entries of a table, read in pieces so that a large one takes little memory."""
-        row = struct.Struct(self.order + layout)
-        end = section.offset + section.size - section.size % row.size
-        step = row.size * 2**14
-        for start in range(section.offset, end, step):
-            yield from row.iter_unpack(self.read(start, min(step, end - start)))
+        return self.table(layout, section.offset, section.size)
 
     def strings_of(self, section: Section) -> Section:
         if section.link >= len(self.sections):
             raise self.corrupt(f"its section {section.name} has no table of strings")
         return self.sections[section.link]
-
-    def _read_sections(self, start: int, size: int, count: int, names_index: int) -> None:
-        layout = f"{self.order}II{self.word * 4}II{self.word * 2}"
-        if size != struct.calcsize(layout):
-            raise self.corrupt("its section headers have the wrong size")
-        first = self.unpack(layout, start)  # it holds the numbers that overflow the file's header
-        if count == 0:
-            count = first[5]
-        if names_index == 0xFFFF:
-            names_index = first[6]
-        if not names_index < count <= _MAX_SECTIONS:
-            raise self.corrupt("its table of sections is not valid")
-
-        rows = list(struct.iter_unpack(layout, self.read(start, count * size)))
-        names = self.read(*rows[names_index][4:6])
-        total = 0
-        for row in rows:
-            section = Section(string_at(names, row[0], limit=256), *row[1:7])
-            self.sections.append(section)
-            if section.kind in (0, NO_BITS) or self.is_gpu_code:
-                continue  # a cubin's sections may take no room, or share it
-            if section.offset + section.size > self.size:
-                raise self.corrupt("a section lies beyond its end")
-            total += section.size
-        if total > self.size:
-            raise self.corrupt("its sections overlap")
-
-
-def string_at(table: bytes, start: int, limit: int = 2**14) -> str:
-    end = table.find(b"\0", start, start + limit)
-    if end < 0:
-        end = start + limit
-    return table[start:end].decode(errors="replace")
 
 
 def is_elf(path: Path) -> bool:

@@ -2,24 +2,70 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from .elf import DYNAMIC, DYNAMIC_SYMBOLS, RELOCATIONS, SYMBOLS, Elf, Section, string_at
+from ..runtime.fit.elf import Links, dynamic_links, string_at
+from ..runtime.fit.libraries import search_folders, walk_libraries
+from .elf import DYNAMIC, DYNAMIC_SYMBOLS, RELOCATIONS, SHARED, SYMBOLS, Elf, Section
 
-_NEEDED, _SONAME, _RPATH, _RUNPATH = 1, 14, 15, 29
 _FUNCTION, _IFUNC = 2, 10
 _LOCAL, _WEAK = 0, 2
 _WIDE_SYMBOL = "IBBHQQ"
 _IRELATIVE = {"x86_64": 37, "aarch64": 1032}  # the relocation that calls an ifunc's resolver
 
 
-class Links(NamedTuple):
-    needed: tuple[str, ...] = ()
-    soname: str | None = None
-    rpath: tuple[str, ...] = ()  # as written, with $ORIGIN in it
-    runpath: tuple[str, ...] = ()
+class PackageLibraries:
+    """Which of a package's own files each of its binaries loads. Paths are relative, with slashes.
+
+    The files need not be installed, so a library is looked for by this rule. A file of the name
+    that is asked for comes before one that only has that soname. Among several, the one that the
+    user's search path leads to is taken, and otherwise the one that lies nearest to the user.
+    """
+
+    def __init__(self, links: Mapping[str, Links]) -> None:
+        by_name: dict[str, list[str]] = {}
+        by_soname: dict[str, list[str]] = {}
+        for path, each in links.items():
+            by_name.setdefault(posixpath.basename(path), []).append(path)
+            if each.soname:
+                by_soname.setdefault(each.soname, []).append(path)
+        self._candidates = by_soname | by_name
+        # Every walk would ask again for the system's libraries, so their names are dropped here.
+        self._links = {
+            path: each._replace(needed=tuple(filter(self._candidates.get, each.needed)))
+            for path, each in links.items()
+        }
+
+    def linked(self, *paths: str) -> list[str]:
+        """These binaries, and then the files that loading any one of them brings in."""
+        found = dict.fromkeys(paths)
+        for path in paths:
+            for _, _, library in walk_libraries(path, self._links.__getitem__, self.find, {}):
+                if library:
+                    found[library] = None
+        return list(found)
+
+    def find(self, name: str, user: str) -> str | None:
+        candidates = self._candidates.get(name, [])
+        if len(candidates) < 2:
+            return next(iter(candidates), None)
+        links = self._links[user]
+        for folder in search_folders(links.runpath or links.rpath, user):
+            for path in candidates:
+                if posixpath.normpath(folder) == posixpath.normpath(posixpath.dirname(path)):
+                    return path
+        return min(candidates, key=lambda path: _distance(user, path))
+
+
+def _distance(user: str, library: str) -> tuple[int, int]:
+    """How many folders one goes up, and then down, from one file to the other."""
+    start, end = user.split("/")[:-1], library.split("/")[:-1]
+    while start and end and start[0] == end[0]:
+        del start[0], end[0]
+    return len(start), len(end)
 
 
 class Symbols(NamedTuple):
@@ -70,25 +116,14 @@ class FunctionSymbols:
 
 
 def read_links(elf: Elf) -> Links:
-    values: dict[int, list[str]] = {_NEEDED: [], _SONAME: [], _RPATH: [], _RUNPATH: []}
-    for section in elf.of_kind(DYNAMIC):
-        strings = elf.strings_of(section)
-        for tag, offset in elf.rows(section, elf.word * 2):
-            if tag == 0:
-                break
-            if tag in values:
-                text = elf.read(strings.offset + offset, min(strings.size - offset, 2**14))
-                values[tag].append(string_at(text, 0))
-    return Links(
-        needed=tuple(values[_NEEDED]),
-        soname=next(iter(values[_SONAME]), None),
-        rpath=_folders(values[_RPATH]),
-        runpath=_folders(values[_RUNPATH]),
-    )
+    if elf.sections and not elf.of_kind(DYNAMIC):
+        return Links()  # a file of debug information has the segments of the file that it describes
+    return dynamic_links(elf, with_versions=False)
 
 
-def _folders(paths: list[str]) -> tuple[str, ...]:
-    return tuple(folder for folder in ":".join(paths).split(":") if folder)
+def is_library_with_executable_stack(elf: Elf, links: Links) -> bool:
+    """A program may have an executable stack. Only loading a library that needs one can fail."""
+    return links.executable_stack and elf.kind == SHARED and not links.interpreter
 
 
 def read_symbols(elf: Elf) -> Symbols:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from ..errors import HwconfigError
+from ..runtime.fit.elf import Links
 from ..runtime.versions import cuda_number
 from ..target.model import vendor_of
 from ..target.module_needs import FileNeeds, ModuleNeeds, Part
@@ -15,7 +16,7 @@ from . import exceptions
 from .elf import DYNAMIC_SYMBOLS, Elf
 from .gpu_code import GpuCode
 from .gpu_module import Unread
-from .linking import read_links
+from .linking import PackageLibraries, is_library_with_executable_stack, read_links
 
 # The libraries that show whose GPU a binary is for, even if it holds no kernel.
 _RUNTIMES = {
@@ -41,8 +42,7 @@ class Binary:
     size: int = 0
     arch: str | None = None
     machine: int = 0  # ELF's number for the arch
-    needed: tuple[str, ...] = ()
-    soname: str | None = None
+    links: Links = field(default_factory=Links)
     is_extension: bool = False
     is_gpu_code: bool = False  # a loose cubin or code object, which its package loads itself
     stands_alone: bool = False  # no other file can take its place, whatever their names suggest
@@ -50,6 +50,14 @@ class Binary:
     @property
     def name(self) -> str:
         return self.needs.name
+
+    @property
+    def needed(self) -> tuple[str, ...]:
+        return self.links.needed
+
+    @property
+    def soname(self) -> str:
+        return self.links.soname
 
     @property
     def links_torch(self) -> bool:
@@ -67,19 +75,19 @@ def read_binary(elf: Elf, name: str, gpu_code: GpuCode | None) -> Binary:
     links = read_links(elf)
     vendors = set(needs.vendors)
     cuda = needs.cuda
-    for library in [*links.needed, links.soname or ""]:
+    for library in [*links.needed, links.soname]:
         for vendor, prefixes in _RUNTIMES.items():
             if library.startswith(prefixes):
                 vendors.add(vendor)
         if gpu_code and (runtime := _CUDA_RUNTIME.match(library)):
             cuda = max(cuda or 0, cuda_number(int(runtime[1])))
+    stack = is_library_with_executable_stack(elf, links)
     return Binary(
-        needs=replace(needs, vendors=tuple(sorted(vendors)), cuda=cuda),
+        needs=replace(needs, vendors=tuple(sorted(vendors)), cuda=cuda, executable_stack=stack),
         size=elf.size,
         arch=elf.arch,
         machine=elf.machine,
-        needed=links.needed,
-        soname=links.soname,
+        links=links,
         is_extension=_is_extension(elf, name),
     )
 
@@ -125,34 +133,9 @@ def _is_extension(elf: Elf, name: str) -> bool:
 
 def linked_files(binaries: Sequence[Binary]) -> dict[str, list[Binary]]:
     """For each file: itself, and then those of the others that loading it brings in."""
-    providers: dict[str, list[Binary]] = {}
-    for binary in binaries:
-        providers.setdefault(PurePosixPath(binary.name).name, []).append(binary)
-    for binary in binaries:
-        if binary.soname:
-            providers.setdefault(binary.soname, [binary])
-
-    linked = {}
-    for binary in binaries:
-        found = [binary]
-        seen = {binary.name}
-        for user in found:
-            for name in user.needed:
-                library = _nearest(providers.get(name, []), user)
-                if library and library.name not in seen:
-                    seen.add(library.name)
-                    found.append(library)
-        linked[binary.name] = found
-    return linked
-
-
-def _nearest(libraries: list[Binary], user: Binary) -> Binary | None:
-    """Each back end's folder may have its own copy of a library."""
-    folder = user.name.rpartition("/")[0]
-    for library in libraries:
-        if library.name.rpartition("/")[0] == folder:
-            return library
-    return next(iter(libraries), None)
+    by_name = {binary.name: binary for binary in binaries}
+    libraries = PackageLibraries({name: binary.links for name, binary in by_name.items()})
+    return {name: [by_name[each] for each in libraries.linked(name)] for name in by_name}
 
 
 def arrange(binaries: Sequence[Binary], name: str | None, site: str = "") -> ModuleNeeds:
@@ -164,7 +147,8 @@ def arrange(binaries: Sequence[Binary], name: str | None, site: str = "") -> Mod
     libraries: set[str] = set()
     for binary in binaries:
         for library in linked[binary.name][1:]:
-            if not any(each is binary for each in linked[library.name]):  # unless in a cycle
+            is_cycle = any(each.name == binary.name for each in linked[library.name])
+            if not is_cycle:
                 libraries.add(library.name)
 
     # With no extension to start from, the largest library is taken for what the package is about.

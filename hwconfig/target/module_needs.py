@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from .codec import ADDED
+
 #: The vendor of a machine that is known to have no GPU. None stands for one that is not known.
 NO_GPU = "none"
 
@@ -21,8 +23,9 @@ class FileNeeds:
     links_driver: bool = False  # it does not load without NVIDIA's driver
     optional: bool = False  # its package is known to work without it
     fault: str = ""  # why it loads on no machine with this environment
-    cure: str = ""
+    cure: str = ""  # the remedy for the fault
     unreadable: str = ""  # why nothing is known of it
+    executable_stack: bool = field(default=False, metadata=ADDED)  # a library that asks for one
 
     @property
     def code(self) -> list[str]:

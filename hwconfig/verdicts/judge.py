@@ -4,12 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from ..runtime.fit.finding import Finding, Topic, Verdict, in_order, worst_verdict
 from ..target import archs
 from ..target.model import Target
 from ..target.module_needs import NO_GPU, FileNeeds, ModuleNeeds, Part
 from .gpu_code import gpu_code_findings
+
+
+class _Build(NamedTuple):
+    """One of a part's builds, with the findings for all of its files."""
+
+    findings: list[Finding]
+    vendors: set[str]  # whose GPUs it is built for
+    is_for_this_arch: bool  # it holds machine code that was compiled for the GPU's own arch
+
+    def preference(self) -> tuple[int, bool, bool, int]:
+        """The build with the best verdict is preferred, and among equals the closest fit."""
+        verdict = worst_verdict(self.findings)
+        return verdict.rank, _serves_gpu(self.findings), self.is_for_this_arch, -len(self.findings)
 
 
 def judge_target(
@@ -55,34 +69,40 @@ def judge_module(
         found += _loading_findings(file, vendor)
         found += gpu_code_findings(file, vendor, arch, driver)
 
-    chosen = [(part, _best_build(part, files, by_file, vendor)) for part in needs.parts]
-    serving = []
+    chosen = []
+    for part in needs.parts:
+        builds = [_judged_build(names, files, by_file, arch) for names in part.builds]
+        chosen.append((part, _findings_of_best(builds, vendor)))
+    on_gpu = []
     for part, found in chosen:
-        if _serves(found) and worst_verdict(found) is not Verdict.FAILS:
-            serving.append(part)
+        if _serves_gpu(found) and worst_verdict(found) is not Verdict.FAILS:
+            on_gpu.append(part)
     findings = []
     for part, found in chosen:
-        others = [each for each in serving if each is not part]
-        findings += _excused(part, found, files, serving=others)
+        others_on_gpu = [each for each in on_gpu if each is not part]
+        findings += _effect_on_package(part, found, files, others_on_gpu)
     return findings
 
 
-def _excused(
-    part: Part, found: list[Finding], files: Mapping[str, FileNeeds], serving: list[Part]
+def _effect_on_package(
+    part: Part, found: list[Finding], files: Mapping[str, FileNeeds], others_on_gpu: list[Part]
 ) -> list[Finding]:
-    """A part's findings, less the failures that its package survives."""
-    is_unloadable = any(_fails_to_load(finding) for finding in found)
+    """A part's findings, with a milder verdict for each failure that the package survives.
+
+    `others_on_gpu` holds the package's other parts that run on the GPU.
+    """
+    fails_to_load = _loading_failure(found) is not None
     findings = []
     for finding in found:
         file = files.get(finding.subject, FileNeeds(finding.subject))
-        if finding.topic is Topic.SERVES_GPU and is_unloadable:
+        if finding.topic is Topic.SERVES_GPU and fails_to_load:
             continue
-        if finding.verdict is not Verdict.FAILS:
+        if not finding.fails:
             findings.append(finding)
-        elif _can_do_without(finding, file, part, serving):
+        elif _can_do_without(finding, file, part, others_on_gpu):
             verdict = Verdict.PROBABLY
             # A plug-in for a library that is not installed is too usual to be a doubt.
-            if finding.topic is Topic.LOADING and (serving or not _serves(found)):
+            if finding.topic is Topic.LOADING and (others_on_gpu or not _serves_gpu(found)):
                 verdict = Verdict.RUNS
             reason = f"{finding.reason}; the package seems to work without this file"
             findings.append(replace(finding, verdict=verdict, reason=reason, remedy=""))
@@ -94,73 +114,79 @@ def _excused(
     return findings
 
 
-def _fails_to_load(finding: Finding) -> bool:
-    return finding.topic is Topic.LOADING and finding.verdict is Verdict.FAILS
+def _loading_failure(findings: Sequence[Finding]) -> Finding | None:
+    return next((each for each in findings if each.topic is Topic.LOADING and each.fails), None)
 
 
-def _serves(findings: Sequence[Finding]) -> bool:
+def _serves_gpu(findings: Sequence[Finding]) -> bool:
     return any(finding.topic is Topic.SERVES_GPU for finding in findings)
 
 
-def _loads(findings: Sequence[Finding]) -> bool:
-    return not any(finding.topic is Topic.LOADING for finding in findings)
-
-
-def _can_do_without(fault: Finding, file: FileNeeds, part: Part, serving: list[Part]) -> bool:
-    """`serving` holds the package's other parts that run on the GPU."""
-    if fault.topic is Topic.LOADING:
+def _can_do_without(
+    failure: Finding, file: FileNeeds, part: Part, others_on_gpu: list[Part]
+) -> bool:
+    if failure.topic is Topic.LOADING:
         return file.optional or not part.essential
-    if fault.topic is Topic.CPU:
+    if failure.topic is Topic.CPU:
         return file.optional
-    if file.optional and (fault.topic is Topic.NO_CODE or file.fault):
+    if file.optional and (failure.topic is Topic.NO_CODE or file.fault):
         return True
     if not part.essential:
-        return bool(serving)
+        return bool(others_on_gpu)
+    if failure.topic is not Topic.NO_CODE:
+        return False
     # Kernels written for one generation of GPU sit beside general ones, and are called only there.
-    specialized = any(archs.suffix_of(code) for code in file.code)
-    return fault.topic is Topic.NO_CODE and specialized and any(each.essential for each in serving)
+    is_specialized = any(archs.suffix_of(code) for code in file.code)
+    return is_specialized and any(each.essential for each in others_on_gpu)
 
 
-def _best_build(
-    part: Part,
+def _judged_build(
+    names: Sequence[str],
     files: Mapping[str, FileNeeds],
     by_file: Mapping[str, list[Finding]],
-    vendor: str | None,
-) -> list[Finding]:
+    arch: str | None,
+) -> _Build:
+    its_files = [files[name] for name in names if name in files]
+    codes = [code for file in its_files for code in file.code]
+    return _Build(
+        findings=[finding for name in names for finding in by_file.get(name, [])],
+        vendors={vendor for file in its_files for vendor in file.vendors},
+        is_for_this_arch=arch is not None and any(code.startswith(arch) for code in codes),
+    )
+
+
+def _findings_of_best(builds: list[_Build], vendor: str | None) -> list[Finding]:
     """The findings of the build that the package would do best to load."""
-    for_this_gpu, for_no_gpu, for_other_gpus = [], [], []
-    for build in part.builds:
-        found: list[Finding] = []
-        vendors: set[str] = set()
-        for name in build:
-            found += by_file.get(name, [])
-            if name in files:
-                vendors.update(files[name].vendors)
-        if not vendors:
-            for_no_gpu.append(found)
-        elif vendor is None or vendor in vendors:
-            for_this_gpu.append(found)
+    for_this_gpu, for_cpu, for_other_gpus = [], [], []
+    for build in builds:
+        if not build.vendors:
+            for_cpu.append(build)
+        elif vendor is None or vendor in build.vendors:
+            for_this_gpu.append(build)
         else:
-            for_other_gpus.append(found)
+            for_other_gpus.append(build)
+
+    if not for_this_gpu:
+        best = _preferred(for_cpu or for_other_gpus)
+        if for_cpu and for_other_gpus and vendor != NO_GPU:
+            reason = "only its build for the CPU suits this machine"
+            return [Finding(Verdict.RUNS, Topic.GPU_UNUSED, reason), *best]
+        return best
 
     # Of builds for several CUDA versions, the one whose libraries are installed is the one in use.
-    loading = [found for found in for_this_gpu if _loads(found)]
-    best = max(loading or for_this_gpu or for_no_gpu or for_other_gpus, key=_merit)
-    if for_no_gpu and for_this_gpu and not loading and (_serves(best) or vendor is None):
-        fault = next(finding for finding in best if finding.topic is Topic.LOADING)
-        reason = f"only its build for the CPU loads: {fault.reason}"
-        unused = replace(fault, verdict=Verdict.PROBABLY, topic=Topic.GPU_UNUSED, reason=reason)
-        return [unused, *max(for_no_gpu, key=_merit)]
-    if for_no_gpu and for_other_gpus and not for_this_gpu and vendor != NO_GPU:
-        reason = "only its build for the CPU suits this machine"
-        return [Finding(Verdict.RUNS, Topic.GPU_UNUSED, reason), *best]
+    loading = [build for build in for_this_gpu if not _loading_failure(build.findings)]
+    best = _preferred(loading or for_this_gpu)
+    failure = _loading_failure(best)
+    may_serve_gpu = vendor is None or _serves_gpu(best)
+    if failure and may_serve_gpu and for_cpu:
+        reason = f"only its build for the CPU loads: {failure.reason}"
+        unused = replace(failure, verdict=Verdict.PROBABLY, topic=Topic.GPU_UNUSED, reason=reason)
+        return [unused, *_preferred(for_cpu)]
     return best
 
 
-def _merit(findings: list[Finding]) -> tuple[int, bool, int]:
-    """Of two that fail, the one with less to say against it is nearer to running."""
-    length = sum(len(finding.reason) for finding in findings)
-    return worst_verdict(findings).rank, _serves(findings), -length
+def _preferred(builds: list[_Build]) -> list[Finding]:
+    return max(builds, key=_Build.preference).findings
 
 
 def _loading_findings(file: FileNeeds, vendor: str | None) -> list[Finding]:

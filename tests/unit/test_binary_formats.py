@@ -9,7 +9,7 @@ from support import extra, need, need_x86, run, write
 from hwconfig.binaries.elf import open_elf
 from hwconfig.binaries.gpu_code import read_gpu_code
 from hwconfig.binaries.gpu_module import Unread
-from hwconfig.binaries.linking import Links, read_ifuncs, read_links, read_symbols
+from hwconfig.binaries.linking import read_ifuncs, read_links, read_symbols
 from hwconfig.binaries.x86 import read_usage
 
 
@@ -28,9 +28,9 @@ def test_links_and_symbols(tmp_path):
     source = "void wanted(void), maybe(void) __attribute__((weak)); void offered(void) { wanted(); maybe(); }"
     flags = "-Wl,-soname,libk.so.1,-rpath,$ORIGIN/a:/b,--enable-new-dtags,--no-as-needed"
     path = library(tmp_path / "lib.so", source, flags, "-lm", "-s")
-    assert read(read_links, path) == Links(
-        ("libm.so.6", "libc.so.6"), "libk.so.1", (), ("$ORIGIN/a", "/b")
-    )
+    links = read(read_links, path)
+    assert (links.needed, links.soname) == (("libm.so.6", "libc.so.6"), "libk.so.1")
+    assert (links.rpath, links.runpath) == ("", "$ORIGIN/a:/b")
     symbols = read(read_symbols, path)
     assert (symbols.defined, symbols.undefined) == ({"offered"}, {"wanted"})
     assert "maybe" in symbols.weak

@@ -5,14 +5,16 @@ from __future__ import annotations
 import posixpath
 from dataclasses import replace
 
+from ...binaries.linking import is_library_with_executable_stack
 from ...errors import HwconfigError
 from ...plan.model import Build, Plan
 from ...project.layout import CPU_CHECK, in_package
 from ...runtime.fit.digest import code_digest
+from ...runtime.fit.elf import STACK_REASON
 from ..finished import Finished, Verified
 from .archs import check_cpu_arch, check_gpu_archs
 from .binary import BinaryFile
-from .contents import Contents, Guard, gather_contents
+from .contents import Contents, Guard, first_few, gather_contents
 from .cpu_leak import CpuLeakCheck
 from .symbols import check_symbols
 
@@ -42,7 +44,7 @@ def verify(plan: Plan, finished: Finished) -> Verified:
         names=_names_by_variant(contents),
         cpu_check=cpu_check,
         notes=(*notes, *leaks.notes()),
-        warnings=tuple(leaks.warnings()),
+        warnings=(*leaks.warnings(), *_stack_warnings(binaries)),
     )
 
 
@@ -53,6 +55,23 @@ def _check_archs(plan: Plan, contents: Contents) -> list[str]:
             check_cpu_arch(plan, contents.binaries[path])
         notes += check_gpu_archs(plan, each.extension, contents.binaries[each.path])
     return notes
+
+
+def _stack_warnings(binaries: dict[str, BinaryFile]) -> list[str]:
+    """The build goes on, because the package works wherever glibc is older."""
+    paths = []
+    for path, binary in sorted(binaries.items()):
+        if binary.links.executable_stack:
+            with binary.open() as elf:
+                if is_library_with_executable_stack(elf, binary.links):
+                    paths.append(path)
+    if not paths:
+        return []
+    subject = paths[0] if len(paths) == 1 else f"each of {first_few(paths)}"
+    return [
+        f"{subject} {STACK_REASON}; link with -Wl,-z,noexecstack, unless the code takes the address"
+        " of a nested function"
+    ]
 
 
 def _final_builds(

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from ...binaries.elf import DYNAMIC, Elf, is_elf, open_elf
-from ...binaries.linking import Symbols, read_links, read_symbols
+from ...binaries.elf import Elf, is_elf, open_elf
+from ...binaries.linking import PackageLibraries, Symbols, read_links, read_symbols
 from ...errors import HwconfigError
+from ...runtime.fit.elf import Links
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +29,16 @@ class BinaryFile:
         return open_elf(self.source, self.label)
 
     @cached_property
-    def needed(self) -> tuple[str, ...]:
-        """The libraries that it links to, by their names in the package."""
+    def links(self) -> Links:
+        """With the names that it and its libraries have in the package."""
         if not self.is_elf:
-            return ()
+            return Links()
         with self.open() as elf:
-            return tuple(self.renames.get(name, name) for name in read_links(elf).needed)
+            links = read_links(elf)
+        return links._replace(
+            soname=self.renames.get(links.soname, links.soname),
+            needed=tuple(self.renames.get(name, name) for name in links.needed),
+        )
 
     @cached_property
     def symbols(self) -> Symbols:
@@ -49,17 +54,20 @@ class BinaryFile:
             return data
         with self.open() as elf:
             links = read_links(elf)
-            tables = [elf.strings_of(section) for section in elf.of_kind(DYNAMIC)]
+        start, size = links.string_table
         result = bytearray(data)
-        for table in tables:
-            for old in self.renames.keys() & {links.soname, *links.needed}:
-                at = data.find(f"\0{old}\0".encode(), table.offset, table.offset + table.size)
-                if at < 0:  # the linker stored it as the end of a longer string
-                    raise HwconfigError(
-                        f"cannot give each variant of {self.label} its own {old}: another name in"
-                        " the file ends with that one.",
-                        f"Rename {old}, or link it statically.",
-                    )
-                new = self.renames[old].encode()
-                result[at + 1 : at + 1 + len(new)] = new
+        for old in self.renames.keys() & {links.soname, *links.needed}:
+            at = data.find(f"\0{old}\0".encode(), start, start + size)
+            if at < 0:  # the linker stored it as the end of a longer string
+                raise HwconfigError(
+                    f"cannot give each variant of {self.label} its own {old}: another name in the"
+                    " file ends with that one.",
+                    f"Rename {old}, or link it statically.",
+                )
+            new = self.renames[old].encode()
+            result[at + 1 : at + 1 + len(new)] = new
         return bytes(result)
+
+
+def libraries_among(binaries: Mapping[str, BinaryFile]) -> PackageLibraries:
+    return PackageLibraries({path: binary.links for path, binary in binaries.items()})

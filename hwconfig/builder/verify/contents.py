@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import filecmp
-import posixpath
 import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 from pathlib import Path
 
 from ...binaries.elf import EXECUTABLE, SHARED
+from ...binaries.linking import PackageLibraries
 from ...data.cpu import cpu_arch
 from ...errors import HwconfigError
 from ...plan.checks import stop_unless_waived
 from ...plan.model import Plan
 from ...project.layout import in_package
 from ..finished import Finished, is_binary
-from .binary import BinaryFile
+from .binary import BinaryFile, libraries_among
 from .helpers import HelperLibraries
 
 _INIT_FUNCTION = re.compile(r"(?:PyInit|PyModExport)(U?)_(.+)")
@@ -46,15 +47,14 @@ class Contents:
     in_place: set[str] = field(default_factory=set)  # those that need not be written
     notes: list[str] = field(default_factory=list)
 
+    @cached_property
+    def libraries(self) -> PackageLibraries:
+        """Use this only once all binaries have been gathered."""
+        return libraries_among(self.binaries)
+
     def linked(self, *paths: str) -> list[str]:
         """These binaries, then all others in the package that loading them loads."""
-        found = list(dict.fromkeys(paths))
-        for path in found:
-            for name in self.binaries[path].needed:
-                library = self._library(name, user=path)
-                if library and library not in found:
-                    found.append(library)
-        return found
+        return self.libraries.linked(*paths)
 
     def aliases(self) -> set[str]:
         """Copies of linked libraries that nothing links to, as libx.so is of libx.so.1."""
@@ -66,11 +66,6 @@ class Contents:
             if any(filecmp.cmp(source, each, shallow=False) for each in sources):
                 found.add(path)
         return found
-
-    def _library(self, name: str, user: str) -> str | None:
-        """The nearest file of that name."""
-        matches = [path for path in self.binaries if posixpath.basename(path) == name]
-        return max(matches, key=lambda path: len(posixpath.commonpath([path, user])), default=None)
 
 
 def gather_contents(plan: Plan, finished: Finished) -> Contents:
@@ -172,7 +167,7 @@ def _add_other(plan: Plan, contents: Contents, path: str, source: Path) -> None:
                 if cpu_arch(plan.target.cpu.arch).elf not in (0, elf.machine):
                     contents.notes.append(f"{path} was not examined: it is for {elf.arch}")
                     return
-            _ = binary.needed, binary.symbols  # a corrupt file fails here, and not in a check
+            _ = binary.links, binary.symbols  # a corrupt file fails here, and not in a check
         except HwconfigError:
             contents.notes.append(f"{path} was not examined: it is truncated or corrupt")
             return

@@ -16,7 +16,7 @@ from ...errors import HwconfigError
 from ...plan.model import Plan
 from ...project.layout import in_package
 from ..finished import Finished
-from .binary import BinaryFile
+from .binary import BinaryFile, libraries_among
 
 
 @dataclass
@@ -46,13 +46,20 @@ class HelperLibraries:
         built = {}
         for path, source in self._built(name, variant).items():
             built[path] = BinaryFile(source=source, label=path)
-        main = BinaryFile(source=self._finished.extensions[name][variant].path, label=name)
-        linked = _linked_from(main, built)
+        source = self._finished.extensions[name][variant].path
+        extension = in_package(name.rpartition(".")[0], source.name)
+        binaries = {**built, extension: BinaryFile(source=source, label=name)}
+        libraries = libraries_among(binaries)
+        # A link is renamed by its name, so every file of that name must be renamed with it.
+        needed = {
+            each for path in libraries.linked(extension) for each in binaries[path].links.needed
+        }
+        linked = [path for path in built if posixpath.basename(path) in needed]
         different = {path for path in built if not self._is_shipped(path, built[path])}
         result = VariantHelpers()
         for path in linked:
             # A library that is the same for all still needs a copy, if it links to one that is not.
-            if different.intersection([path, *_linked_from(built[path], built)]):
+            if different.intersection(libraries.linked(path)):
                 file = posixpath.basename(path)
                 result.renames[file] = _numbered(file, self._rank(name, variant))
 
@@ -94,17 +101,6 @@ class HelperLibraries:
                 "Start the name of each with lib.",
             )
         return self._shipped.setdefault(path, binary)
-
-
-def _linked_from(start: BinaryFile, libraries: dict[str, BinaryFile]) -> list[str]:
-    found = []
-    queue = [start]
-    for binary in queue:
-        for path, library in libraries.items():
-            if posixpath.basename(path) in binary.needed and path not in found:
-                found.append(path)
-                queue.append(library)
-    return found
 
 
 def _is_alias(path: str, linked: list[str], libraries: dict[str, BinaryFile]) -> bool:

@@ -6,10 +6,10 @@ import os
 import sys
 from pathlib import Path
 
-from ...binaries.elf import string_at
 from ...errors import HwconfigError
 from ...plan.checks import stop_unless_waived
 from ...plan.model import Plan
+from ...runtime.fit.elf import string_at
 from ...runtime.fit.libraries import loaded_libraries
 from .binary import BinaryFile
 from .contents import Contents, Guard
@@ -74,28 +74,35 @@ def check_symbols(plan: Plan, contents: Contents) -> list[str]:
 
 def _not_in_outside_libraries(contents: Contents, path: str, symbols: list[str]) -> list[str]:
     """Leaves out all of them if a library that might define them cannot be read."""
-    linked = contents.linked(path)
-    seen = {each.rpartition("/")[2] for each in linked}
     missing = set(symbols)
-    for each in linked:
-        user = contents.binaries[each]
-        found = loaded_libraries(user.source, os.environ)
-        queue = list(user.needed)
-        for name in queue:
-            if name in seen or name.startswith(_VERSIONED_LIBRARIES):
-                continue
-            if name not in found:
-                return []
-            seen.add(name)
-            library = BinaryFile(source=Path(found[name]), label=name)
-            try:
-                missing -= library.symbols.defined
-                queue += library.needed
-            except HwconfigError:
-                return []
-            if not missing or not library.symbols.defined:  # it may have no table of sections
-                return []
+    for name, file in _outside_libraries(contents, path).items():
+        if file is None or not missing:
+            return []
+        try:
+            defined = BinaryFile(source=Path(file), label=name).symbols.defined
+        except HwconfigError:
+            return []
+        if not defined:  # it may have no table of sections
+            return []
+        missing -= defined
     return sorted(missing)
+
+
+def _outside_libraries(contents: Contents, path: str) -> dict[str, str | None]:
+    """Where this machine has the other libraries that a binary loads, but for glibc's and GCC's."""
+    found: dict[str, str | None] = {}
+    own: set[str] = set()
+    for each in contents.linked(path):
+        binary = contents.binaries[each]
+        needed = binary.links.needed
+        own.update(binary.renames, [name for name in needed if contents.libraries.find(name, each)])
+        # In a build for another arch, none of the needed libraries is found.
+        for name, file in (
+            dict.fromkeys(needed) | loaded_libraries(binary.source, os.environ)
+        ).items():
+            found[name] = found.get(name) or file
+    outside = [name for name in found if name not in own]
+    return {name: found[name] for name in outside if not name.startswith(_VERSIONED_LIBRARIES)}
 
 
 def _unversioned(binary: BinaryFile) -> frozenset[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .elf import elf_sections, read_exactly
+from .elf import ElfFile, section_places
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,12 +25,14 @@ def code_digest(path: str | os.PathLike[str]) -> str:
     total = 0
     with open(path, "rb") as file:
         try:
-            sections = elf_sections(file)
+            elf = ElfFile(file)
+            # Stored digests leave out the sections of a file with too many for its header to count.
+            sections = section_places(elf) if elf.section_table[2] else {}
             for name in _DIGESTED_SECTIONS:
                 offset, size = sections.get(name, (0, 0))
                 total += size
                 for done in range(0, size, 2**20):
-                    piece = read_exactly(file, offset + done, min(2**20, size - done))
+                    piece = elf.read(offset + done, min(2**20, size - done))
                     checksum = zlib.crc32(piece, checksum)
         except ValueError:
             return ""

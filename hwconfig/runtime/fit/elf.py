@@ -1,158 +1,233 @@
-"""As much of ELF as it takes to tell whether a binary is intact and will link."""
+"""The reader of ELF files: their header, their sections and what the dynamic linker reads.
+
+No size or offset in a file is trusted. binaries/ adds the parts that a package does not need.
+"""
 
 from __future__ import annotations
 
 import os
+import struct
+from typing import NamedTuple
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, BinaryIO, TypedDict
+    from collections.abc import Iterator
+    from typing import BinaryIO
 
-    class ElfHeader(TypedDict):
-        order: str  # struct's letter for the byte order
-        wide: bool
-        machine: int
-        segments: tuple[int, int]  # the table's offset, and its number of rows
-        sections: tuple[int, int]
-        names: int  # the section that holds the names of the sections
+ELF_MAGIC = b"\x7fELF"
+SHT_NOBITS = 8  # a section that has no bytes in the file
 
-    class Linkage(TypedDict):
-        abi: tuple[str, bool, int]  # only files that agree in this can be linked together
-        interpreter: str
-        soname: str
-        needed: list[str]
-        rpath: str
-        runpath: str
-        versions: list[str]  # the symbol versions that it defines
-        needed_versions: list[tuple[str, str]]  # each with the library that must define it
+_PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_GNU_STACK = 1, 2, 3, 0x6474E551
+_DT_NEEDED, _DT_STRTAB, _DT_STRSZ, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 5, 10, 14, 15, 29
+_DT_VERDEF, _DT_VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
+
+# On x86, s390, 32-bit Arm and x86-64, glibc takes a missing PT_GNU_STACK for an executable one.
+_EXECUTABLE_STACK_MACHINES = (3, 22, 40, 62)
+STACK_REASON = "asks for an executable stack, which glibc 2.41 and later refuse"
+STACK_REMEDY = (
+    "Use a build that was linked with -Wl,-z,noexecstack, run `patchelf --clear-execstack` on the"
+    " file, or set GLIBC_TUNABLES=glibc.rtld.execstack=2."
+)
 
 
-def read_exactly(file: BinaryIO, offset: int, size: int) -> bytes:
-    """Like all readers here, raises ValueError for a file that is not sound."""
-    if offset + size > os.fstat(file.fileno()).st_size:
-        raise ValueError("the file is truncated")
-    file.seek(offset)
-    return file.read(size)
+class SectionHeader(NamedTuple):
+    name: str
+    kind: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int  # the index of the section that holds its strings
 
 
-def _elf_rows(file: BinaryIO, layout: str, offset: int, count: int = 1) -> list[Any]:
-    import struct
-
-    data = read_exactly(file, offset, struct.calcsize(layout) * count)
-    return list(struct.iter_unpack(layout, data))
-
-
-def _elf_string(file: BinaryIO, offset: int) -> str:
-    text = b""
-    while b"\0" not in text:
-        read_exactly(file, offset + len(text), 0)  # seeks, and checks the offset
-        piece = file.read(max(256, len(text)))
-        if not piece:
-            raise ValueError("a string has no end")
-        text += piece
-    return os.fsdecode(text.partition(b"\0")[0])
+class _Segment(NamedTuple):
+    kind: int
+    flags: int
+    offset: int
+    address: int
+    size: int  # in the file
 
 
-def elf_header(file: BinaryIO) -> ElfHeader:
-    start = read_exactly(file, 0, 6)
-    if start[:4] != b"\x7fELF":
-        raise ValueError("it is not an ELF file")
-    wide = start[4] == 2
-    order = "<" if start[5] == 1 else ">"
-    layout = "2xH12xQQ8xH2xHH" if wide else "2xH8xII8xH2xHH"
-    row = _elf_rows(file, order + layout, 16)[0]
-    machine, segments_at, sections_at, segments, sections, names = row
-    return {
-        "order": order,
-        "wide": wide,
-        "machine": machine,
-        "segments": (segments_at, segments),
-        "sections": (sections_at, sections),
-        "names": names,
-    }
+class Links(NamedTuple):
+    """What a binary asks of the dynamic linker."""
+
+    abi: tuple[str, bool, int] | None = None  # only files that agree in this can be linked
+    interpreter: str = ""
+    soname: str = ""
+    needed: tuple[str, ...] = ()
+    rpath: str = ""  # as written, with $ORIGIN in it
+    runpath: str = ""
+    versions: tuple[str, ...] = ()  # the symbol versions that it defines
+    needed_versions: tuple[tuple[str, str], ...] = ()  # each after the library that must define it
+    executable_stack: bool = False
+    string_table: tuple[int, int] = (0, 0)  # the offset and size of the table with these names
 
 
-def elf_sections(file: BinaryIO) -> dict[str, tuple[int, int]]:
-    """The offset and size of each section that has bytes in the file."""
-    header = elf_header(file)
-    layout = "II16xQQ24x" if header["wide"] else "II8xII16x"
-    rows = _elf_rows(file, header["order"] + layout, *header["sections"])
-    if header["names"] >= len(rows):
-        return {}
-    names_at = rows[header["names"]][2]
-    sections = {}
-    for name, kind, offset, size in rows:
-        if kind != 8:  # SHT_NOBITS
-            sections[_elf_string(file, names_at + name)] = (offset, size)
-    return sections
+class ElfFile:
+    """An open ELF file with its header. One thread may use it at a time."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.size = file.seek(0, os.SEEK_END)
+        width, order = self.unpack("BB", 4)
+        if self.read(0, 4) != ELF_MAGIC or width not in (1, 2) or order not in (1, 2):
+            raise self.corrupt("its ELF header is not valid")
+        self.wide = width == 2
+        self.order = "<" if order == 1 else ">"  # as struct writes it
+        self.word = "Q" if self.wide else "I"
+        header = self.unpack(f"{self.order}HHI{self.word * 3}I6H", 16)
+        self.kind, self.machine, self.version, _, segments_at, sections_at, self.flags = header[:7]
+        # Each table has an offset, the size of one entry and the number of entries.
+        self.segment_table = (segments_at, header[8], header[9])
+        self.section_table = (sections_at, header[10], header[11])
+        self.names_index = header[12]  # the section that holds the names of the sections
+
+    def corrupt(self, problem: str) -> Exception:
+        """The error that every reader raises for a damaged file."""
+        return ValueError(problem)
+
+    def read(self, offset: int, size: int) -> bytes:
+        if offset + size > self.size or offset < 0 or size < 0:
+            raise self.corrupt(f"{size} bytes at {offset} lie beyond its end, at {self.size}")
+        if size > 2**29:
+            raise self.corrupt(f"it has a table of {size} bytes")
+        self._file.seek(offset)
+        return self._file.read(size)
+
+    def unpack(self, layout: str, offset: int) -> tuple[int, ...]:
+        return struct.unpack(layout, self.read(offset, struct.calcsize(layout)))
+
+    def table(self, layout: str, offset: int, size: int) -> Iterator[tuple[int, ...]]:
+        """The entries of a table, read in pieces so that a large one takes little memory."""
+        row = struct.Struct(self.order + layout)
+        end = offset + size - size % row.size
+        step = row.size * 2**14
+        for start in range(offset, end, step):
+            yield from row.iter_unpack(self.read(start, min(step, end - start)))
 
 
-def elf_linkage(file: BinaryIO) -> Linkage:
-    """What the dynamic linker reads."""
-    header = elf_header(file)
-    order = header["order"]
-    layout = "I4xQQ8xQ16x" if header["wide"] else "III4xI12x"
-    segments = _elf_rows(file, order + layout, *header["segments"])
-    interpreter = ""
-    entries = []
-    for kind, offset, _, size in segments:
-        if kind == 3:  # PT_INTERP
-            interpreter = _elf_string(file, offset)
-        elif kind == 2 and header["wide"]:  # PT_DYNAMIC
-            entries = _elf_rows(file, order + "QQ", offset, size // 16)
-        elif kind == 2:
-            entries = _elf_rows(file, order + "II", offset, size // 8)
+def string_at(table: bytes, start: int, limit: int = 2**14) -> str:
+    end = table.find(b"\0", start, start + limit)
+    if end < 0:
+        end = start + limit
+    return table[start:end].decode(errors="replace")
+
+
+def section_headers(elf: ElfFile) -> list[SectionHeader]:
+    start, size, count = elf.section_table
+    if not start:
+        return []
+    layout = f"{elf.order}II{elf.word * 4}II{elf.word * 2}"
+    if size != struct.calcsize(layout):
+        raise elf.corrupt("its section headers have the wrong size")
+    first = elf.unpack(layout, start)  # it holds the numbers that overflow the file's header
+    count = count or first[5]
+    names_index = first[6] if elf.names_index == 0xFFFF else elf.names_index
+    if not names_index < count <= 2**20:
+        raise elf.corrupt("its table of sections is not valid")
+    rows = list(struct.iter_unpack(layout, elf.read(start, count * size)))
+    names = elf.read(*rows[names_index][4:6])
+    return [SectionHeader(string_at(names, row[0], limit=256), *row[1:7]) for row in rows]
+
+
+def section_places(elf: ElfFile) -> dict[str, tuple[int, int]]:
+    """The offset and size of each section that has bytes in the file, by name."""
+    stored = [each for each in section_headers(elf) if each.kind != SHT_NOBITS]
+    return {each.name: (each.offset, each.size) for each in stored}
+
+
+def _elf_segments(elf: ElfFile) -> list[_Segment]:
+    start, size, count = elf.segment_table
+    layout = "IIQQ8xQ16x" if elf.wide else "III4xI4xI4x"
+    if count and size != struct.calcsize(elf.order + layout):
+        raise elf.corrupt("its program headers have the wrong size")
+    rows = elf.table(layout, start, size * count)
+    if elf.wide:
+        return [_Segment(*row) for row in rows]
+    return [_Segment(row[0], row[4], *row[1:4]) for row in rows]  # here the flags come last
+
+
+def dynamic_links(elf: ElfFile, with_versions: bool) -> Links:
+    """Like the dynamic linker, this reads only segments, so it needs no table of sections.
+
+    Reading the symbol versions takes most of the time, so a caller may leave them out.
+    """
+    segments = _elf_segments(elf)
+    by_kind = {each.kind: each for each in segments}
     tags: dict[int, list[int]] = {}
-    for tag, value in entries:
-        if tag == 0:
-            break
-        tags.setdefault(tag, []).append(value)
+    if _PT_DYNAMIC in by_kind:
+        dynamic = by_kind[_PT_DYNAMIC]
+        for tag, value in elf.table(elf.word * 2, dynamic.offset, min(dynamic.size, 2**17)):
+            if tag == 0:
+                break
+            tags.setdefault(tag, []).append(value)
 
-    def table(tag: int) -> int:
-        """The offset of the table that a tag points to; 0 if there is none."""
+    def offset_of(tag: int) -> int:
+        """Where the table that a tag points to lies in the file; 0 if there is no such tag."""
         for address in tags.get(tag, ()):
-            for kind, offset, start, size in segments:
-                if kind == 1 and start <= address < start + size:  # PT_LOAD
-                    return int(offset + address - start)
+            for each in segments:
+                if each.kind == _PT_LOAD and 0 <= address - each.address < each.size:
+                    return each.offset + address - each.address
+            raise elf.corrupt("its dynamic section points outside its segments")
         return 0
 
-    strings = table(5)  # DT_STRTAB
+    strings = offset_of(_DT_STRTAB)
 
     def texts(tag: int) -> list[str]:
-        return [_elf_string(file, strings + value) for value in tags.get(tag, ())]
+        return [_elf_string(elf, strings + value) for value in tags.get(tag, ())]
 
-    verdef, verneed = table(0x6FFFFFFC), table(0x6FFFFFFE)  # DT_VERDEF, DT_VERNEED
-    versions = []
-    for at, (auxiliary, _) in _elf_chain(file, order + "12xII", verdef):
-        (name,) = _elf_rows(file, order + "I", at + auxiliary)[0]
-        versions.append(_elf_string(file, strings + name))
-    needed_versions = []
-    for at, (owner, auxiliary, _) in _elf_chain(file, order + "4xIII", verneed):
-        library = _elf_string(file, strings + owner)
-        for _, (flags, name, _) in _elf_chain(file, order + "4xH2xII", at + auxiliary):
+    interpreter = ""
+    if _PT_INTERP in by_kind:
+        interpreter = _elf_string(elf, by_kind[_PT_INTERP].offset)
+    executable_stack = elf.machine in _EXECUTABLE_STACK_MACHINES
+    if _PT_GNU_STACK in by_kind:
+        executable_stack = bool(by_kind[_PT_GNU_STACK].flags & 1)  # PF_X
+    links = Links(
+        abi=(elf.order, elf.wide, elf.machine),
+        interpreter=interpreter,
+        soname="".join(texts(_DT_SONAME)),
+        needed=tuple(texts(_DT_NEEDED)),
+        rpath=":".join(texts(_DT_RPATH)),
+        runpath=":".join(texts(_DT_RUNPATH)),
+        executable_stack=executable_stack,
+        string_table=(strings, tags.get(_DT_STRSZ, [0])[0]),
+    )
+    if not with_versions:
+        return links
+    return links._replace(
+        versions=tuple(_defined_versions(elf, offset_of(_DT_VERDEF), strings)),
+        needed_versions=tuple(_needed_versions(elf, offset_of(_DT_VERNEED), strings)),
+    )
+
+
+def _defined_versions(elf: ElfFile, start: int, strings: int) -> Iterator[str]:
+    for at, (auxiliary, _) in _elf_chain(elf, "12xII", start):
+        (name,) = elf.unpack(elf.order + "I", at + auxiliary)
+        yield _elf_string(elf, strings + name)
+
+
+def _needed_versions(elf: ElfFile, start: int, strings: int) -> Iterator[tuple[str, str]]:
+    for at, (owner, auxiliary, _) in _elf_chain(elf, "4xIII", start):
+        library = _elf_string(elf, strings + owner)
+        for _, (flags, name, _) in _elf_chain(elf, "4xH2xII", at + auxiliary):
             if not flags & 2:  # VER_FLG_WEAK
-                needed_versions.append((library, _elf_string(file, strings + name)))
-    return {
-        "abi": (order, header["wide"], header["machine"]),
-        "interpreter": interpreter,
-        "soname": "".join(texts(14)),
-        "needed": texts(1),
-        "rpath": ":".join(texts(15)),
-        "runpath": ":".join(texts(29)),
-        "versions": versions,
-        "needed_versions": needed_versions,
-    }
+                yield library, _elf_string(elf, strings + name)
 
 
-def _elf_chain(file: BinaryIO, layout: str, offset: int) -> list[tuple[int, Any]]:
-    """The offsets and rows of a linked list. A row ends with the distance to the next."""
-    rows: list[tuple[int, Any]] = []
-    while offset:
-        if len(rows) == 1000:
-            raise ValueError("a list of versions has no end")
-        row = _elf_rows(file, layout, offset)[0]
-        rows.append((offset, row))
-        if not row[-1]:
-            break
-        offset += row[-1]
-    return rows
+def _elf_chain(elf: ElfFile, layout: str, offset: int) -> Iterator[tuple[int, tuple[int, ...]]]:
+    """The offsets and entries of a linked list. An entry ends with the distance to the next."""
+    for _ in range(1000):
+        if not offset:
+            return
+        row = elf.unpack(elf.order + layout, offset)
+        yield offset, row
+        offset = offset + row[-1] if row[-1] else 0
+    raise elf.corrupt("a list of its symbol versions has no end")
+
+
+def _elf_string(elf: ElfFile, offset: int) -> str:
+    for size in (256, 2**16):  # only a search path is ever long
+        text, end, _ = elf.read(offset, max(1, min(size, elf.size - offset))).partition(b"\0")
+        if end:
+            return os.fsdecode(text)
+    raise elf.corrupt("a string has no end")

@@ -7,7 +7,7 @@ import os
 from .conditions import Conditions
 from .digest import code_digest, shadowing_files
 from .finding import PROBLEM, REBUILD, Finding, mismatch
-from .libraries import missing_libraries
+from .libraries import link_problems
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def file_findings(needs: Needs, machine: Machine, place: Place) -> Iterator[Find
 
 
 def library_findings(needs: Needs, machine: Machine, place: Place) -> Iterator[Finding]:
-    """What the dynamic linker would not find, for the variants that a loader would try."""
+    """Why the dynamic linker would fail, for the variants that a loader would try."""
     conditions = Conditions(needs, machine)
     folder, torch_folder = place["folder"], place["torch_folder"]
     for name, extension in needs["extensions"].items():
@@ -57,14 +57,14 @@ def library_findings(needs: Needs, machine: Machine, place: Place) -> Iterator[F
             continue  # all of torch is missing, which is said once
         if torch_folder:  # importing torch loads its libraries
             also_search.append(os.path.join(torch_folder, "lib"))
-        missing: list[tuple[str, str]] = []
+        problems = []
         for _, file, features in loader["binaries"]:
             path = os.path.normpath(os.path.join(folder, file))
             if os.path.isfile(path) and not conditions.lacking(features):
-                missing = missing_libraries(path, place["environ"], also_search, place["python"])
-                if not missing:
+                problems = link_problems(path, place["environ"], also_search, place["python"])
+                if not problems:
                     break
-        for found, remedy in missing:
+        for found, remedy, _ in problems:
             yield mismatch(
                 PROBLEM,
                 f"{name} cannot be loaded: {found}.",

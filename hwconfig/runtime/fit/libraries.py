@@ -3,66 +3,62 @@
 from __future__ import annotations
 
 import os
+import struct
 import sys
+from typing import NamedTuple
 
-from .elf import elf_linkage
+from .elf import STACK_REASON, STACK_REMEDY, ElfFile, dynamic_links
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
-    from typing import Any, BinaryIO, TypedDict
+    from collections.abc import Callable, Iterator, Mapping, Sequence
+    from typing import Any, BinaryIO, TypeVar
 
-    from .elf import Linkage
+    from .elf import Links
 
-    class Library(TypedDict):
-        path: str
-        linkage: Linkage
-        rpath: list[str]  # its own RPATH, then those of the files that led to it
-
-    class LinkProblem(TypedDict):
-        user: str  # the path of the file that needs the library
-        name: str
-        found: str  # the path of the first library of that name; empty if there is none
-        versions: list[str]  # the symbol versions that it lacks
-
-    class LibrarySearch(TypedDict):
-        loaded: dict[str, Library]  # by each name that it answers to
-        library_path: list[str]  # LD_LIBRARY_PATH
-        also_search: Sequence[str]
-        system: list[str]
-
+    File = TypeVar("File")
 
 # These come with the GPU's driver, which is checked apart and may rightly be absent.
 _DRIVER_LIBRARIES = ("libcuda.so", "libnvidia-", "libnvcuvid.so")
 _PARSED_FILES: dict[tuple[Any, ...], Any] = {}
 
 
-def missing_libraries(
-    path: str | os.PathLike[str],
-    environ: Mapping[str, str],
-    also_search: Sequence[str] = (),
-    python: str | None = None,
-) -> list[tuple[str, str]]:
-    """`link_problems` in words: pairs of what was found and what to do."""
-    return [
-        describe_link_problem(each) for each in link_problems(path, environ, also_search, python)
-    ]
+class LinkProblem(NamedTuple):
+    reason: str
+    remedy: str
+    missing: str = ""  # the name of the library, if the problem is that it cannot be found
 
 
-def describe_link_problem(problem: LinkProblem) -> tuple[str, str]:
-    name = problem["name"]
-    if not problem["found"]:
-        return (
-            f"{problem['user']} needs {name}, which cannot be found",
-            f"Install {name}, or add its folder to LD_LIBRARY_PATH.",
-        )
-    finding = (
-        f"{problem['user']} needs {', '.join(problem['versions'])}, which the {name} that is found"
-        f" first lacks: {problem['found']}"
-    )
-    if problem["versions"][0].startswith("GLIBC_"):
-        return finding, "Use a system with a newer glibc, or a build made for this one."
-    return finding, f"Update that {name}, or name a newer one in LD_PRELOAD."
+class _Library(NamedTuple):
+    path: str
+    links: Links
+    rpath: list[str]  # its own RPATH, then those of the files that led to it
+
+
+def walk_libraries(
+    binary: File,
+    links_of: Callable[[File], Links],
+    find: Callable[[str, File], File | None],
+    loaded: dict[str, File],
+) -> Iterator[tuple[File, str, File | None]]:
+    """Each need that loading a binary leads to: who needs it, its name, and the library, if found.
+
+    As in the dynamic linker, the walk is breadth first, and a name in `loaded` is not looked for
+    again. It adds each library there, under the name that was asked for and under its soname.
+    """
+    if links_of(binary).soname:
+        loaded.setdefault(links_of(binary).soname, binary)
+    queue = [binary]
+    for user in queue:
+        for name in links_of(user).needed:
+            library = loaded.get(name)
+            if library is None:
+                library = find(name, user)
+                if library is not None:
+                    loaded[name] = library
+                    loaded.setdefault(links_of(library).soname or name, library)
+                    queue.append(library)
+            yield user, name, library
 
 
 def link_problems(
@@ -71,156 +67,169 @@ def link_problems(
     also_search: Sequence[str] = (),
     python: str | None = None,
 ) -> list[LinkProblem]:
-    """Why a binary would not link.
+    """Why the dynamic linker would not load a binary.
 
     `also_search` holds folders of libraries that are loaded before it, such as torch's. `python`
-    is the interpreter that loads it, if not this one. What cannot be judged gives no finding: a
+    is the interpreter that loads it, if not this one. What cannot be judged gives no problem: a
     system without glibc, or a file for another arch.
     """
-    started = _start_search(path, environ, also_search, python)
+    started = _start_process(path, environ, also_search, python)
     if started is None:
         return []
-    return _link_library(*started)
+    binary, process = started
+    problems = []
+    loaded = {binary.path: binary}
+    for user, name, library in process.load(binary):
+        if library is not None:
+            loaded[library.path] = library
+            problems += _version_problems(user, name, library)
+        elif process.is_certainly_missing(name, user):
+            reason = f"{user.path} needs {name}, which cannot be found"
+            remedy = f"Install {name}, or add its folder to LD_LIBRARY_PATH."
+            problems.append(LinkProblem(reason, remedy, missing=name))
+    for library in loaded.values():
+        if library.links.executable_stack and process.refuses_executable_stack:
+            problems.append(LinkProblem(f"{library.path} {STACK_REASON}", STACK_REMEDY))
+    return problems
 
 
-def loaded_libraries(path: str | os.PathLike[str], environ: Mapping[str, str]) -> dict[str, str]:
-    """The libraries that are found when this interpreter loads a binary: their paths, by name."""
-    started = _start_search(path, environ, (), None)
+def loaded_libraries(
+    path: str | os.PathLike[str], environ: Mapping[str, str]
+) -> dict[str, str | None]:
+    """The libraries that a binary needs in this interpreter, by name: a path, or None."""
+    started = _start_process(path, environ, (), None)
     if started is None:
         return {}
-    binary, search = started
-    _link_library(binary, search)
-    return {name: library["path"] for name, library in search["loaded"].items()}
+    binary, process = started
+    return {name: library.path if library else None for _, name, library in process.load(binary)}
 
 
-def _start_search(
+def _version_problems(user: _Library, name: str, library: _Library) -> list[LinkProblem]:
+    wanted = {version for owner, version in user.links.needed_versions if owner == name}
+    lacking = sorted(wanted.difference(library.links.versions))
+    if not lacking or not library.links.versions:  # the linker only warns of one with no versions
+        return []
+    reason = (
+        f"{user.path} needs {', '.join(lacking)}, which the {name} that is found first lacks:"
+        f" {library.path}"
+    )
+    if lacking[0].startswith("GLIBC_"):
+        return [
+            LinkProblem(reason, "Use a system with a newer glibc, or a build made for this one.")
+        ]
+    return [LinkProblem(reason, f"Update that {name}, or name a newer one in LD_PRELOAD.")]
+
+
+def _start_process(
     path: str | os.PathLike[str],
     environ: Mapping[str, str],
     also_search: Sequence[str],
     python: str | None,
-) -> tuple[Library, LibrarySearch] | None:
-    """The binary, and the state of a process that is about to load it."""
+) -> tuple[_Library, _Process] | None:
+    """The binary, and a process that is about to load it."""
     interpreter = _open_library(os.path.realpath(python or sys.executable), [])
     if interpreter is None or not sys.platform.startswith("linux"):
         return None
-    linker = interpreter["linkage"]["interpreter"]
-    binary = _open_library(os.path.abspath(path), interpreter["rpath"])
-    if binary is None or binary["linkage"]["abi"] != interpreter["linkage"]["abi"]:
+    binary = _open_library(os.path.abspath(path), interpreter.rpath)
+    if binary is None or binary.links.abi != interpreter.links.abi:
         return None
-    if "libc.so.6" not in interpreter["linkage"]["needed"]:
+    if "libc.so.6" not in interpreter.links.needed:
         return None
-    library_path = environ.get("LD_LIBRARY_PATH", "").replace(";", ":")
-    own_folder = os.path.dirname(os.path.realpath(linker))
-    search: LibrarySearch = {
-        "loaded": {},
-        "library_path": _search_folders(library_path, interpreter["path"]),
-        "also_search": (),
-        "system": [own_folder, own_folder.replace("/usr", "", 1), "/usr" + own_folder],
-    }
-    search["system"] += ["/lib64", "/usr/lib64", "/lib", "/usr/lib"]
-    for name in [linker, *environ.get("LD_PRELOAD", "").replace(":", " ").split()]:
-        _find_library(name, interpreter, search)
-    _link_library(interpreter, search)
-    search["also_search"] = also_search
-    if binary["linkage"]["soname"]:
-        search["loaded"].setdefault(binary["linkage"]["soname"], binary)
-    return binary, search
+    return binary, _Process(interpreter, environ, also_search)
 
 
-def _link_library(binary: Library, search: LibrarySearch) -> list[LinkProblem]:
-    """Finds the libraries breadth first, as the linker does."""
-    problems: list[LinkProblem] = []
-    queue = [binary]
-    for user in queue:
-        for name in user["linkage"]["needed"]:
-            if name.startswith(_DRIVER_LIBRARIES):
-                continue
-            found = search["loaded"].get(name) or _loaded_earlier(name, user, search)
-            if found is None:
-                found = _find_library(name, user, search)
-                if found is not None:
-                    queue.append(found)
-            problem: LinkProblem = {"user": user["path"], "name": name, "found": "", "versions": []}
-            if found is not None:
-                problem["found"] = found["path"]
-                problem["versions"] = _lacking_versions(user, name, found)
-                if problem["versions"]:
-                    problems.append(problem)
-            elif not any("$" in each for each in [name, *_folders_for(user, search)]):
-                problems.append(problem)
-    return problems
+class _Process:
+    """What the dynamic linker knows in an interpreter that has just started."""
+
+    def __init__(
+        self, interpreter: _Library, environ: Mapping[str, str], also_search: Sequence[str]
+    ) -> None:
+        linker = interpreter.links.interpreter
+        folder = os.path.dirname(os.path.realpath(linker))
+        self._system = [folder, folder.replace("/usr", "", 1), "/usr" + folder]
+        self._system += ["/lib64", "/usr/lib64", "/lib", "/usr/lib"]
+        library_path = environ.get("LD_LIBRARY_PATH", "").replace(";", ":")
+        self._library_path = search_folders(library_path, interpreter.path)
+        self._loaded: dict[str, _Library] = {}
+        self._also_search: Sequence[str] = ()
+
+        preloaded = environ.get("LD_PRELOAD", "").replace(":", " ").split()
+        links = interpreter.links._replace(needed=(linker, *preloaded, *interpreter.links.needed))
+        list(self.load(interpreter._replace(links=links)))
+        self._also_search = also_search
+
+        # From glibc 2.41 on, only the start of a process can make its stack executable.
+        started = [interpreter, *self._loaded.values()]
+        is_executable = any(each.links.executable_stack for each in started)
+        is_forced = "glibc.rtld.execstack=2" in environ.get("GLIBC_TUNABLES", "")
+        libc = self._loaded.get("libc.so.6")
+        is_recent = libc is not None and "GLIBC_2.41" in libc.links.versions
+        self.refuses_executable_stack = is_recent and not (is_executable or is_forced)
+
+    def load(self, binary: _Library) -> Iterator[tuple[_Library, str, _Library | None]]:
+        return walk_libraries(binary, lambda each: each.links, self._find, self._loaded)
+
+    def is_certainly_missing(self, name: str, user: _Library) -> bool:
+        """For a library that was not found. Only the linker knows what $LIB and $PLATFORM are."""
+        has_variable = any("$" in each for each in [name, *self._folders_for(user)])
+        return not has_variable and not name.startswith(_DRIVER_LIBRARIES)
+
+    def _find(self, name: str, user: _Library) -> _Library | None:
+        if name.startswith(_DRIVER_LIBRARIES):
+            return None
+        found = _first_library(_paths_in(self._also_search, name), user)
+        if found is not None:  # another package loads it, so its own needs are not checked
+            return found._replace(links=found.links._replace(needed=()))
+        return _first_library(self._paths_to_try(name, user), user)
+
+    def _paths_to_try(self, name: str, user: _Library) -> Iterator[str]:
+        if "/" in name:
+            yield from search_folders(name, user.path)
+        else:
+            yield from _paths_in(self._folders_for(user), name)
+            yield from (_parse_once("/etc/ld.so.cache", _read_linker_cache) or {}).get(name, [])
+            yield from _paths_in(self._system, name)
+        yield from _paths_in(_folders_searched_from(self._also_search), name)
+
+    def _folders_for(self, user: _Library) -> list[str]:
+        if user.links.runpath:
+            return self._library_path + search_folders(user.links.runpath, user.path)
+        return user.rpath + self._library_path
 
 
-def _lacking_versions(user: Library, name: str, found: Library) -> list[str]:
-    defined = found["linkage"]["versions"]
-    if not defined:  # the linker only warns of a library with no versions at all
-        return []
-    wanted = [version for owner, version in user["linkage"]["needed_versions"] if owner == name]
-    return sorted(set(wanted).difference(defined))
+def _paths_in(folders: Sequence[str], name: str) -> Iterator[str]:
+    return (os.path.join(folder, name) for folder in folders)
 
 
-def _loaded_earlier(name: str, user: Library, search: LibrarySearch) -> Library | None:
-    """A library in one of the `also_search` folders. What it needs in turn is its owner's care."""
-    return _first_library([os.path.join(each, name) for each in search["also_search"]], user)
-
-
-def _find_library(name: str, user: Library, search: LibrarySearch) -> Library | None:
-    if "/" in name:
-        found = _first_library(_search_folders(name, user["path"]), user)
-    else:
-        paths = [os.path.join(folder, name) for folder in _folders_for(user, search)]
-        cached = _parse_once("/etc/ld.so.cache", _read_linker_cache) or {}
-        paths += cached.get(name, [])
-        paths += [os.path.join(folder, name) for folder in search["system"]]
-        found = _first_library(paths, user)
-    if found is None:
-        folders = _neighbours_folders(search["also_search"])
-        found = _first_library([os.path.join(folder, name) for folder in folders], user)
-    if found is not None:
-        search["loaded"][name] = found
-        search["loaded"].setdefault(found["linkage"]["soname"], found)
-    return found
-
-
-def _folders_for(user: Library, search: LibrarySearch) -> list[str]:
-    runpath = user["linkage"]["runpath"]
-    if runpath:
-        return search["library_path"] + _search_folders(runpath, user["path"])
-    return user["rpath"] + search["library_path"]
-
-
-def _neighbours_folders(folders: Sequence[str]) -> list[str]:
+def _folders_searched_from(folders: Sequence[str]) -> list[str]:
     """Where the libraries in some folders find their own, as torch's find NVIDIA's packages."""
     found = []
     for folder in filter(os.path.isdir, folders):
         for name in sorted(os.listdir(folder)):
             library = _open_library(os.path.join(folder, name), [])
             if library is not None:
-                found += library["rpath"]
-                found += _search_folders(library["linkage"]["runpath"], library["path"])
+                found += library.rpath + search_folders(library.links.runpath, library.path)
     return list(dict.fromkeys(found))
 
 
-def _first_library(paths: list[str], user: Library) -> Library | None:
+def _first_library(paths: Iterator[str], user: _Library) -> _Library | None:
     for path in paths:
-        library = _open_library(path, user["rpath"])
-        if library is not None and library["linkage"]["abi"] == user["linkage"]["abi"]:
+        library = _open_library(path, user.rpath)
+        if library is not None and library.links.abi == user.links.abi:
             return library
     return None
 
 
-def _open_library(path: str, inherited: list[str]) -> Library | None:
-    linkage = _parse_once(path, elf_linkage)
-    if linkage is None:
+def _open_library(path: str, inherited: list[str]) -> _Library | None:
+    links = links_of_file(path)
+    if links is None:
         return None
-    own = []
-    if not linkage["runpath"]:
-        own = _search_folders(linkage["rpath"], path)
-    return {"path": path, "linkage": linkage, "rpath": own + inherited}
+    own = [] if links.runpath else search_folders(links.rpath, path)
+    return _Library(path, links, own + inherited)
 
 
-def _search_folders(text: str, owner: str) -> list[str]:
-    """The entries of a search path. $LIB and $PLATFORM stay: only the linker knows their values."""
+def search_folders(text: str, owner: str) -> list[str]:
+    """The entries of a search path, with $ORIGIN replaced by the folder of the file `owner`."""
     if not text:
         return []
     origin = os.path.dirname(owner) or "."
@@ -229,8 +238,16 @@ def _search_folders(text: str, owner: str) -> list[str]:
     ]
 
 
+def links_of_file(path: str) -> Links | None:
+    """None for a file that is missing, damaged or not an ELF file."""
+    links: Links | None = _parse_once(
+        path, lambda file: dynamic_links(ElfFile(file), with_versions=True)
+    )
+    return links
+
+
 def _parse_once(path: str, parse: Callable[[BinaryIO], Any]) -> Any:
-    """None for a file that is missing or not sound. Many binaries need the same few libraries."""
+    """Results are kept, because many binaries need the same few libraries."""
     try:
         if not os.path.isfile(path):
             return None
@@ -246,8 +263,6 @@ def _parse_once(path: str, parse: Callable[[BinaryIO], Any]) -> Any:
 
 def _read_linker_cache(file: BinaryIO) -> dict[str, list[str]]:
     """The paths that ldconfig listed for each name."""
-    import struct
-
     data = file.read()
     data = data[data.index(b"glibc-ld.so.cache1.1") :]  # before glibc 2.32, an older table leads
     count = int.from_bytes(data[20:24], sys.byteorder)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .elf import elf_sections, read_exactly
+from .elf import ElfFile, section_places
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -88,7 +88,8 @@ def _torch_rocm_archs(folder: str | os.PathLike[str]) -> tuple[str, ...] | None:
 
     try:
         with open(os.path.join(folder, "lib/libtorch_python.so"), "rb") as file:
-            strings = read_exactly(file, *elf_sections(file)[".rodata"])
+            elf = ElfFile(file)
+            strings = elf.read(*section_places(elf)[".rodata"])
     except (OSError, ValueError, KeyError):
         return None
     if b"amdgcnspirv" in strings:  # code that the driver compiles for any GPU
