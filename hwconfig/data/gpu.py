@@ -13,7 +13,6 @@ class GpuFeature(NamedTuple):
 class NvidiaArch(NamedTuple):
     smem: int | None = None  # opt-in shared memory per block, in bytes
     toolkit: str = ""  # the first CUDA that builds it
-    tegra: bool = False  # its machine code is not shared with any other arch
 
 
 class AmdArch(NamedTuple):
@@ -54,24 +53,24 @@ DTYPES = {
 NVIDIA_ARCHS = {
     50: NvidiaArch(smem=49152),
     52: NvidiaArch(smem=49152),
-    53: NvidiaArch(smem=49152, tegra=True),
+    53: NvidiaArch(smem=49152),
     60: NvidiaArch(smem=49152),
     61: NvidiaArch(smem=49152),
-    62: NvidiaArch(smem=49152, tegra=True),
+    62: NvidiaArch(smem=49152),
     70: NvidiaArch(smem=98304),
-    72: NvidiaArch(smem=98304, tegra=True),
+    72: NvidiaArch(smem=98304),
     75: NvidiaArch(smem=65536),
     80: NvidiaArch(smem=166912, toolkit="11.0"),
     86: NvidiaArch(smem=101376, toolkit="11.1"),
-    87: NvidiaArch(smem=166912, toolkit="11.4", tegra=True),
-    88: NvidiaArch(toolkit="13.0", tegra=True),
+    87: NvidiaArch(smem=166912, toolkit="11.4"),
+    88: NvidiaArch(toolkit="13.0"),
     89: NvidiaArch(smem=101376, toolkit="11.8"),
     90: NvidiaArch(smem=232448, toolkit="11.8"),
     100: NvidiaArch(smem=232448, toolkit="12.8"),
-    101: NvidiaArch(smem=232448, toolkit="12.8", tegra=True),
+    101: NvidiaArch(smem=232448, toolkit="12.8"),
     103: NvidiaArch(smem=232448, toolkit="12.9"),
     107: NvidiaArch(toolkit="13.4"),
-    110: NvidiaArch(smem=232448, toolkit="13.0", tegra=True),
+    110: NvidiaArch(smem=232448, toolkit="13.0"),
     120: NvidiaArch(smem=101376, toolkit="12.8"),
     121: NvidiaArch(smem=101376, toolkit="12.9"),
 }

@@ -9,13 +9,12 @@ from inspect import getsource
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from ..plan.triton import has_back_end, ptxas_link
+from ..plan.triton import has_back_end, ptxas_problem
 from ..probe.packages.environment import Environment
 from ..probe.process import run
 from ..runtime.fit import triton_cache
 from ..runtime.fit.finding import Finding, Topic, Verdict
-from ..runtime.gpu.torch_chain import broken_link
-from ..target import archs
+from ..runtime.gpu.torch_support import torch_problem
 from ..target.frameworks import Torch, Triton
 from ..target.model import Target
 from .subjects import Subject
@@ -43,9 +42,8 @@ def torch_findings(torch: Torch, target: Target) -> list[Finding]:
     for_cpu = not (torch.cuda or torch.hip or torch.xpu)
     findings = []
     for arch in gpu.archs or [None]:
-        link = broken_link(asdict(torch), gpu.vendor, arch, target.driver.cuda, archs.tegra())
-        if link:
-            reason, remedy = link
+        if problem := torch_problem(asdict(torch), gpu.vendor, arch, target.driver.cuda):
+            reason, remedy = problem
             if for_cpu:
                 findings.append(Finding(Verdict.RUNS, Topic.GPU_UNUSED, reason, remedy=remedy))
             else:
@@ -71,8 +69,8 @@ def triton_findings(
     if back_end.value is False:
         faults.append((back_end.reason, "Install a Triton that has one."))
     for arch in gpu.archs:
-        if link := ptxas_link(triton, arch, target.driver.cuda):
-            faults.append(link)
+        if problem := ptxas_problem(triton, arch, target.driver.cuda):
+            faults.append(problem)
 
     findings = [Finding(Verdict.PROBABLY, Topic.SERVES_GPU, "it compiles its GPU code at run time")]
     result = run([environment.python, "-c", _DESCRIBE, getsource(triton_cache)], environ)

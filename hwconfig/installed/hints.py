@@ -61,7 +61,7 @@ def _served_by_ptx(name: str, build: Build, frozen: Plan, found: Target) -> Iter
     machine_code = [code for code in build.code if not archs.is_ptx(code)]
     for arch in found.gpu.archs:
         runs = archs.covers(build.code, arch, frozen.compiled.toolkit, found.driver.cuda)
-        if not runs or archs.covers(machine_code, arch):
+        if not runs or archs.covers(machine_code, arch, frozen.compiled.toolkit):
             continue
         if when:
             evaluator = evaluator_for(found, frozen.spec, frozen.compiled)

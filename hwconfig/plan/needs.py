@@ -20,7 +20,6 @@ from ..runtime.schema import (
     Needs,
     PackageNeeds,
 )
-from ..target import archs
 from ..target.model import Gpu
 from ..target.packages import import_names
 from ..target.variants import ladder
@@ -117,10 +116,10 @@ def _forced(plan: Plan, name: str) -> dict[str, str]:
     built = {each.variant for build in plan.compiled.extensions.values() for each in build.binaries}
     has_no_choice = len(offered) == 1 and "all" not in offered
     forced = {}
-    for rung, variant in ladder(plan.target.cpu.arch, plan.spec.variants).items():
-        if rung in built or has_no_choice:
+    for level, variant in ladder(plan.target.cpu.arch, plan.spec.variants).items():
+        if level in built or has_no_choice:
             below = [each.variant for each in own if variant.features.issuperset(each.features)]
-            forced[rung] = " ".join(below or [each.variant for each in own])
+            forced[level] = " ".join(below or [each.variant for each in own])
     return forced | {binary.variant: binary.variant for binary in own}
 
 
@@ -183,7 +182,6 @@ def _gpu(plan: Plan, matters: bool) -> GpuNeeds:
         "description": describe_gpu(machine_gpu(gpu, probed=False)),
         "code": plan.compiled.code,
         "toolkit": plan.compiled.toolkit,
-        "tegra": archs.tegra(),
         "matters": matters,
         "ignored": not plan.spec.gpu,
         "command": command,

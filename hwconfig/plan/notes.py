@@ -10,7 +10,7 @@ from .dispatch import waiting
 from .evaluate import RuleEvaluator
 from .facts import settled_later
 from .model import Dispatch
-from .triton import chain_notes
+from .triton import framework_problems
 
 #: NVIDIA's features that also have a term for any vendor.
 _NEUTRAL_TERMS = {"bf16": "gpu.dtype.bf16", "fp8": "gpu.dtype.fp8", "fp4": "gpu.dtype.fp4"}
@@ -30,7 +30,10 @@ def plan_notes(evaluator: RuleEvaluator, toolchain: Toolchain, dispatch: Dispatc
 
 def plan_warnings(target: Target) -> tuple[str, ...]:
     """The notes that mean "this will not run here as built"."""
-    return tuple(dict.fromkeys([*target.gpu.warnings, *chain_notes(target)]))
+    warnings = list(target.gpu.warnings)
+    for arch in target.gpu.archs or [None]:
+        warnings += [problem.reason for problem in framework_problems(target, arch)]
+    return tuple(dict.fromkeys(warnings))
 
 
 def _nvidia_only_terms(evaluator: RuleEvaluator) -> list[str]:

@@ -7,8 +7,7 @@ from typing import Any
 
 from ..data.vendors import VENDORS
 from ..rules.truth import Outcome, all_of, known
-from ..runtime.gpu.torch_chain import broken_link
-from ..target import archs
+from ..runtime.gpu.torch_support import torch_problem
 from ..target.model import Target
 from .facts import Fact, fact, presence, unread, without_archs
 
@@ -24,10 +23,10 @@ def torch_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
     if has_torch.value is False:
         has_torch = unread("torch", target.packages.by_name["torch"])
 
-    broken = broken_torch(target, scope)
-    usable = broken or all_of([has_gpu, has_torch])
-    if broken:
-        device = Fact("cpu", broken)
+    unusable = _unusable(target, scope)
+    usable = unusable or all_of([has_gpu, has_torch])
+    if unusable:
+        device = Fact("cpu", unusable)
     elif gpu.present is None:
         device = Fact(None, has_gpu)
     elif gpu.vendor:
@@ -41,29 +40,28 @@ def torch_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
     }
 
 
-def broken_torch(target: Target, scope: tuple[str, ...]) -> Outcome | None:
-    """False, with the link and its remedy, if torch is known not to reach one of these archs."""
+def _unusable(target: Target, scope: tuple[str, ...]) -> Outcome | None:
+    """False, with the cause and the remedy, if torch is known not to run on one of these archs."""
     for arch in scope or [None]:
-        link = torch_link(target, arch)
-        if link:
-            return link_outcome(link)
+        if problem := torch_problem_on(target, arch):
+            return as_outcome(problem)
     return None
 
 
-def torch_link(target: Target, arch: str | None) -> tuple[str, str] | None:
+def torch_problem_on(target: Target, arch: str | None) -> tuple[str, str] | None:
     """What is known to keep the target's torch from a GPU of this arch, and the remedy."""
-    torch = _torch_build(target)
+    torch = torch_build(target)
     if torch is None or not target.gpu.present:
         return None
-    return broken_link(torch, target.gpu.vendor, arch, target.driver.cuda, archs.tegra())
+    return torch_problem(torch, target.gpu.vendor, arch, target.driver.cuda)
 
 
-def link_outcome(link: tuple[str, str]) -> Outcome:
-    broken, remedy = link
-    return known(False, f"{broken}. {remedy.removesuffix('.')}")
+def as_outcome(problem: tuple[str, str]) -> Outcome:
+    cause, remedy = problem
+    return known(False, f"{cause}. {remedy.removesuffix('.')}")
 
 
-def _torch_build(target: Target) -> dict[str, Any] | None:
+def torch_build(target: Target) -> dict[str, Any] | None:
     """What torch was built for: from its files, else from a stated tag such as +cu128."""
     if target.packages.torch:
         return vars(target.packages.torch)

@@ -8,12 +8,13 @@ from dataclasses import replace
 from ..data.triton import TRITON_APIS
 from ..data.vendors import VENDORS
 from ..rules.truth import Outcome, all_of, any_of, known
+from ..runtime.gpu.coverage import driver_suffices
 from ..runtime.versions import cuda_major, cuda_name, release_of
 from ..target.archs import sm_number
 from ..target.frameworks import Triton
 from ..target.model import Target
 from .facts import Fact, fact, unread, without_archs
-from .torch import link_outcome, torch_link
+from .torch import as_outcome, torch_problem_on
 
 
 def triton_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
@@ -27,7 +28,7 @@ def triton_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
     return facts
 
 
-def ptxas_link(triton: Triton, arch: str, cuda_driver: int | None) -> tuple[str, str] | None:
+def ptxas_problem(triton: Triton, arch: str, cuda_driver: int | None) -> tuple[str, str] | None:
     """What is known to keep this Triton's kernels from a GPU of `arch`, and the remedy."""
     if sm_number(arch) is None or triton.archs is None:
         return None
@@ -37,8 +38,7 @@ def ptxas_link(triton: Triton, arch: str, cuda_driver: int | None) -> tuple[str,
             f"Install a Triton that supports {arch}.",
         )
     cuda = triton.ptxas_cuda.get(arch)
-    # Machine code needs only a driver of its assembler's major version.
-    if not cuda or not cuda_driver or cuda_major(cuda_driver) >= cuda_major(cuda):
+    if not cuda or not cuda_driver or driver_suffices(cuda, cuda_driver):
         return None
     return (
         f"Triton {triton.version} assembles {arch} with the ptxas of CUDA {cuda_name(cuda)}, "
@@ -48,15 +48,15 @@ def ptxas_link(triton: Triton, arch: str, cuda_driver: int | None) -> tuple[str,
     )
 
 
-def chain_notes(target: Target) -> list[str]:
-    """A warning for each link that keeps the installed torch or Triton from the target's GPU."""
-    notes = []
-    for arch in target.gpu.archs or [None]:
-        links = [torch_link(target, arch)]
-        if arch and target.packages.triton:
-            links.append(ptxas_link(target.packages.triton, arch, target.driver.cuda))
-        notes += [link_outcome(link).reason for link in links if link]
-    return list(dict.fromkeys(notes))
+def framework_problems(target: Target, arch: str | None) -> list[Outcome]:
+    """A false outcome for each thing that keeps the installed torch or Triton from this GPU.
+
+    Triton launches through torch. Where there is no torch, something else launches for it.
+    """
+    problems = [torch_problem_on(target, arch)]
+    if arch and target.packages.triton:
+        problems.append(ptxas_problem(target.packages.triton, arch, target.driver.cuda))
+    return [as_outcome(problem) for problem in problems if problem]
 
 
 def _version_facts(target: Target) -> dict[str, Fact]:
@@ -103,22 +103,11 @@ def _capabilities(target: Target, arch: str | None) -> dict[str, Outcome]:
         "TRITON_TMA_DEVICE": device,
         "TRITON_DATACENTER_BLACKWELL_TMA": all_of([blackwell, device, descriptor]),
     }
-    broken = _broken_chain(target, arch)
-    if broken:
+    if problems := framework_problems(target, arch):
         for name, outcome in capabilities.items():
             if outcome.value is not False:
-                capabilities[name] = broken
+                capabilities[name] = problems[0]
     return capabilities
-
-
-def _broken_chain(target: Target, arch: str | None) -> Outcome | None:
-    """Triton launches through torch. Where there is no torch, something else launches for it."""
-    link = torch_link(target, arch)
-    if link is None and arch and target.packages.triton:
-        link = ptxas_link(target.packages.triton, arch, target.driver.cuda)
-    if link is None:
-        return None
-    return link_outcome(link)
 
 
 def _has_api(target: Target, name: str) -> Outcome:

@@ -54,7 +54,6 @@ class GpuNeeds(TypedDict):
     description: str
     code: tuple[str, ...]  # all that was compiled, or would have been
     toolkit: int | None
-    tegra: tuple[int, ...]
     matters: bool  # the GPU can be a problem, so even a check that is not strict asks for it
     ignored: bool  # the project sets gpu = false
     command: tuple[str, ...] | None  # another vendor's, which finds its GPUs; () if it has none

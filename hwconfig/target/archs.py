@@ -20,7 +20,8 @@ from ..data.gpu import (
     GpuFeature,
     NvidiaArch,
 )
-from ..runtime.gpu.coverage import AMD_GENERIC_TARGETS, code_runs
+from ..runtime.gpu.coverage import AMD_GENERIC_TARGETS
+from ..runtime.gpu.coverage import covers as covers
 from .model import Device
 
 _NVIDIA = re.compile(
@@ -145,22 +146,12 @@ def known_archs(vendor: str = "nvidia") -> tuple[str, ...]:
     return ()
 
 
-def tegra() -> tuple[int, ...]:
-    return tuple(number for number, row in NVIDIA_ARCHS.items() if row.tegra)
-
-
 def only_integrated(archs: Sequence[str]) -> bool:
     """Whether there are GPUs, and all of them are just the graphics that come with a Ryzen."""
     for arch in archs:
         if arch not in AMD_ARCHS or not AMD_ARCHS[arch].integrated:
             return False
     return bool(archs)
-
-
-def covers(
-    codes: Iterable[str], arch: str, toolkit: int | None = None, driver: int | None = None
-) -> bool:
-    return any(code_runs(code, arch, tegra(), toolkit, driver) for code in codes)
 
 
 def device_for(arch: str) -> Device:

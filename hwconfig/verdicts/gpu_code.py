@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..runtime.fit.finding import Finding, Topic, Verdict
-from ..runtime.versions import cuda_major, cuda_name
+from ..runtime.gpu.coverage import covers, driver_suffices, toolkit_supports
+from ..runtime.versions import cuda_major, cuda_name, cuda_number
 from ..target import archs
 from ..target.module_needs import NO_GPU, FileNeeds
-
-_OLDEST_FOR_CUDA_13 = 75
 
 
 def gpu_code_findings(
@@ -38,7 +37,13 @@ def gpu_code_findings(
         return finding(Verdict.PROBABLY, Topic.SERVES_GPU, "it compiles its GPU code at run time")
     if vendor in file.vendors and file.unexamined:
         return finding(Verdict.UNKNOWN, Topic.UNREAD, f"it holds {file.unexamined}")
-    if file.ptx_toolkit and driver and archs.covers(file.code, arch):
+    if _may_run(file, arch):
+        reason = (
+            f"whether its code runs on {arch} depends on which release of CUDA"
+            f" {cuda_major(file.cuda or 0)} built it, and that could not be read"
+        )
+        return finding(Verdict.UNKNOWN, Topic.UNREAD, reason)
+    if file.ptx_toolkit and driver and _only_ptx_serves(file, file.code, arch):
         remedy = f"Install a build for {arch}, or a driver for CUDA {cuda_name(file.ptx_toolkit)}."
         reason = _ptx_too_new(file.ptx_toolkit, arch, driver)
         return finding(Verdict.FAILS, Topic.CUDA_VERSION, reason, remedy)
@@ -55,27 +60,33 @@ def gpu_code_findings(
 def _cuda_too_new(file: FileNeeds, arch: str | None, driver: int | None) -> tuple[str, str] | None:
     """The reason and the remedy."""
     major = cuda_major(file.cuda or 0)
-    if arch and major >= 13 and (archs.sm_number(arch) or 0) < _OLDEST_FOR_CUDA_13:
+    if arch and not toolkit_supports(file.cuda, arch):
         reason = f"it is built for CUDA {major}, which does not support {arch}"
         return reason, "Install a build for CUDA 12 or older."
-    if not driver or cuda_major(driver) >= major:
+    if not driver or driver_suffices(file.cuda, driver):
         return None
     reason = f"it is built for CUDA {major}, and the driver supports only {cuda_name(driver)}"
-    if arch and file.ptx_toolkit and _only_ptx_serves(file.code, arch):
+    if arch and file.ptx_toolkit and _only_ptx_serves(file, file.code, arch):
         reason = _ptx_too_new(file.ptx_toolkit, arch, driver)
     return reason, f"Install a build for CUDA {cuda_major(driver)}, or a driver for CUDA {major}.0."
 
 
 def _code_runs(file: FileNeeds, codes: Sequence[str], arch: str, driver: int | None) -> bool:
-    # The version of its PTX binds none of its machine code.
-    if _only_ptx_serves(codes, arch):
-        return archs.covers(codes, arch, file.ptx_toolkit, driver)
-    return archs.covers(codes, arch)
+    # A file may link code from several toolkits, so its PTX has a version of its own.
+    toolkit = file.ptx_toolkit if _only_ptx_serves(file, codes, arch) else file.cuda
+    return covers(codes, arch, toolkit, driver)
 
 
-def _only_ptx_serves(codes: Sequence[str], arch: str) -> bool:
-    machine_code = [code for code in codes if not archs.is_ptx(code)]
-    return archs.covers(codes, arch) and not archs.covers(machine_code, arch)
+def _only_ptx_serves(file: FileNeeds, codes: Sequence[str], arch: str) -> bool:
+    ptx = [code for code in codes if archs.is_ptx(code)]
+    return covers(ptx, arch) and not covers(set(codes).difference(ptx), arch, file.cuda)
+
+
+def _may_run(file: FileNeeds, arch: str) -> bool:
+    """Whether only its CUDA's major version is known, and a later release's code would run."""
+    if not file.cuda or file.ptx_toolkit:
+        return False
+    return covers(file.code, arch, cuda_number(cuda_major(file.cuda), 99))
 
 
 def _ptx_too_new(toolkit: int, arch: str, driver: int) -> str:
@@ -92,6 +103,6 @@ def _coverage(file: FileNeeds, arch: str, driver: int | None) -> tuple[Verdict, 
             lacking += count
     if lacking:
         return Verdict.PROBABLY, f"it has code for {arch}, though not in every module"
-    if _only_ptx_serves(file.code, arch):
+    if _only_ptx_serves(file, file.code, arch):
         return Verdict.RUNS, f"it has PTX, which the driver compiles for {arch} at first use"
     return Verdict.RUNS, f"it has code for {arch}"

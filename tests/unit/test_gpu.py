@@ -365,3 +365,28 @@ def test_another_vendor_is_known_by_its_command(tmp_path, monkeypatch, facts):
     (tmp_path / "bin/hy-smi").unlink()
     script(tmp_path / "bin/npu-smi", "sleep 600")
     assert probe_vendors(os.environ, timeout=0.3).why == "npu-smi did not answer within 0.3 s"
+
+
+@pytest.mark.parametrize(
+    ("code", "arch", "toolkit", "driver", "runs"),
+    [
+        ("sm_80", "sm_87", 13020, None, True),
+        ("sm_86", "sm_87", 13040, 13020, True),
+        ("sm_80", "sm_87", 13020, 12060, False),
+        ("sm_80", "sm_87", 13010, None, False),
+        ("sm_80", "sm_87", None, None, False),
+        ("compute_80", "sm_87", 12060, 12060, True),
+        ("sm_87", "sm_89", 13020, None, False),
+        ("sm_89", "sm_87", 13020, None, False),
+        ("sm_101a", "sm_110", 12090, 13000, True),
+        ("sm_110", "sm_101", None, None, True),
+        ("sm_110", "sm_101", 13000, 12080, False),
+        ("sm_100f", "sm_101", 12090, None, False),
+        ("sm_100f", "sm_103", 12090, None, True),
+        ("sm_70", "sm_70", 13000, None, False),
+        ("sm_80", "sm_86", 12080, 12000, True),
+        ("compute_80", "sm_90", 12080, 12070, False),
+    ],
+)
+def test_which_code_runs_where(code, arch, toolkit, driver, runs):
+    assert archs.covers([code], arch, toolkit, driver) is runs

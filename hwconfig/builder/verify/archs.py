@@ -31,7 +31,8 @@ def check_gpu_archs(plan: Plan, name: str, binary: BinaryFile) -> list[str]:
     with binary.open() as elf:
         found = read_gpu_code(elf)
     wanted = archs.in_order(map(archs.arch_of, planned))
-    missing = ", ".join(arch for arch in wanted if not archs.covers(found.code, arch))
+    toolkit = plan.compiled.toolkit
+    missing = ", ".join(arch for arch in wanted if not archs.covers(found.code, arch, toolkit))
     if not missing:
         return []
     if found.unexamined:

@@ -16,7 +16,7 @@ The build reduces each rule to a condition, so that no parser and no table need 
 
 from __future__ import annotations
 
-from ..gpu.coverage import code_runs
+from ..gpu.coverage import covers
 from ..versions import (
     compare,
     cuda_number,
@@ -65,7 +65,7 @@ class Conditions:
     def runs(self, code: tuple[str, ...], arch: str, any_driver: bool = False) -> bool:
         gpu = self.needs["gpu"]
         driver = None if any_driver else self.machine["cuda_driver"]
-        return any(code_runs(each, arch, gpu["tegra"], gpu["toolkit"], driver) for each in code)
+        return covers(code, arch, gpu["toolkit"], driver)
 
     def lacks_code_for(self, extension: ExtensionNeeds, arch: str) -> bool:
         """Whether an extension has GPU code that it needs on an arch, and cannot run there."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..gpu.torch_chain import broken_link
+from ..gpu.torch_support import torch_problem
 from ..versions import cuda_name, same_version
 from .conditions import Conditions
 from .finding import FREEZE, PROBLEM, REBUILD, UNUSED, Finding, Topic, Verdict, mismatch
@@ -243,11 +243,9 @@ def _torch_findings(conditions: Conditions) -> Iterator[Finding]:
     expects_gpu = needs["gpu"]["matters"] and needs["gpu"]["present"] is not False
     archs: list[str | None] = [*conditions.archs] or [None]
     for arch in archs:
-        link = broken_link(
-            torch, gpu["vendor"], arch, machine["cuda_driver"], needs["gpu"]["tegra"]
-        )
-        if link:
-            found, remedy = link
+        problem = torch_problem(torch, gpu["vendor"], arch, machine["cuda_driver"])
+        if problem:
+            found, remedy = problem
             yield mismatch(
                 PROBLEM if needs["uses_torch"] and expects_gpu else UNUSED,
                 f"torch cannot use the GPU: {found}.",

@@ -1,8 +1,12 @@
-"""Which embedded GPU code runs on which GPU."""
+"""The one rule for which GPU code runs on which arch, and under which driver."""
 
 from __future__ import annotations
 
-from ..versions import cuda_major, cuda_release
+from ..versions import cuda_major, cuda_number, cuda_release
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
 
 # AMD's generic targets, each with the archs that load its code.
 AMD_GENERIC_TARGETS = {
@@ -16,30 +20,54 @@ AMD_GENERIC_TARGETS = {
     "gfx12-5-generic": "gfx1250 gfx1251",
 }
 
+# These Tegra archs share no machine code with the other archs of their major version.
+_TEGRA = (53, 62, 72, 87, 88, 101, 110)
+_ORIN = 87  # it does run the other 8.x archs' code, if CUDA 13.2 or newer built that
+_THOR = {101, 110}  # CUDA 13 renamed the first to the second
 
-def code_runs(
-    code: str, arch: str, tegra: tuple[int, ...], toolkit: int | None, driver: int | None
+
+def oldest_driver(toolkit: int, is_ptx: bool = False) -> int:
+    """Machine code needs a driver of its toolkit's major version, and PTX one as new as that."""
+    major, minor = cuda_release(toolkit)
+    return cuda_number(major, minor if is_ptx else 0)
+
+
+def driver_suffices(toolkit: int | None, driver: int | None, is_ptx: bool = False) -> bool:
+    """Where either version is not known, the driver is taken to be new enough."""
+    return not toolkit or not driver or driver >= oldest_driver(toolkit, is_ptx)
+
+
+def toolkit_supports(toolkit: int | None, arch: str) -> bool:
+    """CUDA 13 dropped NVIDIA's archs below 7.5."""
+    return cuda_major(toolkit or 0) < 13 or int(arch[3:]) >= 75
+
+
+def covers(
+    codes: Iterable[str], arch: str, toolkit: int | None = None, driver: int | None = None
 ) -> bool:
-    """Whether `code`, such as sm_90a, compute_80 or gfx11-generic, launches on a GPU of `arch`.
+    """Whether any of `codes`, such as sm_90a, compute_80 or gfx11-generic, launches on `arch`.
 
-    `toolkit` built the code. Where it or `driver` is None, the driver is taken to be new enough.
+    `toolkit` is the CUDA that built the code. Without it, an exception that only newer toolkits
+    bring does not apply.
     """
+    return any(_code_runs(code, arch, toolkit, driver) for code in codes)
+
+
+def _code_runs(code: str, arch: str, toolkit: int | None, driver: int | None) -> bool:
     if not (code.startswith(("sm_", "compute_")) and arch.startswith("sm_")):
         return arch in AMD_GENERIC_TARGETS.get(code, code).split()
     is_ptx = code.startswith("compute_")
-    if toolkit and driver:
-        # The driver compiles PTX, so it must be as new as the toolkit. Machine code needs only
-        # a driver of the toolkit's major version.
-        if cuda_major(driver) < cuda_major(toolkit):
-            return False
-        if is_ptx and cuda_release(driver) < cuda_release(toolkit):
-            return False
-    built = int(code.partition("_")[2].rstrip("af"))
-    found = int(arch[3:])
-    if built == found:
+    if not toolkit_supports(toolkit, arch) or not driver_suffices(toolkit, driver, is_ptx):
+        return False
+    built, found = int(code.partition("_")[2].rstrip("af")), int(arch[3:])
+    if built == found or {built, found} == _THOR:
         return True
     if built > found or code.endswith("a"):
         return False
     if is_ptx and not code.endswith("f"):
         return True
-    return built // 10 == found // 10 and built not in tegra and found not in tegra
+    if built // 10 != found // 10 or built in _TEGRA:
+        return False
+    if found == _ORIN:
+        return (toolkit or 0) >= cuda_number(13, 2)
+    return found not in _TEGRA
