@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 
 class Measure(str, Enum):
-    """How a rule reads what follows a comparison's operator."""
+    """How a rule reads what follows a comparison's operator. MEASURED_TERMS has the values."""
 
     VERSION = "version"
+    MAJOR_MINOR = "major.minor"  # a version, of which the rest is left out
     SM = "sm"  # an NVIDIA arch
     CUDA = "cuda"
     HIP = "hip"
@@ -23,7 +24,6 @@ class Constant(NamedTuple):
     type: str  # for the .pyi stub
     doc: str  # its comment
     source: str | None = None  # the entry of SOURCES that its facts come from
-    compare: Measure | None = None  # None if a rule cannot compare it
     gpu: bool = False  # it depends on the GPU
     by_arch: bool = False  # it has an entry in BY_ARCH
     cpu: bool = False  # it depends on the CPU
@@ -41,20 +41,20 @@ CONSTANTS = {
     "GPU_VENDOR": Constant(type="str | None", source="gpu", gpu=True, doc="Who makes the GPU."),
     "TORCH_DEVICE": Constant(type="str | None", source="gpu", gpu=True, doc="torch's device type for it."),
     "GPU_ARCHS": Constant(type="tuple[str, ...]", source="gpu", gpu=True, doc="The hardware archs, ascending."),
-    "SM_ARCH": Constant(type="int | None", source="gpu", gpu=True, compare=Measure.SM, by_arch=True, doc="The lowest NVIDIA arch."),
+    "SM_ARCH": Constant(type="int | None", source="gpu", gpu=True, by_arch=True, doc="The lowest NVIDIA arch."),
     "GPU_TARGETS": Constant(type="tuple[str, ...]", source="gpu", result=True, doc="The GPU code to compile."),
     "GPU_FEATURES": Constant(type="frozenset[str]", source="gpu", gpu=True, by_arch=True, doc="What every arch is known to have."),
     "GPUS": Constant(type="tuple[dict[str, Any], ...]", source="gpu", gpu=True, doc="One entry for each model of GPU, not for each device."),
-    "CUDA_DRIVER_VERSION": Constant(type="int | None", source="driver", gpu=True, compare=Measure.CUDA, doc="As cuDriverGetVersion gives it."),
-    "HIP_DRIVER_VERSION": Constant(type="int | None", source="driver", gpu=True, compare=Measure.HIP, doc="As hipDriverGetVersion gives it."),
+    "CUDA_DRIVER_VERSION": Constant(type="int | None", source="driver", gpu=True, doc="As cuDriverGetVersion gives it."),
+    "HIP_DRIVER_VERSION": Constant(type="int | None", source="driver", gpu=True, doc="As hipDriverGetVersion gives it."),
     "PACKAGES": Constant(type="dict[str, str | None]", source="packages", doc="The version of each detected package that is present, by import name."),
-    "TORCH_VERSION": Constant(type="str | None", source="packages", compare=Measure.VERSION, doc="torch's version."),
-    "TORCH_CUDA": Constant(type="str | None", source="packages", compare=Measure.VERSION, doc="The CUDA that torch was built for."),
-    "TORCH_HIP": Constant(type="str | None", source="packages", compare=Measure.VERSION, doc="The HIP that torch was built for."),
+    "TORCH_VERSION": Constant(type="str | None", source="packages", doc="torch's version."),
+    "TORCH_CUDA": Constant(type="str | None", source="packages", doc="The CUDA that torch was built for."),
+    "TORCH_HIP": Constant(type="str | None", source="packages", doc="The HIP that torch was built for."),
     "TORCH_CXX11_ABI": Constant(type="bool | None", source="packages", doc="Whether torch uses libstdc++'s C++11 ABI."),
-    "TORCH_GPU_USABLE": Constant(type="bool | None", source="packages", gpu=True, by_arch=True, doc="torch and a GPU are there, and no link between them is known to be broken."),
-    "TRITON_VERSION": Constant(type="str | None", source="packages", compare=Measure.VERSION, doc="Triton's version."),
-    "TRITON_VERSION_INFO": Constant(type="tuple[int, int] | None", source="packages", compare=Measure.VERSION, doc="Its major and minor."),
+    "TORCH_GPU_USABLE": Constant(type="bool | None", source="packages", gpu=True, by_arch=True, doc="torch and a GPU are there, and nothing is known to keep torch from using it."),
+    "TRITON_VERSION": Constant(type="str | None", source="packages", doc="Triton's version."),
+    "TRITON_VERSION_INFO": Constant(type="tuple[int, int] | None", source="packages", doc="Its major and minor."),
     "TRITON_USABLE": Constant(type="bool | None", source="packages", gpu=True, by_arch=True, doc="Triton can compile for the GPU."),
     "TRITON_EXPERIMENTAL_HOST_TMA": Constant(type="bool | None", source="packages", gpu=True, by_arch=True, doc="TMA through create_1d_tma_descriptor and create_2d_tma_descriptor."),
     "TRITON_TENSOR_DESCRIPTOR_HOST_TMA": Constant(type="bool | None", source="packages", gpu=True, by_arch=True, doc="TMA through TensorDescriptor."),
@@ -66,8 +66,8 @@ CONSTANTS = {
     "CFLAGS": Constant(type="tuple[str, ...]", source="cpu", result=True, doc="Flags for the C and C++ compiler."),
     "NVCC_FLAGS": Constant(type="tuple[str, ...]", source="gpu", result=True, doc="Flags for nvcc."),
     "HIPCC_FLAGS": Constant(type="tuple[str, ...]", source="gpu", result=True, doc="Flags for hipcc."),
-    "NVCC_VERSION": Constant(type="int | None", compare=Measure.CUDA, doc="The nvcc that built the package: 12080 is 12.8."),
-    "HIPCC_VERSION": Constant(type="int | None", compare=Measure.HIP, doc="The hipcc that built the package: 60200000 is 6.2."),
+    "NVCC_VERSION": Constant(type="int | None", doc="The nvcc that built the package: 12080 is 12.8."),
+    "HIPCC_VERSION": Constant(type="int | None", doc="The hipcc that built the package: 60200000 is 6.2."),
     "DISPATCH": Constant(type="dict[str, tuple[str, ...]]", result=True, doc="For each op, the candidates that hold, best first."),
     "BY_ARCH": Constant(type="dict[str, dict[str, Any]]", source="gpu", result=True, doc="The GPU-dependent constants, for each arch targeted or compiled."),
     "SOURCES": Constant(type="dict[str, str]", result=True, doc="Where each group of facts came from."),

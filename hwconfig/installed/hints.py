@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from ..data.cpu import cpu_arch
 from ..plan import evaluator_for, plan_build
+from ..plan.facts import machine_gpu
 from ..plan.model import Build, Plan
-from ..plan.needs import machine_gpu
 from ..runtime.fit.finding import FREEZE, HINT, PROBLEM, REBUILD, Finding, Topic, Verdict, mismatch
 from ..runtime.fit.machine_checks import describe_gpu, describe_package
 from ..runtime.versions import cuda_name

@@ -1,42 +1,37 @@
-"""Reducing rules to the conditions that the fit check takes. runtime/conditions.py lists them."""
+"""Reducing rules to the conditions that the fit check takes. Its conditions.py lists them."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
 
-from ..data.constants import CONSTANTS, Measure
 from ..data.cpu import CPU_ARCHS, cpu_arch
-from ..data.gpu import DRIVER_RELEASES
 from ..data.vendors import VENDORS
-from ..rules import syntax, values, versions
+from ..rules import syntax, values
 from ..rules.names import Kind, Reference, reference
 from ..rules.syntax import AnyArch, Not, Rule, Term
+from ..rules.versions import bounds
+from ..runtime.fit.measures import MEASURED_TERMS
+from ..runtime.gpu.coverage import oldest_driver
+from ..runtime.gpu.torch_support import torch_toolkit
 from ..runtime.schema import Condition
 from ..target import archs
-from ..target.driver import parse_cuda
-from ..target.model import Gpu, vendor_of
-from ..target.variants import ladder
+from ..target.model import Driver, Gpu, vendor_of
+from ..target.variants import BASELINE, ladder
 from .evaluate import RuleEvaluator
+from .terms import vendors_asked
+from .torch import torch_build
 
-#: What runtime/conditions.py calls each thing that a machine has a size or a version of.
-_MEASURES = {
-    "sm": "sm",
-    "driver": "cuda_driver",
-    "smem": "device:shared_memory_per_block_optin",
-    "sm_count": "device:sm_count",
-    "memory": "device:memory",
-    "warp_size": "device:warp_size",
-    "SM_ARCH": "sm",
-    "CUDA_DRIVER_VERSION": "cuda_driver",
-    "HIP_DRIVER_VERSION": "hip_driver",
-    "TORCH_VERSION": "package:torch",
-    "TORCH_CUDA": "torch:cuda",
-    "TORCH_HIP": "torch:hip",
-    "TRITON_VERSION": "package:triton",
-    "TRITON_VERSION_INFO": "major_and_minor:triton",
-}
 _TABULATED_VENDORS = ("nvidia", "amd")
+
+#: The constants that need no table of archs. The fit check sees only those of the CPU's features
+#: that rules name, so it cannot tell what describes the CPU as a whole.
+_DIRECT: dict[str, Condition] = {
+    "HAS_GPU": ("vendor",),
+    "GPU_VENDOR": ("vendor",),
+    "CPU_ARCH": ("fixed", True),
+    **dict.fromkeys(["CPU_NAME", "CPU_FEATURES", "CPU_VARIANT"], ("fixed", None)),
+}
 
 
 class Reducer:
@@ -79,20 +74,23 @@ class Reducer:
         if used.kind is Kind.CPU:
             return self._cpu(name)
         if used.kind is Kind.PACKAGE:
-            if term.comparisons:
-                return _comparison(f"package:{name}", term, used)
-            return "package", name
+            return "package", name, *bounds(term, used.compare)
         if used.kind is Kind.RUNS:
-            return "all", ("package", name), self._table(term, within)
-        if name in _MEASURES:
-            return _comparison(_MEASURES[name], term, used)
+            return "all", ("package", name), self._table(term, used, within)
+        if row := MEASURED_TERMS.get(used.term):
+            if row[0] == "build":
+                return "fixed", self._evaluator.overall(str(term), within).value
+            return "measure", used.term, *bounds(term, used.compare)
         if name in VENDORS:
             return "vendor", name
-        if used.kind is Kind.GPU:
-            return self._table(term, within)
-        if CONSTANTS[name].gpu:
-            return self._with_driver(term, within)
-        return "fixed", self._evaluator.overall(str(term), within).value
+        if name in _DIRECT:
+            return _DIRECT[name]
+        if name == "PACKAGES":
+            return "any", *(("package", each) for each in self._spec.detect)
+        table = self._table(term, used, within)
+        if used.kind is Kind.GPU and len(vendors := vendors_asked(name)) == 1:
+            return "all", table, ("vendor", *vendors)  # the table lacks other vendors' archs
+        return table
 
     def _named(self, key: str, text: str, within: str) -> Condition:
         if key not in self.named:
@@ -110,6 +108,8 @@ class Reducer:
 
     def _cpu(self, name: str) -> Condition:
         """`name` is an arch, a feature or a variant. A package may be for any arch."""
+        if name == BASELINE:
+            return "fixed", True
         if name in CPU_ARCHS:
             return "cpu_arch", name, *CPU_ARCHS[name].aliases
         tables = [cpu_arch(self._target.cpu.arch)]
@@ -134,10 +134,11 @@ class Reducer:
         """For each arch that the package may meet, an evaluator that knows its vendor."""
         gpu, found = self._target.gpu, {}
         for vendor in _TABULATED_VENDORS:
-            if gpu.vendor == vendor:
-                names = archs.in_order([*gpu.archs, *archs.known_archs(vendor)])
-                return dict.fromkeys(names, self._evaluator)
             evaluator = self._with(Gpu(present=True, vendor=vendor))
+            if gpu.vendor == vendor:
+                return dict.fromkeys(
+                    archs.in_order([*gpu.archs, *archs.known_archs(vendor)]), evaluator
+                )
             found.update(dict.fromkeys(archs.known_archs(vendor), evaluator))
         return found
 
@@ -145,53 +146,48 @@ class Reducer:
     def _without_gpu(self) -> RuleEvaluator:
         return self._with(Gpu(present=False))
 
-    def _with(self, gpu: Gpu) -> RuleEvaluator:
-        return self._evaluator.about(replace(self._target, gpu=gpu))
+    def _with(self, gpu: Gpu, driver: int | None = None) -> RuleEvaluator:
+        return self._evaluator.about(replace(self._target, gpu=gpu, driver=Driver(cuda=driver)))
 
-    def _table(self, term: Term, within: str | None) -> Condition:
+    def _table(self, term: Term, used: Reference, within: str | None) -> Condition:
+        """A term's truth on each arch, and the oldest driver under which it is true there."""
         text = str(term)
-        if (text, within) not in self._tables:
-            by_truth: dict[bool | None, list[str]] = {True: [], False: [], None: []}
-            for arch, evaluator in self._by_arch.items():
-                by_truth[evaluator.rule(text, arch, within).value].append(arch)
-            no_gpu = self._without_gpu.overall(text, within).value
-            true, unknown = " ".join(by_truth[True]), " ".join(by_truth[None])
-            self._tables[text, within] = ("archs", true, unknown, no_gpu)
+        if (text, within) in self._tables:
+            return self._tables[text, within]
+        by_truth: dict[bool | None, list[str]] = {True: [], False: [], None: []}
+        for arch, evaluator in self._by_arch.items():
+            by_truth[evaluator.rule(text, arch, within).value].append(arch)
+        no_gpu = self._without_gpu.overall(text, within).value
+        parts: list[Condition] = [
+            ("archs", " ".join(by_truth[True]), " ".join(by_truth[None]), no_gpu)
+        ]
+
+        left = [arch for arch in (*by_truth[True], *by_truth[None]) if vendor_of(arch) == "nvidia"]
+        for oldest in self._drivers_that_matter(used):
+            older = self._under(oldest - 1)
+            lost = [arch for arch in left if older.rule(text, arch, within).value is False]
+            if lost:
+                parts.append(("driver", oldest, " ".join(lost)))
+                left = [arch for arch in left if arch not in lost]
+        self._tables[text, within] = ("all", *parts) if parts[1:] else parts[0]
         return self._tables[text, within]
 
-    def _with_driver(self, term: Term, within: str | None) -> Condition:
-        """A constant such as TRITON_USABLE, which an older driver than the target's can undo."""
-        table, text = self._table(term, within), str(term)
-        if "nvidia" not in map(vendor_of, self._target.gpu.archs):
-            return table
-        if not self._evaluator.overall(text, within).value:
-            return table
-        known = sorted(filter(None, map(parse_cuda, DRIVER_RELEASES)))
-        low, high = 0, len(known)
-        while low < high:  # a newer driver never takes anything away
-            middle = (low + high) // 2
-            if self._under(known[middle]).overall(text, within).value is False:
-                low = middle + 1
-            else:
-                high = middle
-        if low in (0, len(known)):
-            return table
-        oldest = min(known[low], self._target.driver.cuda or known[low])
-        bound = (">=", versions.as_release(oldest, Measure.CUDA), False)
-        return "all", table, ("compare", "cuda_driver", bound)
+    def _drivers_that_matter(self, used: Reference) -> list[int]:
+        """The oldest driver for each toolkit that built some code behind a term, newest first."""
+        packages = self._target.packages
+        toolkits: list[int | None] = []
+        if used.kind is Kind.RUNS and used.name in packages.modules:
+            for file in packages.modules[used.name].files:
+                toolkits += [file.cuda, file.ptx_toolkit]
+        elif used.kind is Kind.BUILTIN and used.name.startswith(("TORCH_", "TRITON_")):
+            toolkits.append(torch_toolkit(torch_build(self._target) or {}))
+            toolkits += packages.triton.ptxas_cuda.values() if packages.triton else ()
+        drivers = set()
+        for toolkit in filter(None, toolkits):
+            drivers.update([oldest_driver(toolkit), oldest_driver(toolkit, is_ptx=True)])
+        return sorted(drivers, reverse=True)
 
     def _under(self, driver: int) -> RuleEvaluator:
         if driver not in self._under_driver:
-            target = replace(self._target, driver=replace(self._target.driver, cuda=driver))
-            self._under_driver[driver] = self._evaluator.about(target)
+            self._under_driver[driver] = self._with(Gpu(present=True, vendor="nvidia"), driver)
         return self._under_driver[driver]
-
-
-def _comparison(measure: str, term: Term, used: Reference) -> Condition:
-    """With no bounds, it asks only whether there is such a thing."""
-    bounds = []
-    for each in term.comparisons:
-        wanted = versions.bound(each, used.compare or Measure.VERSION)
-        wildcard = each.value.endswith(".*")
-        bounds.append((each.operator, wanted, wildcard))
-    return "compare", measure, *bounds

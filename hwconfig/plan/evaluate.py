@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ..errors import quoted
 from ..project.spec import Spec
@@ -14,12 +15,17 @@ from ..rules.syntax import AnyArch, Not, Rule, Term
 from ..rules.truth import UNCONDITIONAL, Outcome, all_of, any_of, known, negate, unknown
 from ..rules.usage import Usage
 from ..rules.values import Case
+from ..rules.versions import bounds
+from ..runtime.fit.measures import MEASURED_TERMS
 from ..target.model import Device, Target
 from . import facts, terms
 from .facts import Fact
 from .model import Build, Compiled, Selection
 from .torch import torch_facts
 from .triton import triton_facts
+
+if TYPE_CHECKING:
+    from ..runtime.schema import Machine
 
 
 def evaluator_for(target: Target, spec: Spec, compiled: Compiled) -> RuleEvaluator:
@@ -71,6 +77,10 @@ class RuleEvaluator:
     @property
     def toolkit(self) -> int | None:
         return self.compiled.toolkit
+
+    @cached_property
+    def machine(self) -> Machine:
+        return facts.machine_of(self.target)
 
     def about(self, target: Target) -> RuleEvaluator:
         """An evaluator of the same builds on another machine."""
@@ -149,6 +159,7 @@ class RuleEvaluator:
     def _facts_without_gpu(self) -> dict[str, Fact]:
         return {
             **facts.cpu_facts(self.target, self.spec, self.any_cpu),
+            **facts.measured_facts(self.target, self.machine),
             **facts.package_facts(self.target),
             **facts.toolkit_facts(self.compiled),
         }
@@ -198,12 +209,16 @@ class RuleEvaluator:
             return self._value(term, used.name, device)
         if used.kind is Kind.CPU:
             return terms.cpu_term(used.name, self.target, self.spec, self.any_cpu)
-        if used.kind is Kind.GPU:
-            return terms.gpu_term(term, used, self.target, device)
         if used.kind is Kind.PACKAGE:
-            return terms.package_term(term, used.name, self.target)
-        scope = (device.arch,) if device else ()
-        return terms.compare(term, self.facts(scope)[used.name], used.compare)
+            return terms.package_term(term, used.name, self.target, self.machine)
+        if row := MEASURED_TERMS.get(used.term):
+            if row[0] == "build":
+                return terms.toolkit_term(term, used, self._facts_without_gpu[used.name])
+            wanted = bounds(term, used.compare)
+            return facts.measured(row, wanted, self.target, self.machine, device)
+        if used.kind is Kind.GPU:
+            return terms.gpu_term(used.name, self.target, device)
+        return self.facts((device.arch,) if device else ())[used.name].outcome
 
     def _named(self, kind: Kind, name: str, device: Device | None) -> Outcome:
         """A term that takes no comparison and is costly, worked out once."""
@@ -234,8 +249,10 @@ class RuleEvaluator:
         build, extension = self.build(name), self.spec.extensions[name]
         if not build.binaries:
             return known(False, build.why)
-        parts = [known(True, "it is built")]
-        if extension.when:
-            parts.append(self._rule(syntax.parse(extension.when), device, None))
-        parts += terms.obstacles_to(build, extension, self.target, device, self.toolkit)
-        return all_of(parts)
+        works = terms.extension_term(
+            build, extension, self.toolkit, self.target, self.machine, device
+        )
+        if extension.when is None:
+            return works
+        wanted = self._rule(syntax.parse(extension.when), device, None)
+        return all_of([works, wanted] if works.value else [wanted, works])

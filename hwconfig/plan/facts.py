@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..data.constants import Measure
+from ..data.constants import CONSTANTS, Measure
 from ..data.cpu import cpu_arch
+from ..data.vendors import VENDORS
 from ..project.spec import Spec
-from ..rules.truth import Outcome, known, unknown
-from ..rules.versions import as_release
+from ..rules.truth import Outcome, any_of, known, unknown
+from ..runtime.fit.measures import MEASURED_TERMS, as_release, measure_holds, read_measure
 from ..target import archs
 from ..target.model import Device, Gpu, Package, Target
 from ..target.variants import BASELINE, best, ladder
 from .model import Compiled
+
+if TYPE_CHECKING:
+    from ..runtime.fit.measures import Bound, Row
+    from ..runtime.schema import Machine, MachineGpu
 
 REMEDY_CPU = "HWCONFIG_CPU"
 REMEDY_GPU = "HWCONFIG_GPU"
@@ -118,16 +124,83 @@ def without_archs(gpu: Gpu, *vendors: str) -> Outcome:
     return known(False, f"the GPU is {gpu.vendor}'s")
 
 
-def driver_fact(target: Target, vendor: str) -> Fact:
-    if vendor == "nvidia":
-        version, remedy = target.driver.cuda, REMEDY_DRIVER
-    else:
-        version, remedy = target.driver.hip, "HWCONFIG_TARGET"
-    if version is not None:
-        return fact(version, f"the driver is {version} ({target.driver.source})")
-    if target.gpu.present is None or target.gpu.vendor == vendor:
-        return fact(None, "the driver was neither probed nor stated", remedy)
-    return Fact(None, without_archs(target.gpu))
+def machine_of(target: Target) -> Machine:
+    """A Target, in the form in which terms are measured."""
+    features, packages = target.cpu.features, target.packages
+    known_features = {}
+    if features is not None:
+        known_features = {name: name in features for name in cpu_arch(target.cpu.arch).known}
+    versions = {name: (each.present, each.version) for name, each in packages.by_name.items()}
+    if packages.torch:  # its metadata may lack the local tag
+        versions["torch"] = (True, packages.torch.version)
+    return {
+        "cpu_arch": target.cpu.arch,
+        "cpu_features": known_features,
+        "gpu": machine_gpu(target.gpu, probed="gpu" in target.probed),
+        "cuda_driver": target.driver.cuda,
+        "hip_driver": target.driver.hip,
+        "packages": versions,
+        "torch": dict(vars(packages.torch)) if packages.torch else None,
+        "triton_digest": packages.triton.digest if packages.triton else "",
+    }
+
+
+def machine_gpu(gpu: Gpu, probed: bool) -> MachineGpu:
+    return {
+        "present": gpu.present,
+        "vendor": gpu.vendor,
+        "devices": [describe_device(device) for device in gpu.devices],
+        "why": gpu.why,
+        "probed": probed,
+    }
+
+
+def measured(
+    row: Row, bounds: Sequence[Bound], target: Target, machine: Machine, device: Device | None
+) -> Outcome:
+    """The fit check's answer to a measured term, with the setting that would settle it."""
+    gpu = vars(device) if device else None
+    holds, reason = measure_holds(row, machine, gpu, bounds)
+    _, value, _ = read_measure(row, machine, gpu)
+    if value is None:
+        return replace(
+            _why_unmeasured(row, target, device, reason), value=holds, if_installed=holds
+        )
+    if holds is None:
+        return unknown(f"{value!r} is not a version", "HWCONFIG_PACKAGES")
+    return known(holds, reason)
+
+
+def _why_unmeasured(row: Row, target: Target, device: Device | None, reason: str) -> Outcome:
+    """The Target knows more than the Machine of why a value is missing."""
+    source, key, _, vendor, _ = row
+    if source == "torch" and target.packages.torch:
+        return known(False, f"torch is {target.packages.torch.version}")
+    if source in ("package", "torch"):
+        name = key if source == "package" else source
+        return unread(name, target.packages.by_name[name])
+    may_have_driver = source == "machine" and target.gpu.present is None
+    if vendor not in ("", target.gpu.vendor) and not may_have_driver:
+        return without_archs(target.gpu)
+    if source != "device":
+        remedy = REMEDY_DRIVER if vendor == "nvidia" else "HWCONFIG_TARGET"
+        return unknown("the driver was neither probed nor stated", remedy)
+    if device is None:
+        return without_archs(target.gpu, *VENDORS)
+    return unknown(reason, "HWCONFIG_TARGET")
+
+
+def measured_facts(target: Target, machine: Machine) -> dict[str, Fact]:
+    """The measured constants that are the same for each of the target's GPUs."""
+    facts = {}
+    for name, row in MEASURED_TERMS.items():
+        source, _, unit, _, _ = row
+        if name in CONSTANTS and source not in ("device", "build"):
+            _, value, _ = read_measure(row, machine, None)
+            if value and unit == Measure.MAJOR_MINOR:
+                value = as_release(value, unit)
+            facts[name] = Fact(value, measured(row, (), target, machine, None))
+    return facts
 
 
 def gpu_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
@@ -154,8 +227,6 @@ def gpu_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
         "SM_ARCH": lowest,
         "GPU_FEATURES": features,
         "GPUS": Fact(tuple(devices), listed),
-        "CUDA_DRIVER_VERSION": driver_fact(target, "nvidia"),
-        "HIP_DRIVER_VERSION": driver_fact(target, "amd"),
     }
 
 
@@ -174,22 +245,24 @@ def package_facts(target: Target) -> dict[str, Fact]:
     reason = "some of the detected packages are present"
     if not present:
         reason = "none of the detected packages is known to be present"
-    return {"PACKAGES": fact(present, reason)}
+    outcome = any_of(presence(name, each) for name, each in packages.by_name.items())
+    return {"PACKAGES": Fact(present, replace(outcome, reason=reason))}
 
 
 def toolkit_facts(compiled: Compiled) -> dict[str, Fact]:
-    if compiled.toolkits_unknown:
-        reason = "no compiler was looked for"
-        missing = Fact(None, Outcome(None, reason, if_installed=True, remedy=REMEDY_TOOLKIT))
-        return {"NVCC_VERSION": missing, "HIPCC_VERSION": missing}
-    return {
-        "NVCC_VERSION": _toolkit_fact("nvcc", compiled.toolkit, Measure.CUDA),
-        "HIPCC_VERSION": _toolkit_fact("hipcc", compiled.hip_toolkit, Measure.HIP),
-    }
-
-
-def _toolkit_fact(tool: str, version: int | None, measure: Measure) -> Fact:
-    if version is None:
-        return fact(None, f"the package was built without {tool}")
-    release = as_release(version, measure) or ()
-    return fact(version, f"{tool} is {'.'.join(map(str, release[:2]))}")
+    """The measured constants that describe the build, and so are the same on any machine."""
+    facts = {}
+    for name, (source, key, unit, _, tool) in MEASURED_TERMS.items():
+        if source != "build":
+            continue
+        if compiled.toolkits_unknown:
+            reason = "no compiler was looked for"
+            facts[name] = Fact(
+                None, Outcome(None, reason, if_installed=True, remedy=REMEDY_TOOLKIT)
+            )
+        elif version := getattr(compiled, key):
+            release = as_release(version, unit) or ()
+            facts[name] = fact(version, f"{tool} is {'.'.join(map(str, release[:2]))}")
+        else:
+            facts[name] = fact(None, f"the package was built without {tool}")
+    return facts

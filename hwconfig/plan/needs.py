@@ -16,17 +16,15 @@ from ..runtime.schema import (
     ExtensionNeeds,
     GpuNeeds,
     LoaderData,
-    MachineGpu,
     Needs,
     PackageNeeds,
 )
-from ..target.model import Gpu
 from ..target.packages import import_names
 from ..target.variants import ladder
 from .assumptions import Assumed, assumed_rules
 from .conditions import Reducer
 from .evaluate import RuleEvaluator, evaluator_for
-from .facts import describe_device
+from .facts import machine_gpu as machine_gpu
 from .model import Plan, project_name
 from .record import Record
 
@@ -94,16 +92,6 @@ def loader_data(plan: Plan, name: str, files: Mapping[str, str], cpu_check: str)
         "code": build.code,
         "torch": build.torch,
         "torch_range": plan.spec.extensions[name].torch_range,
-    }
-
-
-def machine_gpu(gpu: Gpu, probed: bool) -> MachineGpu:
-    return {
-        "present": gpu.present,
-        "vendor": gpu.vendor,
-        "devices": [describe_device(device) for device in gpu.devices],
-        "why": gpu.why,
-        "probed": probed,
     }
 
 

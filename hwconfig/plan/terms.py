@@ -3,46 +3,38 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from ..data.constants import Measure
 from ..data.cpu import CPU_ARCHS, cpu_arch
 from ..data.gpu import AMD_FEATURES
 from ..data.vendors import VENDORS
 from ..project.spec import Extension, Spec
-from ..rules import versions
 from ..rules.names import DTYPE_TERMS, Reference
 from ..rules.syntax import Term
 from ..rules.truth import Outcome, known, unknown
-from ..runtime.versions import cuda_name, torch_fits
+from ..rules.versions import bounds
+from ..runtime.fit.measures import extension_obstacle, meets, package_row
 from ..target import archs, module_needs
-from ..target.model import Device, Target, vendor_of
+from ..target.model import Device, Target
 from ..target.variants import BASELINE, ladder
 from ..verdicts.judge import module_runs
 from . import facts
-from .facts import Fact, fact, without_archs
+from .facts import Fact, without_archs
 from .model import Build
 
-#: The gpu.* terms for a device's sizes: the field, and words for it and for its unit.
-_SIZES = {
-    "smem": ("shared_memory_per_block_optin", "shared memory", "bytes"),
-    "memory": ("memory", "memory", "bytes of memory"),
-    "sm_count": ("sm_count", "number of multiprocessors", "multiprocessors"),
-    "warp_size": ("warp_size", "warp size", "threads in a warp"),
-}
+if TYPE_CHECKING:
+    from ..runtime.schema import Machine
 
 
-def compare(term: Term, found: Fact, measure: Measure | None) -> Outcome:
-    """The outcome of a term about a fact, with or without comparisons."""
-    if not term.comparisons or measure is None or found.value is None:
+def toolkit_term(term: Term, used: Reference, found: Fact) -> Outcome:
+    if found.value is None or used.compare is None:
         return found.outcome
-    release = versions.as_release(found.value, measure)
-    if release is None:
-        return unknown(f"{found.value!r} is not a version", "HWCONFIG_PACKAGES")
-    holds = versions.meets(release, term.comparisons, measure)
+    holds = meets(found.value, used.compare, bounds(term, used.compare))
     return replace(found.outcome, value=holds, if_installed=holds)
 
 
-def package_term(term: Term, name: str, target: Target) -> Outcome:
+def package_term(term: Term, name: str, target: Target, machine: Machine) -> Outcome:
     package = target.packages.by_name[name]
     present = facts.presence(name, package)
     if not term.comparisons or package.present is False:
@@ -50,8 +42,9 @@ def package_term(term: Term, name: str, target: Target) -> Outcome:
     if package.version is None:
         why = package.why or "none is recorded"
         return unknown(f"its version is not known: {why}", f"HWCONFIG_PACKAGES={name}==VERSION")
-    present = replace(present, reason=f"{name} is {package.version}")
-    return compare(term, Fact(package.version, present), Measure.VERSION)
+    row = package_row(name)
+    outcome = facts.measured(row, bounds(term, Measure.VERSION), target, machine, None)
+    return outcome if outcome.value is None else replace(outcome, awaits=present.awaits)
 
 
 def runs_term(name: str, target: Target, device: Device | None) -> Outcome:
@@ -94,24 +87,16 @@ def cpu_term(name: str, target: Target, spec: Spec, any_cpu: bool) -> Outcome:
     return known(False, f"the CPU lacks {', '.join(sorted(missing))}")
 
 
-def gpu_term(term: Term, used: Reference, target: Target, device: Device | None) -> Outcome:
-    gpu, name = target.gpu, used.name
+def gpu_term(name: str, target: Target, device: Device | None) -> Outcome:
+    """`name` is a vendor, an AMD arch, a data type or a feature."""
+    gpu = target.gpu
     if name in VENDORS:
         if gpu.vendor == name:
             return known(True, f"the GPU is {name}'s")
         return without_archs(gpu)
-    if name == "driver":
-        return _driver(term, target)
     if device is None:
-        return without_archs(gpu, *_vendors_asked(name))
-    if name in _SIZES:
-        return _size(term, used, device)
+        return without_archs(gpu, *vendors_asked(name))
     reason = f"the GPU is {device.arch}"
-    if name == "sm":
-        number = archs.sm_number(device.arch)
-        if number is None:
-            return without_archs(gpu)
-        return compare(term, fact(number, reason), Measure.SM)
     if name.startswith("gfx"):
         return known(name == device.arch, reason)
     if name in DTYPE_TERMS:
@@ -125,57 +110,39 @@ def gpu_term(term: Term, used: Reference, target: Target, device: Device | None)
     return known(has, reason)
 
 
-def _vendors_asked(name: str) -> tuple[str, ...]:
+def vendors_asked(name: str) -> tuple[str, ...]:
     """The vendors for whose GPUs a term can be true."""
-    if name in _SIZES or name in DTYPE_TERMS:
+    if name in DTYPE_TERMS:
         return tuple(VENDORS)
     if name in AMD_FEATURES or name.startswith("gfx"):
         return ("amd",)
     return ("nvidia",)
 
 
-def _driver(term: Term, target: Target) -> Outcome:
-    if target.gpu.vendor != "nvidia":
-        return without_archs(target.gpu)
-    driver = facts.driver_fact(target, "nvidia")
-    if driver.value:
-        driver = fact(driver.value, f"the driver is for CUDA {cuda_name(driver.value)}")
-    return compare(term, driver, Measure.CUDA)
-
-
-def _size(term: Term, used: Reference, device: Device) -> Outcome:
-    field, what, unit = _SIZES[used.name]
-    size = getattr(device, field)
-    if size is None:
-        return unknown(f"the {what} of {device.arch} is not known", "HWCONFIG_TARGET")
-    return compare(term, fact(size, f"{device.arch} has {size} {unit}"), used.compare)
-
-
-def obstacles_to(
-    build: Build, extension: Extension, target: Target, device: Device | None, toolkit: int | None
-) -> list[Outcome]:
-    """A false or an unknown outcome for each thing that may keep a built extension from working."""
-    found = []
-    if build.code and _needs_gpu_code(build, extension, target):
-        if device is None:
-            found.append(without_archs(target.gpu, "nvidia", "amd"))
-        elif not archs.covers(build.code, device.arch, toolkit, target.driver.cuda):
-            code = ", ".join(build.code)
-            found.append(known(False, f"its code ({code}) does not run on {device.arch}"))
-    features = target.cpu.features
-    if features is not None and not any(features >= set(each.features) for each in build.binaries):
-        found.append(known(False, "the CPU runs none of its variants"))
-    torch = target.packages.torch
-    if build.torch and torch:
-        accepted = extension.torch_range
-        if not torch_fits(build.torch, torch.version, accepted, has_gpu_code=bool(build.code)):
-            reason = f"it was built for torch {accepted or build.torch}, not {torch.version}"
-            found.append(known(False, reason))
-    return found
-
-
-def _needs_gpu_code(build: Build, extension: Extension, target: Target) -> bool:
-    """Optional GPU code matters only where there may be a GPU of its vendor."""
-    if not extension.gpu_optional or target.gpu.present is None:
-        return True
-    return target.gpu.vendor == vendor_of(build.code[0])
+def extension_term(
+    build: Build,
+    extension: Extension,
+    toolkit: int | None,
+    target: Target,
+    machine: Machine,
+    device: Device | None,
+) -> Outcome:
+    """The fit check's answer on whether a built extension works, apart from its `when`."""
+    needs = {
+        "code": build.code,
+        "binaries": [(each.variant, "", " ".join(each.features)) for each in build.binaries],
+        "torch": build.torch,
+        "torch_range": extension.torch_range,
+    }
+    here = (extension.gpu_optional, toolkit, machine, vars(device) if device else None)
+    obstacle = extension_obstacle(needs, *here)
+    if obstacle is None:
+        return known(True, "it is built")
+    works, reason = obstacle
+    if works is None:
+        return without_archs(target.gpu, "nvidia", "amd")
+    # The build may have had a torch of its own. Dispatch tries the extension, in case one comes.
+    lacks_torch = target.packages.by_name["torch"].present is False
+    if lacks_torch and not extension_obstacle({**needs, "torch": None}, *here):
+        return Outcome(False, reason, if_installed=True, awaits=frozenset(["torch"]))
+    return known(False, reason)

@@ -1,4 +1,4 @@
-"""The constants that describe torch, and whether it can use the target's GPU."""
+"""Whether torch can use the target's GPU."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ..data.vendors import VENDORS
 from ..rules.truth import Outcome, all_of, known
 from ..runtime.gpu.torch_support import torch_problem
 from ..target.model import Target
-from .facts import Fact, fact, presence, unread, without_archs
+from .facts import Fact, presence, unread, without_archs
 
 
 def torch_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
@@ -36,7 +36,6 @@ def torch_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
     return {
         "TORCH_DEVICE": device,
         "TORCH_GPU_USABLE": Fact(usable.value, usable),
-        **_build_facts(target),
     }
 
 
@@ -79,20 +78,3 @@ def torch_build(target: Target) -> dict[str, Any] | None:
     elif tag != "cpu":
         return None
     return build
-
-
-def _build_facts(target: Target) -> dict[str, Fact]:
-    torch, package = target.packages.torch, target.packages.by_name["torch"]
-    reason = f"torch is {package.version}"
-    if torch:
-        return {
-            "TORCH_VERSION": fact(torch.version, reason),
-            "TORCH_CUDA": fact(torch.cuda, reason),
-            "TORCH_HIP": fact(torch.hip, reason),
-            "TORCH_CXX11_ABI": fact(torch.cxx11_abi, reason),
-        }
-    names = ("TORCH_VERSION", "TORCH_CUDA", "TORCH_HIP", "TORCH_CXX11_ABI")
-    facts = dict.fromkeys(names, Fact(None, unread("torch", package)))
-    if package.version:
-        facts["TORCH_VERSION"] = fact(package.version, reason)
-    return facts

@@ -9,7 +9,7 @@ from ..data.triton import TRITON_APIS
 from ..data.vendors import VENDORS
 from ..rules.truth import Outcome, all_of, any_of, known
 from ..runtime.gpu.coverage import driver_suffices
-from ..runtime.versions import cuda_major, cuda_name, release_of
+from ..runtime.versions import cuda_major, cuda_name
 from ..target.archs import sm_number
 from ..target.frameworks import Triton
 from ..target.model import Target
@@ -19,8 +19,7 @@ from .torch import as_outcome, torch_problem_on
 
 def triton_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
     """`scope` holds the archs to describe: all of the target's, or one."""
-    facts = _version_facts(target)
-    facts["TRITON_CACHE_KEY"] = _cache_key(target, scope)
+    facts = {"TRITON_CACHE_KEY": _cache_key(target, scope)}
     per_arch = [_capabilities(target, arch) for arch in scope or [None]]
     for name in per_arch[0]:
         outcome = all_of(each[name] for each in per_arch)
@@ -57,20 +56,6 @@ def framework_problems(target: Target, arch: str | None) -> list[Outcome]:
     if arch and target.packages.triton:
         problems.append(ptxas_problem(target.packages.triton, arch, target.driver.cuda))
     return [as_outcome(problem) for problem in problems if problem]
-
-
-def _version_facts(target: Target) -> dict[str, Fact]:
-    package = target.packages.by_name["triton"]
-    if not package.version:
-        missing = Fact(None, unread("triton", package))
-        return {"TRITON_VERSION": missing, "TRITON_VERSION_INFO": missing}
-    reason = f"Triton is {package.version}"
-    release = release_of(package.version) or ()
-    major_and_minor = (*release, 0, 0)[:2]
-    return {
-        "TRITON_VERSION": fact(package.version, reason),
-        "TRITON_VERSION_INFO": fact(major_and_minor, reason),
-    }
 
 
 def _cache_key(target: Target, scope: tuple[str, ...]) -> Fact:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple, Protocol
@@ -13,6 +13,7 @@ from ..data.cpu import CPU_ARCHS, cpu_arch
 from ..data.gpu import AMD_FEATURES, DTYPES, GPU_FEATURES
 from ..data.vendors import VENDORS
 from ..errors import suggest
+from ..runtime.fit.measures import MEASURED_TERMS
 from ..target.variants import Variant, all_variants
 from . import syntax
 from .syntax import RuleError, Term
@@ -29,16 +30,13 @@ TOOLKITS = {"nvcc": "NVCC_VERSION", "hipcc": "HIPCC_VERSION"}
 #: What follows gpu. in the term for each data type.
 DTYPE_TERMS = {f"dtype.{dtype}": dtype for dtype in DTYPES}
 
-_GPU_MEASURES = {
-    "sm": Measure.SM,
-    "driver": Measure.CUDA,
-    "smem": Measure.BYTES,
-    "memory": Measure.BYTES,
-    "sm_count": Measure.COUNT,
-    "warp_size": Measure.COUNT,
-}
-_GPU_NAMES = frozenset(
-    [*_GPU_MEASURES, *VENDOR_ALIASES, *VENDORS, *GPU_FEATURES, *AMD_FEATURES, *DTYPE_TERMS]
+#: How a rule reads a comparison with each term that takes one.
+_MEASURES = {term: Measure(row[2]) for term, row in MEASURED_TERMS.items() if row[2]}
+_MEASURED_ON_GPU = [term.removeprefix("gpu.") for term in _MEASURES if term.startswith("gpu.")]
+
+#: What can follow gpu., besides an AMD arch.
+GPU_NAMES = frozenset(
+    [*_MEASURED_ON_GPU, *VENDOR_ALIASES, *VENDORS, *GPU_FEATURES, *AMD_FEATURES, *DTYPE_TERMS]
 )
 _AMD_ARCH = re.compile("gfx[0-9a-f]{3,4}")
 
@@ -59,6 +57,11 @@ class Reference:
     kind: Kind
     name: str
     compare: Measure | None = None  # how a specifier after it is read; None if it takes none
+
+    @property
+    def term(self) -> str:
+        """A built-in constant's or a gpu.* term's name, as MEASURED_TERMS spells it."""
+        return f"gpu.{self.name}" if self.kind is Kind.GPU else self.name
 
 
 class StatedRule(NamedTuple):
@@ -118,7 +121,7 @@ def reference(term: Term, spec: Project, within: str | None = None) -> Reference
         if CONSTANTS[builtin].result:
             problem = f"{name} is worked out from the rules, so none can use it"
             raise RuleError(problem, term.position)
-        return Reference(Kind.BUILTIN, builtin, CONSTANTS[builtin].compare)
+        return Reference(Kind.BUILTIN, builtin, _MEASURES.get(builtin))
     found = _prefixed(name, spec)
     if found:
         return found
@@ -171,18 +174,6 @@ def direct_references(used: Reference, spec: Project) -> list[Reference]:
     return found
 
 
-def reach(start: Iterable[Reference], spec: Project) -> set[Reference]:
-    """These references, and all that they use in turn."""
-    found = set()
-    queue = list(start)
-    while queue:
-        used = queue.pop()
-        if used not in found:
-            found.add(used)
-            queue += direct_references(used, spec)
-    return found
-
-
 def _prefixed(name: str, spec: Project) -> Reference | None:
     prefix, _, rest = name.partition(".")
     if prefix == "built" and (extension := spec.extension_named(rest)):
@@ -191,8 +182,8 @@ def _prefixed(name: str, spec: Project) -> Reference | None:
         return Reference(Kind.RUNS, rest)
     if prefix == "cpu" and (known := _cpu_name(rest, spec)):
         return Reference(Kind.CPU, known)
-    if prefix == "gpu" and (rest in _GPU_NAMES or _AMD_ARCH.fullmatch(rest)):
-        return Reference(Kind.GPU, VENDOR_ALIASES.get(rest, rest), _GPU_MEASURES.get(rest))
+    if prefix == "gpu" and (rest in GPU_NAMES or _AMD_ARCH.fullmatch(rest)):
+        return Reference(Kind.GPU, VENDOR_ALIASES.get(rest, rest), _MEASURES.get(name))
     return None
 
 
@@ -214,7 +205,7 @@ def _hint(name: str, spec: Project) -> str:
     known = [*spec.constants, *spec.values, *spec.detected, *spec.presence_constants]
     known += [*CONSTANTS, *TOOLKITS]
     known += [f"built.{each}" for each in spec.extensions]
-    known += [f"gpu.{each}" for each in _GPU_NAMES]
+    known += [f"gpu.{each}" for each in GPU_NAMES]
     for arch in CPU_ARCHS.values():
         known += [f"cpu.{each}" for each in (arch.name, *arch.known)]
     nearest = suggest(name, known)

@@ -1,21 +1,26 @@
-"""Comparing a version, an arch or a size with a rule's specifier, by release segment alone."""
+"""Reading the version, the arch or the size that a rule compares with."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from ..data.constants import Measure
-from ..runtime.versions import compare, cuda_release, hip_number, hip_release, release_of
+from ..runtime.fit.measures import as_release
+from ..runtime.versions import hip_number, release_of
 from ..target.archs import parse_sm
 from ..target.driver import parse_cuda
-from .syntax import Comparison, RuleError
+from .syntax import Comparison, RuleError, Term
+
+if TYPE_CHECKING:
+    from ..runtime.fit.measures import Bound
 
 Release = tuple[int, ...]
 
 _WHOLE_NUMBER = re.compile(r"[0-9](?:_?[0-9]){0,17}")
 _EXAMPLES = {
     Measure.VERSION: "a version such as 3.4",
+    Measure.MAJOR_MINOR: "a version such as 3.4",
     Measure.SM: "an arch such as 9.0 or 90",
     Measure.CUDA: "a CUDA version such as 12.8 or 12080, or a driver release such as 570.26",
     Measure.HIP: "a HIP version such as 6.2 or 60200000",
@@ -24,19 +29,12 @@ _EXAMPLES = {
 }
 
 
-def as_release(value: int | str | Release, measure: Measure) -> Release | None:
-    """A constant's value in the form that `meets` takes; None if it is not a version."""
-    if isinstance(value, tuple):
-        return value
-    if isinstance(value, str):
-        return release_of(value)
-    if measure is Measure.SM:
-        return divmod(value, 10)
-    if measure is Measure.CUDA:
-        return cuda_release(value)
-    if measure is Measure.HIP:
-        return hip_release(value)
-    return (value,)
+def bounds(term: Term, measure: Measure | None) -> list[Bound]:
+    """A term's comparisons, in the form that the planner and the fit check evaluate."""
+    return [
+        (each.operator, bound(each, measure or Measure.VERSION), each.value.endswith(".*"))
+        for each in term.comparisons
+    ]
 
 
 def bound(comparison: Comparison, measure: Measure) -> Release:
@@ -62,18 +60,6 @@ def bound(comparison: Comparison, measure: Measure) -> Release:
     if comparison.operator == "~=" and len(wanted) < 2:
         raise RuleError("~= needs a version with two parts or more", comparison.position)
     return wanted
-
-
-def meets(found: Release, comparisons: Iterable[Comparison], measure: Measure) -> bool:
-    for comparison in comparisons:
-        wanted = bound(comparison, measure)
-        compared = found
-        if measure is Measure.HIP and len(wanted) < 3:
-            compared = found[:2]  # the third part is a build number: 6.2.41134 is HIP 6.2
-        wildcard = comparison.value.endswith(".*")
-        if not compare(compared, comparison.operator, wanted, wildcard):
-            return False
-    return True
 
 
 def _read(text: str, measure: Measure) -> Release | None:

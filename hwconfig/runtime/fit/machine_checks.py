@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from ..gpu.coverage import covers
 from ..gpu.torch_support import torch_problem
 from ..versions import cuda_name, same_version
 from .conditions import Conditions
 from .finding import FREEZE, PROBLEM, REBUILD, UNUSED, Finding, Topic, Verdict, mismatch
+from .measures import gpu_code_works, torch_works
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,17 +66,18 @@ def _extension_on_gpu(
     name: str, extension: ExtensionNeeds, arch: str, conditions: Conditions
 ) -> Iterator[Finding]:
     code, when = extension["loader"]["code"], extension["when"]
-    if not conditions.lacks_code_for(extension, arch):
+    machine, toolkit = conditions.machine, conditions.needs["gpu"]["toolkit"]
+    gpus = [gpu for gpu in machine["gpu"]["devices"] if gpu["arch"] == arch]
+    if gpu_code_works(code, extension["gpu_optional"], toolkit, machine, gpus[0]):
         return
-    gpus = [gpu for gpu in conditions.machine["gpu"]["devices"] if gpu["arch"] == arch]
     if when and all(conditions.on(gpu, when)[0] is False for gpu in gpus):
         return  # it is left out there on purpose
     frozen, found = f"code for {', '.join(code)}", f"none of that runs on {arch}"
     message = f"{name} holds {frozen}, which does not run on {arch}"
-    if conditions.runs(code, arch, any_driver=True):
-        driver = conditions.machine["cuda_driver"]
+    if covers(code, arch, toolkit):
+        driver = machine["cuda_driver"]
         message += f" under CUDA driver version {driver}"
-        frozen += f", from CUDA {cuda_name(conditions.needs['gpu']['toolkit'] or 0)}"
+        frozen += f", from CUDA {cuda_name(toolkit or 0)}"
         found = f"on {arch}, a driver for CUDA {cuda_name(driver or 0)} is too old for it"
     kind = UNUSED if extension["has_fallback"] else PROBLEM
     yield mismatch(kind, f"{message}.", subject=name, frozen=frozen, found=found, remedy=REBUILD)
@@ -84,7 +87,7 @@ def _extension_with_torch(
     name: str, extension: ExtensionNeeds, conditions: Conditions
 ) -> Iterator[Finding]:
     loader = extension["loader"]
-    if conditions.torch_fits(loader):
+    if torch_works(loader, conditions.machine):
         return
     present, version = conditions.machine["packages"]["torch"]
     accepted = loader["torch_range"] or loader["torch"]
@@ -167,7 +170,7 @@ def _gpu_findings(conditions: Conditions) -> Iterator[Finding]:
         )
     elif frozen["archs"]:
         for arch in conditions.archs:
-            served = conditions.runs(frozen["code"], arch, any_driver=True)
+            served = covers(frozen["code"], arch, frozen["toolkit"])
             if arch not in frozen["archs"] and not served:
                 archs = ", ".join(frozen["archs"])
                 yield differs(
