@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..rules.syntax import KEYWORDS
 from ..target import archs
 from ..target.variants import ladder
 from .dispatch import conditions
@@ -25,8 +26,11 @@ def assumed_rules(plan: Plan) -> Iterator[Assumed]:
         is_capability = name.startswith("TRITON_") or name == "TORCH_GPU_USABLE"
         if is_capability and value is True and name not in plan.spec.own_constants:
             yield Assumed(name, "True", name)
-    for name in plan.spec.constants:
-        yield Assumed(name, "True", name)
+    for name, rule in plan.spec.constants.items():
+        if name.lower() in KEYWORDS:  # no rule can name it
+            yield Assumed(name, "True", rule, within=name)
+        else:
+            yield Assumed(name, "True", name)
     for name, selection in plan.selections.items():
         if selection.case and selection.case.when:
             yield Assumed(name, repr(selection.value), selection.case.when, within=name)

@@ -51,18 +51,18 @@ def plan_archs(evaluator: RuleEvaluator, names: Iterable[str]) -> dict[str, Arch
 
 def _own_constants(evaluator: RuleEvaluator) -> list[str]:
     """The author's constants that depend on the GPU, or shadow a built-in one that does."""
-    names = [name for name in _BUILTIN if name in evaluator.spec.own_constants]
+    names = [name for name in (*_BUILTIN, "DISPATCH") if name in evaluator.spec.own_constants]
     return names + evaluator.usage.constants_involving(Kind.GPU)
 
 
 def _plan_scope(evaluator: RuleEvaluator, scope: tuple[str, ...], own: list[str]) -> ArchPlan:
     facts = evaluator.facts(scope)
+    dispatch = plan_dispatch(evaluator, scope)
     constants = {name: facts[name].value for name in _BUILTIN}
     for name in own:
         if name in evaluator.spec.values:
             constants[name] = evaluator.select(name, scope).value
         else:
             constants[name] = evaluator.constant(name, scope).value
-    dispatch = plan_dispatch(evaluator, scope)
-    constants["DISPATCH"] = kept(dispatch)
+    constants.setdefault("DISPATCH", kept(dispatch))
     return ArchPlan(constants, dispatch)

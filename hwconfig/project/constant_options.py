@@ -22,6 +22,9 @@ def parse_constants(
     for name, definition in rows.items():
         matching(name, "constants", "[A-Z][A-Z0-9_]*", "an upper-case name, such as USE_TMA")
         key = f"constants.{name}"
+        if name == "WHY":
+            problem = "_hwconfig needs that name for the reasons behind the other constants"
+            raise bad_option(key, problem, "Rename the constant.")
         if isinstance(definition, str):
             rules[name] = definition
         elif _is_list_of_tables(definition):

@@ -166,8 +166,8 @@ def _archs(text: str | None) -> str | None:
 def _dispatch(rows: Mapping[str, Any]) -> dict[str, tuple[Candidate, ...]]:
     found = {}
     for op, candidates in rows.items():
-        if op == "for_arch":
-            raise bad_option("dispatch", "for_arch is a function of _hwdispatch", "Rename the op.")
+        if op in ("for_arch", "for_device"):
+            raise bad_option("dispatch", f"{op} is a function of _hwdispatch", "Rename the op.")
         matching(op, "dispatch", "[A-Za-z][A-Za-z0-9_]*", "a name for a public function")
         key = f"dispatch.{op}"
         if not expect(candidates, list, key):

@@ -14,7 +14,7 @@ _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]*")
 _OPERATOR = re.compile(r"==|!=|>=|<=|~=|>|<")
 _VALUE = re.compile(r"""-?[A-Za-z0-9_.*+]+(?:(?<=[0-9][eE])-[0-9]+)?|'[^']*'|"[^"]*\"""")
 _ANY = re.compile(r"any\s*\(", re.IGNORECASE)
-_KEYWORDS = ("and", "or", "not")
+KEYWORDS = ("and", "or", "not")
 _HINTS = {
     "=": "Write == to compare.",
     "&": "Write and.",
@@ -137,7 +137,7 @@ class _Parser:
     def _term(self) -> Term:
         position = self._skip_spaces()
         name = self._take(_NAME)
-        if name is None or name.lower() in _KEYWORDS:
+        if name is None or name.lower() in KEYWORDS:
             raise RuleError("expected a name, not, or (", position)
         if name.lower().startswith(("cpu.", "gpu.")):
             name = name.lower()
