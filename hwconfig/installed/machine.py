@@ -9,7 +9,7 @@ from ..target.model import Target
 
 
 def as_machine(target: Target, needs: Needs) -> Machine:
-    """Of the CPU's features, it keeps those that the package asks about and a probe can see."""
+    """Of the CPU's features, it gives those that the package asks about and a probe can see."""
     machine = machine_of(target)
     if target.cpu.features is not None:
         names = needs["cpu_features"].split()

@@ -249,10 +249,9 @@ class RuleEvaluator:
         build, extension = self.build(name), self.spec.extensions[name]
         if not build.binaries:
             return known(False, build.why)
-        works = terms.extension_term(
-            build, extension, self.toolkit, self.target, self.machine, device
-        )
-        if extension.when is None:
-            return works
-        wanted = self._rule(syntax.parse(extension.when), device, None)
-        return all_of([works, wanted] if works.value else [wanted, works])
+        target, machine = self.target, self.machine
+        parts = [known(True, "it is built")]
+        if extension.when:
+            parts.append(self._rule(syntax.parse(extension.when), device, None))
+        parts.append(terms.gpu_code_term(build, extension, self.toolkit, target, machine, device))
+        return all_of([*parts, *terms.obstacles_to(build, extension, target, machine)])

@@ -125,17 +125,14 @@ def without_archs(gpu: Gpu, *vendors: str) -> Outcome:
 
 
 def machine_of(target: Target) -> Machine:
-    """A Target, in the form in which terms are measured."""
-    features, packages = target.cpu.features, target.packages
-    known_features = {}
-    if features is not None:
-        known_features = {name: name in features for name in cpu_arch(target.cpu.arch).known}
+    """A Target, in the form in which terms are measured. No row needs the CPU's features."""
+    packages = target.packages
     versions = {name: (each.present, each.version) for name, each in packages.by_name.items()}
     if packages.torch:  # its metadata may lack the local tag
         versions["torch"] = (True, packages.torch.version)
     return {
         "cpu_arch": target.cpu.arch,
-        "cpu_features": known_features,
+        "cpu_features": {},
         "gpu": machine_gpu(target.gpu, probed="gpu" in target.probed),
         "cuda_driver": target.driver.cuda,
         "hip_driver": target.driver.hip,
@@ -161,7 +158,7 @@ def measured(
     """The fit check's answer to a measured term, with the setting that would settle it."""
     gpu = vars(device) if device else None
     holds, reason = measure_holds(row, machine, gpu, bounds)
-    _, value, _ = read_measure(row, machine, gpu)
+    value, _, _ = read_measure(row, machine, gpu)
     if value is None:
         return replace(
             _why_unmeasured(row, target, device, reason), value=holds, if_installed=holds
@@ -196,7 +193,7 @@ def measured_facts(target: Target, machine: Machine) -> dict[str, Fact]:
     for name, row in MEASURED_TERMS.items():
         source, _, unit, _, _ = row
         if name in CONSTANTS and source not in ("device", "build"):
-            _, value, _ = read_measure(row, machine, None)
+            value, _, _ = read_measure(row, machine, None)
             if value and unit == Measure.MAJOR_MINOR:
                 value = as_release(value, unit)
             facts[name] = Fact(value, measured(row, (), target, machine, None))

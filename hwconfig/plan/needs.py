@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from ..data.cpu import cpu_arch
 from ..data.vendors import VENDORS
 from ..project import layout
 from ..rules.names import Kind, all_references, references
+from ..rules.syntax import KEYWORDS
 from ..runtime.fit.machine_checks import describe_gpu
 from ..runtime.schema import (
     Assumption,
@@ -19,14 +21,24 @@ from ..runtime.schema import (
     Needs,
     PackageNeeds,
 )
+from ..target import archs
 from ..target.packages import import_names
 from ..target.variants import ladder
-from .assumptions import Assumed, assumed_rules
-from .conditions import Reducer
+from .dispatch import conditions
 from .evaluate import RuleEvaluator, evaluator_for
 from .facts import machine_gpu as machine_gpu
 from .model import Plan, project_name
 from .record import Record
+from .reducer import Reducer
+
+
+class Assumed(NamedTuple):
+    """A rule that a frozen package takes to be true of any machine that it runs on."""
+
+    subject: str
+    value: str  # as it was frozen
+    rule: str
+    within: str | None = None  # the constant that the rule defines
 
 
 def plan_needs(plan: Plan, record: Record) -> Needs:
@@ -39,7 +51,7 @@ def plan_needs(plan: Plan, record: Record) -> Needs:
         required = Assumed(subject="requires", value=spec.requires, rule=spec.requires)
         requires = _assumption(required, evaluator, reducer)
     assumptions = []
-    for assumed in assumed_rules(plan):
+    for assumed in _assumed_rules(plan):
         if evaluator.overall(assumed.rule, assumed.within).value:
             assumptions.append(_assumption(assumed, evaluator, reducer))
     extensions, skipped = {}, {}
@@ -211,3 +223,42 @@ def _files(record: Record) -> dict[str, str]:
         if not (record.editable and path.startswith("../")):
             files[path] = record.verified.get(file, "")
     return files
+
+
+def _assumed_rules(plan: Plan) -> Iterator[Assumed]:
+    """Each rule that a constant or a choice rests on. Those that are not true assume nothing."""
+    yield from _assumed_hardware(plan)
+    for name, value in plan.builtin.items():
+        is_capability = name.startswith("TRITON_") or name == "TORCH_GPU_USABLE"
+        if is_capability and value is True and name not in plan.spec.own_constants:
+            yield Assumed(name, "True", name)
+    for name, rule in plan.spec.constants.items():
+        if name.lower() in KEYWORDS:  # no rule can name it
+            yield Assumed(name, "True", rule, within=name)
+        else:
+            yield Assumed(name, "True", name)
+    for name, selection in plan.selections.items():
+        if selection.case and selection.case.when:
+            yield Assumed(name, repr(selection.value), selection.case.when, within=name)
+    for op, choices in plan.dispatch[None].items():
+        chosen = next((choice.candidate for choice in choices if choice.outcome.value), None)
+        if chosen:
+            for rule in conditions(chosen, plan.spec):
+                yield Assumed(f"{op} ({chosen.use})", "chosen", rule)
+
+
+def _assumed_hardware(plan: Plan) -> Iterator[Assumed]:
+    facts, spec = plan.builtin, plan.spec
+    # A loader steps down by itself. Without one, CPU_VARIANT is what the code goes by.
+    if not any(extension.variants for extension in spec.extensions.values()):
+        variant = facts["CPU_VARIANT"]
+        features = ladder(plan.target.cpu.arch, spec.variants)[variant].features
+        if features:
+            rule = " and ".join(f"cpu.{name}" for name in sorted(features))
+            yield Assumed("CPU_VARIANT", variant, rule)
+    if facts["SM_ARCH"]:
+        yield Assumed("SM_ARCH", str(facts["SM_ARCH"]), f"gpu.sm>={archs.dotted(facts['SM_ARCH'])}")
+    if facts["GPU_FEATURES"]:
+        names = sorted(facts["GPU_FEATURES"])
+        rule = " and ".join(f"gpu.{name}" for name in names)
+        yield Assumed("GPU_FEATURES", ", ".join(names), rule)

@@ -14,7 +14,7 @@ from ..rules.names import DTYPE_TERMS, Reference
 from ..rules.syntax import Term
 from ..rules.truth import Outcome, known, unknown
 from ..rules.versions import bounds
-from ..runtime.fit.measures import extension_obstacle, meets, package_row
+from ..runtime.fit.measures import gpu_code_works, meets, package_row, torch_works
 from ..target import archs, module_needs
 from ..target.model import Device, Target
 from ..target.variants import BASELINE, ladder
@@ -119,7 +119,7 @@ def vendors_asked(name: str) -> tuple[str, ...]:
     return ("nvidia",)
 
 
-def extension_term(
+def gpu_code_term(
     build: Build,
     extension: Extension,
     toolkit: int | None,
@@ -127,22 +127,27 @@ def extension_term(
     machine: Machine,
     device: Device | None,
 ) -> Outcome:
-    """The fit check's answer on whether a built extension works, apart from its `when`."""
-    needs = {
-        "code": build.code,
-        "binaries": [(each.variant, "", " ".join(each.features)) for each in build.binaries],
-        "torch": build.torch,
-        "torch_range": extension.torch_range,
-    }
-    here = (extension.gpu_optional, toolkit, machine, vars(device) if device else None)
-    obstacle = extension_obstacle(needs, *here)
-    if obstacle is None:
-        return known(True, "it is built")
-    works, reason = obstacle
+    gpu = vars(device) if device else None
+    works, reason = gpu_code_works(build.code, extension.gpu_optional, toolkit, machine, gpu)
     if works is None:
         return without_archs(target.gpu, "nvidia", "amd")
-    # The build may have had a torch of its own. Dispatch tries the extension, in case one comes.
-    lacks_torch = target.packages.by_name["torch"].present is False
-    if lacks_torch and not extension_obstacle({**needs, "torch": None}, *here):
-        return Outcome(False, reason, if_installed=True, awaits=frozenset(["torch"]))
-    return known(False, reason)
+    return known(works, reason or "there is no GPU")
+
+
+def obstacles_to(
+    build: Build, extension: Extension, target: Target, machine: Machine
+) -> list[Outcome]:
+    """A false outcome for the CPU and for torch, if they keep a built extension from loading."""
+    found = []
+    features = target.cpu.features
+    if features is not None and not any(features >= set(each.features) for each in build.binaries):
+        found.append(known(False, "the CPU runs none of its variants"))
+    if not torch_works(build.torch, extension.torch_range, build.code, machine):
+        present, version = machine["packages"]["torch"]
+        reason = f"it was built for torch {extension.torch_range or build.torch}"
+        if present:
+            found.append(known(False, f"{reason}, not {version}"))
+        else:  # dispatch still tries the extension, in case that torch is installed later
+            reason += ", which is not installed"
+            found.append(Outcome(False, reason, if_installed=True, awaits=frozenset(["torch"])))
+    return found

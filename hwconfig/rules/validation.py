@@ -7,7 +7,7 @@ from . import syntax, values, versions
 from .names import Kind, Project, Reference, direct_references, own_reference, reference
 from .syntax import RuleError, Term
 
-MAX_CHAIN = 50
+MAX_DEPTH = 50
 
 
 def validate(spec: Project, origin: str) -> None:
@@ -21,11 +21,11 @@ def validate(spec: Project, origin: str) -> None:
                 *point_at(rule.text, error.position),
                 error.hint,
             ) from None
-    chains = _Chains(spec, origin)
+    depths = _Depths(spec, origin)
     for name in (*spec.constants, *spec.values):
-        chains.length(own_reference(name, spec), path=[])
+        depths.depth(own_reference(name, spec), path=[])
     for name in spec.extensions:
-        chains.length(Reference(Kind.BUILT, name), path=[])
+        depths.depth(Reference(Kind.BUILT, name), path=[])
 
 
 def _validate_term(term: Term, used: Reference, spec: Project) -> None:
@@ -43,17 +43,17 @@ def _validate_term(term: Term, used: Reference, spec: Project) -> None:
             versions.bound(comparison, used.compare)
 
 
-class _Chains:
+class _Depths:
     """Measures how deeply definitions use each other, and refuses circles."""
 
     def __init__(self, spec: Project, origin: str) -> None:
         self._spec = spec
         self._origin = origin
-        self._lengths: dict[Reference, int] = {}
+        self._depths: dict[Reference, int] = {}
 
-    def length(self, used: Reference, path: list[Reference]) -> int:
-        if used in self._lengths:
-            return self._lengths[used]
+    def depth(self, used: Reference, path: list[Reference]) -> int:
+        if used in self._depths:
+            return self._depths[used]
         if used in path:
             circle = [*path[path.index(used) :], used]
             raise HwconfigError(
@@ -62,17 +62,17 @@ class _Chains:
                 "Break the circle.",
             )
         self._check_limit(len(path))
-        length = 1
+        depth = 1
         for each in direct_references(used, self._spec):
-            length = max(length, 1 + self.length(each, [*path, used]))
-        self._check_limit(length)
-        self._lengths[used] = length
-        return length
+            depth = max(depth, 1 + self.depth(each, [*path, used]))
+        self._check_limit(depth)
+        self._depths[used] = depth
+        return depth
 
-    def _check_limit(self, length: int) -> None:
-        if length > MAX_CHAIN:
+    def _check_limit(self, depth: int) -> None:
+        if depth > MAX_DEPTH:
             raise HwconfigError(
                 f"constants in tool.hwconfig ({self._origin}) use each other more than"
-                f" {MAX_CHAIN} deep.",
+                f" {MAX_DEPTH} deep.",
                 "Flatten them.",
             )

@@ -1,4 +1,4 @@
-"""The chain from torch and Triton to the GPU and its driver."""
+"""Whether torch and Triton can use the GPU, under its driver."""
 
 import json
 import os
@@ -68,7 +68,7 @@ BROKEN = [
 
 
 @pytest.mark.parametrize(("torch", "gpu", "driver", "why"), BROKEN)
-def test_a_broken_link_is_named_with_its_cure(tmp_path, facts, torch, gpu, driver, why):
+def test_a_problem_is_named_with_its_remedy(tmp_path, facts, torch, gpu, driver, why):
     found = facts(python=fake_torch(tmp_path / "site", **torch), gpu=gpu, cuda_driver=driver)
     assert (found["TORCH_GPU_USABLE"], found["TORCH_DEVICE"]) == (False, "cpu")
     assert found["HAS_GPU"] is True
@@ -94,7 +94,7 @@ def test_a_broken_link_is_named_with_its_cure(tmp_path, facts, torch, gpu, drive
         (CPU, "ascend", None, "npu"),
     ],
 )
-def test_only_a_link_known_to_be_broken_counts(tmp_path, facts, torch, gpu, driver, device):
+def test_only_a_known_problem_counts(tmp_path, facts, torch, gpu, driver, device):
     found = facts(python=fake_torch(tmp_path / "site", **torch), gpu=gpu, cuda_driver=driver)
     assert (found["TORCH_GPU_USABLE"], found["TORCH_DEVICE"]) == (True, device)
 
@@ -132,7 +132,7 @@ def test_a_real_cpu_torch_on_a_probed_gpu_turns_triton_off(tmp_path, facts, gpus
     assert (found["HAS_TRITON"], found["DISPATCH"]["op"]) == (True, ("math:cos",))
 
 
-def test_each_arch_has_its_own_chain(tmp_path, facts):
+def test_each_arch_has_its_own_answer(tmp_path, facts):
     site = beside_triton(fake_torch(tmp_path / "site", **CUDA_13))
     found = facts(python=site, gpu="7.0 9.0")
     assert found["TORCH_GPU_USABLE"] is False
@@ -191,7 +191,7 @@ def test_we_pick_the_ptxas_that_triton_picks(tmp_path, cli, monkeypatch, version
     assert {arch: ours[arch] for arch in picked} == picked
 
 
-def test_a_profile_from_before_the_chain_leaves_its_links_unknown(tmp_path, cli, facts):
+def test_an_older_profile_leaves_archs_and_ptxas_unknown(tmp_path, cli, facts):
     site = beside_triton(fake_torch(tmp_path / "site", **CUDA_12))
     profile = cli("probe", "--with-packages", "--python", site).json
     stated = {"target": tmp_path / "machine.json", "gpu": "7.5 9.0", "cuda_driver": "12.8"}

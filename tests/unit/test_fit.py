@@ -10,9 +10,9 @@ from support import A100, H200, RTX5090, fake_nvcc, fake_package, project, run, 
 import hwconfig
 from hwconfig.installed.machine import as_machine
 from hwconfig.plan import evaluator_for, plan_build
-from hwconfig.plan.conditions import Reducer
 from hwconfig.plan.needs import plan_needs
 from hwconfig.plan.record import Record
+from hwconfig.plan.reducer import Reducer
 from hwconfig.project.pyproject import read_spec
 from hwconfig.runtime.fit.conditions import Conditions
 from hwconfig.runtime.versions import torch_fits
@@ -159,7 +159,7 @@ def test_a_torch_that_cannot_use_the_gpu(tmp_path, cli, gpus, environment, site,
     run(environment / "bin/python", folder / "demo/_hwruntime.py", "--strict", status=1)
 
 
-def test_an_older_driver_breaks_the_chain_that_was_whole(tmp_path, cli, gpus, environment, site):
+def test_an_older_driver_makes_a_usable_torch_unusable(tmp_path, cli, gpus, environment, site):
     gpus(H200)
     fake_torch(site, "2.13.0+cu130", "13.0")
     folder = project(tmp_path / "p")

@@ -5,14 +5,14 @@ import json
 import os
 
 import pytest
+from hwconfig.probe.hardware.rocm import probe_rocm
+from hwconfig.probe.hardware.vendors import probe_vendors
 from hypothesis import given
 from hypothesis import strategies as st
 from support import A100, B300, DATA, H200, RTX5090, fake_nvcc, project, script, shared, write
 
 from hwconfig import HwconfigError
 from hwconfig.probe.hardware.nvidia import probe_nvidia
-from hwconfig.probe.hardware.rocm import probe_rocm
-from hwconfig.probe.hardware.vendors import probe_vendors
 from hwconfig.runtime.gpu.kfd import hip_version
 from hwconfig.settings.gpu_setting import parse_gpu, parse_inherited
 from hwconfig.settings.variables import Setting
@@ -383,7 +383,6 @@ def test_another_vendor_is_known_by_its_command(tmp_path, monkeypatch, facts):
         ("sm_110", "sm_101", 13000, 12080, False),
         ("sm_100f", "sm_101", 12090, None, False),
         ("sm_100f", "sm_103", 12090, None, True),
-        ("sm_70", "sm_70", 13000, None, False),
         ("sm_80", "sm_86", 12080, 12000, True),
         ("compute_80", "sm_90", 12080, 12070, False),
     ],

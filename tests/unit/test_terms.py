@@ -17,12 +17,12 @@ from hwconfig.data.constants import CONSTANTS, Measure
 from hwconfig.data.cpu import CPU_ARCHS
 from hwconfig.installed.machine import as_machine
 from hwconfig.plan import evaluator_for, plan_build, plan_constants
-from hwconfig.plan.conditions import Reducer
 from hwconfig.plan.model import Binary, Build
 from hwconfig.plan.needs import plan_needs
 from hwconfig.plan.record import Record
+from hwconfig.plan.reducer import Reducer
 from hwconfig.project.pyproject import read_spec
-from hwconfig.project.spec import Extension
+from hwconfig.project.spec import Candidate, Extension
 from hwconfig.rules import names, syntax
 from hwconfig.runtime.fit.conditions import Conditions
 from hwconfig.runtime.fit.machine_checks import machine_findings
@@ -195,7 +195,7 @@ def comparisons(name, used, evaluator):
     if row[0] == "build":
         value = getattr(evaluator.compiled, row[1])
     else:
-        _, value, _ = read_measure(row, evaluator.machine, devices[0] if devices else None)
+        value, _, _ = read_measure(row, evaluator.machine, devices[0] if devices else None)
     if value is None:
         whole = used.compare in (Measure.BYTES, Measure.COUNT)
         return dict.fromkeys(f"{name}{sign}{'12' if whole else '12.4'}" for sign in ("==", "!="))
@@ -333,3 +333,12 @@ def test_a_package_fits_the_machine_that_it_was_frozen_on(spec, environments):
         # The extensions were not made for each of these machines, nor was torch.
         expected = {*EXTENSIONS, "TORCH_GPU_USABLE"}
         assert [each.message for each in findings if each.subject not in expected] == []
+
+
+def test_an_extension_for_an_absent_torch_is_not_counted_on_but_is_tried(spec, environments):
+    spec = replace(spec, dispatch={"op": (Candidate("demo._stable:op"), Candidate("math:sin"))})
+    target = target_of(cpus("x86_64")[0], stated_gpu("none"), Driver(), environments[4])
+    plan = frozen_on(target, replace(spec, constants={"WORKS": "built.demo._stable"}))
+    assert plan.constants["WORKS"] is False
+    assert plan.constants["WHY"]["WORKS"].endswith("torch >=2.10, which is not installed")
+    assert plan.constants["DISPATCH"] == {"op": ("demo._stable:op", "math:sin")}

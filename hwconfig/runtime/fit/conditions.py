@@ -8,29 +8,21 @@ The build reduces each rule to a condition, so that no parser and no table need 
     ("named", name)                    one of the author's constants
     ("cases", otherwise, *cases)       each case is a condition, and the truth that it gives
     ("fixed", truth)                   no other machine changes it
-    ("cpu_arch", *names), ("cpu", *features), ("vendor", *names), ("built", extension)
+    ("cpu_arch", *names), ("cpu", *features), ("vendor", *names), ("package", name)
+    ("built", extension)
     ("archs", true, unknown, no_gpu)   the archs for which it is so, and its truth with no GPU
-    ("driver", oldest, archs)          on these archs, the CUDA driver is no older than that
-    ("measure", term, *bounds)         a term of MEASURED_TERMS
-    ("package", name, *bounds)         each bound is an operator, a release and a wildcard flag
+    ("driver", oldest, archs)          the CUDA driver is not older, on these archs or on all
+    ("measure", row, *bounds)          a row of MEASURED_TERMS, and the comparisons with it
 """
 
 from __future__ import annotations
 
-from ..versions import cuda_number
-from .measures import (
-    MEASURED_TERMS,
-    extension_obstacle,
-    has_vendor,
-    lacking_features,
-    measure_holds,
-    package_row,
-)
+from .measures import gpu_code_works, has_vendor, measure_holds, torch_works
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..schema import Condition, Machine, Needs
-    from .measures import Answer, Bound, Gpu
+    from .measures import Answer, Bound, Gpu, Row
 
 _TRUTH_WORDS = {True: "true", False: "false", None: "unknown"}
 
@@ -53,7 +45,8 @@ class Conditions:
 
     def lacking(self, features: str) -> list[str]:
         """Which of these space-separated features the CPU is known to lack."""
-        return lacking_features(self.machine, features)
+        known = self.machine["cpu_features"]
+        return [name for name in features.split() if known.get(name) is False]
 
     def _scope(self) -> list[Gpu]:
         return [*self.machine["gpu"]["devices"]] or [None]
@@ -113,9 +106,7 @@ class Conditions:
     def _vendor(self, gpu: Gpu, *names: str) -> Answer:
         return has_vendor(self.machine, *names)
 
-    def _package(self, gpu: Gpu, name: str, *bounds: Bound) -> Answer:
-        if bounds:
-            return measure_holds(package_row(name), self.machine, gpu, bounds)
+    def _package(self, gpu: Gpu, name: str) -> Answer:
         present, _ = self.machine["packages"][name]
         return present, "it is installed" if present else "it is not installed"
 
@@ -124,11 +115,14 @@ class Conditions:
         if extension is None:
             return False, self.needs["skipped"][name]
         loader, toolkit = extension["loader"], self.needs["gpu"]["toolkit"]
-        obstacle = extension_obstacle(loader, extension["gpu_optional"], toolkit, self.machine, gpu)
-        answers = [obstacle] if obstacle else []
-        if extension["when"]:
-            answers.append(self.on(gpu, extension["when"]))
-        return _combined([*answers, (True, "it is built")], decided_by=False)
+        code, torch = loader["code"], loader["torch"]
+        if all(self.lacking(features) for _, _, features in loader["binaries"]):
+            return False, "the CPU runs none of its variants"
+        if not torch_works(torch, loader["torch_range"], code, self.machine):
+            return False, f"it was built for torch {torch}"
+        works = gpu_code_works(code, extension["gpu_optional"], toolkit, self.machine, gpu)
+        wanted = self.on(gpu, extension["when"]) if extension["when"] else works
+        return _combined([works, wanted], decided_by=False)
 
     def _archs(self, gpu: Gpu, true: str, unknown: str, no_gpu: bool | None) -> Answer:
         if gpu is None:
@@ -142,22 +136,12 @@ class Conditions:
 
     def _driver(self, gpu: Gpu, oldest: int, archs: str) -> Answer:
         driver = self.machine["cuda_driver"]
-        if gpu and gpu["arch"] in archs.split() and driver and driver < oldest:
-            return False, _driver_too_old(oldest, driver)
-        return True, "the driver is not known to be too old"
+        if gpu and driver and driver < oldest and (not archs or gpu["arch"] in archs.split()):
+            return False, f"that relies on CUDA driver version {oldest}, and this is {driver}"
+        return True, f"the CUDA driver is {driver or 'not known'}"
 
-    def _measure(self, gpu: Gpu, term: str, *bounds: Bound) -> Answer:
-        row, driver = MEASURED_TERMS[term], self.machine["cuda_driver"]
-        holds, reason = measure_holds(row, self.machine, gpu, bounds)
-        if holds is False and row[1] == "cuda_driver" and driver:
-            for operator, wanted, _ in bounds:
-                if operator == ">=" and driver < cuda_number(*wanted):
-                    reason = _driver_too_old(cuda_number(*wanted), driver)
-        return holds, reason
-
-
-def _driver_too_old(oldest: int, driver: int) -> str:
-    return f"that relies on CUDA driver version {oldest}, and this is {driver}"
+    def _measure(self, gpu: Gpu, row: Row, *bounds: Bound) -> Answer:
+        return measure_holds(row, self.machine, gpu, bounds)
 
 
 def _combined(answers: list[Answer], decided_by: bool) -> Answer:

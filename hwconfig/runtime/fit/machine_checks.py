@@ -68,7 +68,7 @@ def _extension_on_gpu(
     code, when = extension["loader"]["code"], extension["when"]
     machine, toolkit = conditions.machine, conditions.needs["gpu"]["toolkit"]
     gpus = [gpu for gpu in machine["gpu"]["devices"] if gpu["arch"] == arch]
-    if gpu_code_works(code, extension["gpu_optional"], toolkit, machine, gpus[0]):
+    if gpu_code_works(code, extension["gpu_optional"], toolkit, machine, gpus[0])[0]:
         return
     if when and all(conditions.on(gpu, when)[0] is False for gpu in gpus):
         return  # it is left out there on purpose
@@ -87,7 +87,7 @@ def _extension_with_torch(
     name: str, extension: ExtensionNeeds, conditions: Conditions
 ) -> Iterator[Finding]:
     loader = extension["loader"]
-    if torch_works(loader, conditions.machine):
+    if torch_works(loader["torch"], loader["torch_range"], loader["code"], conditions.machine):
         return
     present, version = conditions.machine["packages"]["torch"]
     accepted = loader["torch_range"] or loader["torch"]

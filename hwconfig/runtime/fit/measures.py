@@ -7,7 +7,7 @@ from ..versions import compare, cuda_release, hip_release, release_of, torch_fit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping, Sequence
+    from collections.abc import Iterable, Sequence
     from typing import Any
 
     from ..schema import Machine
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     #: A row of MEASURED_TERMS.
     Row = tuple[str, str, str, str, str]
 
+# A condition carries its row, so a package does not carry the table.
 # For each term: its source, its key there, its unit (none if it takes no comparison), the vendor
 # whose GPUs have it (none if any has), and what messages call it. The sources are one GPU
 # ("device"), the machine while it has such a GPU ("gpu") or whether it has one or not ("machine"),
@@ -59,34 +60,34 @@ def has_vendor(machine: Machine, *vendors: str) -> Answer:
     return gpu["present"], gpu["why"]
 
 
-def read_measure(row: Row, machine: Machine, gpu: Gpu) -> tuple[bool | None, Any, str]:
-    """Whether there is such a thing here, its value if that is known, and the reason."""
+def read_measure(row: Row, machine: Machine, gpu: Gpu) -> tuple[Any, bool, str]:
+    """A value or None; whether there is known to be no such thing here; and the reason."""
     source, key, _, vendor, noun = row
-    if source == "torch" and machine["torch"]:
-        value = machine["torch"][key]
-        return value is not None, value, f"{noun} is {value}"
-    if source in ("package", "torch"):
-        exists, version = machine["packages"][key if source == "package" else source]
-        value, reason = version if source == "package" else None, "it is not installed"
+    value: Any = None
+    reason = "it is not installed"
+    if source == "package":
+        exists, value = machine["packages"][key]
+    elif source == "torch" and machine["torch"]:
+        value, reason = machine["torch"][key], f"{noun} is None"
+        exists = value is not None
+    elif source == "torch":
+        exists, _ = machine["packages"]["torch"]
     else:
         exists, reason = has_vendor(machine, *vendor.split())
-        value = dict(gpu or {} if source == "device" else machine).get(key)
-        if source != "machine" and not exists:
-            value = None
+        if exists or source == "machine":
+            value = (gpu or {}).get(key) if source == "device" else machine.get(key)
+    if value is None and exists is False:
+        return None, True, reason
     noun = noun.format(arch=gpu["arch"] if gpu else "the GPU")
-    if value is not None:
-        return True, value, f"{noun} is {value}"
-    return exists, None, reason if exists is False else f"{noun} is not known"
+    return value, False, f"{noun} is {'not known' if value is None else value}"
 
 
 def measure_holds(row: Row, machine: Machine, gpu: Gpu, bounds: Sequence[Bound]) -> Answer:
     """With no bounds, a term asks only whether there is such a thing."""
-    exists, value, reason = read_measure(row, machine, gpu)
+    value, is_absent, reason = read_measure(row, machine, gpu)
     if value is None:
-        return False if exists is False else None, reason
-    if not bounds:
-        return bool(value), reason
-    return meets(value, row[2], bounds), reason
+        return False if is_absent else None, reason
+    return meets(value, row[2], bounds) if bounds else bool(value), reason
 
 
 def meets(value: Any, unit: str, bounds: Iterable[Bound]) -> bool | None:
@@ -116,58 +117,29 @@ def as_release(value: Any, unit: str) -> tuple[int, ...] | None:
     return (value,)
 
 
-def extension_obstacle(
-    extension: Mapping[str, Any], optional: bool, toolkit: int | None, machine: Machine, gpu: Gpu
-) -> Answer | None:
-    """What keeps a built extension from working here, or may; None if nothing does.
-
-    `extension` is as its loader has it, and `optional` is about its GPU code.
-    """
-    has_code = gpu_code_works(extension["code"], optional, toolkit, machine, gpu)
-    if gpu and not has_code:
-        return False, f"its code ({', '.join(extension['code'])}) does not run on {gpu['arch']}"
-    if all(lacking_features(machine, features) for _, _, features in extension["binaries"]):
-        return False, "the CPU runs none of its variants"
-    if not torch_works(extension, machine):
-        accepted = extension["torch_range"] or extension["torch"]
-        found = machine["packages"]["torch"][1] or "not installed"
-        return False, f"it was built for torch {accepted}, and this is {found}"
-    return None if has_code else (has_code, has_vendor(machine)[1])
-
-
-def lacking_features(machine: Machine, features: str) -> list[str]:
-    """Which of these space-separated features the CPU is known to lack."""
-    return [name for name in features.split() if machine["cpu_features"].get(name) is False]
-
-
 def gpu_code_works(
     code: Sequence[str], optional: bool, toolkit: int | None, machine: Machine, gpu: Gpu
-) -> bool | None:
-    """Whether an extension has the GPU code that it needs here.
-
-    Optional code is needed only on a GPU of its own vendor.
-    """
-    if not code:
-        return True
-    own_vendor, _ = has_vendor(machine, "amd" if code[0].startswith("gfx") else "nvidia")
-    if gpu and covers(code, gpu["arch"], toolkit, machine["cuda_driver"]):
-        return True
-    if own_vendor is False:
-        return optional
-    return False if gpu else None
+) -> Answer:
+    """Whether an extension has the GPU code that it needs. Optional code serves only its vendor."""
+    if not code or (gpu and covers(code, gpu["arch"], toolkit, machine["cuda_driver"])):
+        return True, "it is built"
+    own_vendor, reason = has_vendor(machine, "amd" if code[0].startswith("gfx") else "nvidia")
+    if optional and own_vendor is False:
+        return True, "it is built"
+    if gpu:
+        return False, f"its code ({', '.join(code)}) does not run on {gpu['arch']}"
+    return False if own_vendor is False else None, reason
 
 
-def torch_works(extension: Mapping[str, Any], machine: Machine) -> bool:
-    """False if the machine's torch is known not to load an extension, or to be absent."""
-    built_for = extension["torch"]
+def torch_works(
+    built_for: str | None, accepted: str | None, code: Sequence[str], machine: Machine
+) -> bool:
+    """False if torch is absent, or is known not to load an extension that was built for it."""
     present, version = machine["packages"]["torch"]
     if built_for is None or version is None:
         return built_for is None or present is not False
     # A version that was only stated may lack its local tag, or its last zero.
-    if machine["torch"] is None and "+" not in version and _same_release(built_for, version):
+    is_same = compare(release_of(built_for) or (), "==", release_of(version) or ())
+    if is_same and machine["torch"] is None and "+" not in version:
         return True
-    return torch_fits(built_for, version, extension["torch_range"], bool(extension["code"]))
-
-
-def _same_release(left: str, right: str) -> bool:
-    return compare(release_of(left) or (), "==", release_of(right) or ())
+    return torch_fits(built_for, version, accepted, bool(code))

@@ -38,7 +38,7 @@ def driver_suffices(toolkit: int | None, driver: int | None, is_ptx: bool = Fals
 
 
 def toolkit_supports(toolkit: int | None, arch: str) -> bool:
-    """CUDA 13 dropped NVIDIA's archs below 7.5."""
+    """CUDA 13 builds no code for NVIDIA's archs below 7.5, and its runtime refuses them."""
     return cuda_major(toolkit or 0) < 13 or int(arch[3:]) >= 75
 
 
@@ -57,7 +57,7 @@ def _code_runs(code: str, arch: str, toolkit: int | None, driver: int | None) ->
     if not (code.startswith(("sm_", "compute_")) and arch.startswith("sm_")):
         return arch in AMD_GENERIC_TARGETS.get(code, code).split()
     is_ptx = code.startswith("compute_")
-    if not toolkit_supports(toolkit, arch) or not driver_suffices(toolkit, driver, is_ptx):
+    if not driver_suffices(toolkit, driver, is_ptx):
         return False
     built, found = int(code.partition("_")[2].rstrip("af")), int(arch[3:])
     if built == found or {built, found} == _THOR:

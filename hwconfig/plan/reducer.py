@@ -1,9 +1,10 @@
-"""Reducing rules to the conditions that the fit check takes. Its conditions.py lists them."""
+"""Reducing rules to the conditions that runtime/fit/conditions.py evaluates."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ..data.cpu import CPU_ARCHS, cpu_arch
 from ..data.vendors import VENDORS
@@ -11,16 +12,20 @@ from ..rules import syntax, values
 from ..rules.names import Kind, Reference, reference
 from ..rules.syntax import AnyArch, Not, Rule, Term
 from ..rules.versions import bounds
-from ..runtime.fit.measures import MEASURED_TERMS
+from ..runtime.fit.measures import MEASURED_TERMS, package_row
 from ..runtime.gpu.coverage import oldest_driver
 from ..runtime.gpu.torch_support import torch_toolkit
 from ..runtime.schema import Condition
+from ..runtime.versions import cuda_number
 from ..target import archs
 from ..target.model import Driver, Gpu, vendor_of
 from ..target.variants import BASELINE, ladder
 from .evaluate import RuleEvaluator
 from .terms import vendors_asked
 from .torch import torch_build
+
+if TYPE_CHECKING:
+    from ..runtime.fit.measures import Bound, Row
 
 _TABULATED_VENDORS = ("nvidia", "amd")
 
@@ -74,13 +79,15 @@ class Reducer:
         if used.kind is Kind.CPU:
             return self._cpu(name)
         if used.kind is Kind.PACKAGE:
-            return "package", name, *bounds(term, used.compare)
+            if term.comparisons:
+                return "measure", package_row(name), *bounds(term, used.compare)
+            return "package", name
         if used.kind is Kind.RUNS:
             return "all", ("package", name), self._table(term, used, within)
         if row := MEASURED_TERMS.get(used.term):
             if row[0] == "build":
                 return "fixed", self._evaluator.overall(str(term), within).value
-            return "measure", used.term, *bounds(term, used.compare)
+            return _measure(row, bounds(term, used.compare))
         if name in VENDORS:
             return "vendor", name
         if name in _DIRECT:
@@ -191,3 +198,11 @@ class Reducer:
         if driver not in self._under_driver:
             self._under_driver[driver] = self._with(Gpu(present=True, vendor="nvidia"), driver)
         return self._under_driver[driver]
+
+
+def _measure(row: Row, wanted: list[Bound]) -> Condition:
+    condition = ("measure", row, *wanted)
+    for operator, release, _ in wanted:
+        if row[1] == "cuda_driver" and operator == ">=":  # its message names both versions
+            return "all", ("driver", cuda_number(*release), ""), condition
+    return condition

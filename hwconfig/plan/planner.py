@@ -1,10 +1,10 @@
-"""The second half of planning: the constants for what was compiled."""
+"""The two steps of planning: what to compile, and the constants for what was compiled."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -18,14 +18,47 @@ from ..target.model import Target
 from ..target.toolchain import Toolchain
 from ..target.variants import BASELINE
 from .by_arch import plan_archs
+from .cpu import CpuPlanner
 from .dispatch import kept, plan_dispatch, without_candidate
 from .evaluate import RuleEvaluator, evaluator_for
+from .extensions import ExtensionPlanner
 from .facts import describe_device, presence
 from .gpu import archs_served, plan_code
 from .math import Math, plan_math
+from .messages import plan_notes, plan_stops, plan_warnings
 from .model import Compiled, Dispatch, Plan, Selection
-from .notes import plan_notes, plan_warnings
-from .stops import plan_stops
+
+
+def plan_build(
+    target: Target,
+    spec: Spec,
+    toolchain: Toolchain,
+    notes: Sequence[str] = (),
+    toolkits_unknown: bool = False,
+) -> Plan:
+    """What to compile, and the constants if all of it compiles.
+
+    `notes` are on the toolchain. `toolkits_unknown` says that no compiler was looked for.
+    """
+    target, code = plan_code(target, toolchain.nvcc)
+    cpu = CpuPlanner(target, spec, toolchain.cc)
+    compiled = Compiled(
+        plain=cpu.plain(),
+        variants=cpu.variants(),
+        code=code,
+        notes=tuple(notes),
+        toolkits_unknown=toolkits_unknown,
+    )
+    if toolchain.nvcc:
+        compiled = replace(compiled, toolkit=toolchain.nvcc.version)
+    if toolchain.hipcc:
+        compiled = replace(compiled, hip_toolkit=toolchain.hipcc.version)
+
+    extensions = ExtensionPlanner(target, spec, compiled, cpu, toolchain.nvcc)
+    builds = {name: extensions.build(name) for name in spec.extensions}
+    compiled = replace(compiled, extensions=builds, notes=(*notes, *extensions.notes))
+    plan = plan_constants(target, spec, toolchain, compiled)
+    return replace(plan, stops=(*plan.stops, *extensions.stops, *cpu.stops()))
 
 
 def plan_constants(target: Target, spec: Spec, toolchain: Toolchain, compiled: Compiled) -> Plan:
