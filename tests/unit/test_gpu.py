@@ -5,14 +5,12 @@ import json
 import os
 
 import pytest
-from hwconfig.probe.hardware.rocm import probe_rocm
-from hwconfig.probe.hardware.vendors import probe_vendors
+from gpu_probes import probe_nvidia, probe_rocm, probe_vendors
 from hypothesis import given
 from hypothesis import strategies as st
 from support import A100, B300, DATA, H200, RTX5090, fake_nvcc, project, script, shared, write
 
 from hwconfig import HwconfigError
-from hwconfig.probe.hardware.nvidia import probe_nvidia
 from hwconfig.runtime.gpu.kfd import hip_version
 from hwconfig.settings.gpu_setting import parse_gpu, parse_inherited
 from hwconfig.settings.variables import Setting
