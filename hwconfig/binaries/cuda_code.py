@@ -45,9 +45,10 @@ def read_fatbins(elf: Elf) -> list[GpuModule]:
                 place = (entry.size, at + entry.header_size)
                 smallest = min(smallest or place, place)
         modules.append(module)
-    if smallest and not any(module.cuda >= cuda_number(13) for module in modules):
+    if smallest:
         size, offset = smallest
-        modules.append(GpuModule(cuda=_cuda_of_embedded(elf.read(offset, min(size, _MAX_CUBIN)))))
+        cuda = _cuda_of_embedded(elf.read(offset, min(size, _MAX_CUBIN)))
+        modules.append(GpuModule(cuda=cuda, names_release=bool(cuda)))
     return modules
 
 
@@ -139,5 +140,5 @@ def read_cubin(elf: Elf) -> GpuModule:
 
     module = GpuModule(code=[f"sm_{sm}a" if one_arch else f"sm_{sm}"])
     if 90 <= release < 300:  # 124 is CUDA 12.4
-        module.cuda = cuda_number(*divmod(release, 10))
+        module.cuda, module.names_release = cuda_number(*divmod(release, 10)), True
     return module

@@ -16,7 +16,8 @@ class GpuCode:
     entries: Counter[str]  # how many entries hold each kind of code
     groups: Counter[tuple[str, ...]]  # how many source files were built for each set of code
     toolkit: int | None  # the oldest CUDA that wrote any of its PTX
-    cuda: int | None  # the newest CUDA known to have built any of it; trust only its major
+    cuda: int | None  # the newest CUDA known to have built any of it
+    names_release: bool  # a cubin names its release; otherwise only the major may be known
     unexamined: tuple[Unread, ...]  # with any of these, `code` may not be all that it holds
 
     @property
@@ -50,5 +51,6 @@ def _summarize(modules: list[GpuModule]) -> GpuCode:
         groups=groups,
         toolkit=min((each.ptx_toolkit for each in modules if each.ptx_toolkit), default=None),
         cuda=max((each.cuda for each in modules if each.cuda), default=None),
+        names_release=any(each.names_release for each in modules),
         unexamined=tuple(each for each in Unread if each in unread),
     )

@@ -32,6 +32,7 @@ class GpuModule:
     unread: list[Unread] = field(default_factory=list)
     ptx_toolkit: int = 0  # the first CUDA whose driver reads its PTX
     cuda: int = 0  # it was built by this CUDA, or a newer one
+    names_release: bool = False  # a cubin says that it is that very release
 
 
 def skip_padding(elf: Elf, at: int, end: int) -> int:

@@ -115,6 +115,7 @@ def _with_gpu_code(needs: FileNeeds, found: GpuCode) -> FileNeeds:
         modules={" ".join(code): count for code, count in found.groups.items()},
         ptx_toolkit=found.toolkit,
         cuda=found.cuda,
+        names_release=found.names_release,
         compiles=compiles,
         unexamined=unexamined,
     )

@@ -37,4 +37,4 @@ def decompress_start(data: bytes, size: int) -> bytes | None:
         library.ZSTD_decompressStream(context, ctypes.byref(output), ctypes.byref(source))
     finally:
         library.ZSTD_freeDCtx(context)
-    return room.raw[: output.used]
+    return ctypes.string_at(room, output.used)

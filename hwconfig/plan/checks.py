@@ -103,7 +103,8 @@ def _cuda(target: Target, name: str, code: tuple[str, ...], nvcc: Nvcc) -> Itera
             "Point CUDAHOSTCXX at an older one.",
         )
     for arch in target.gpu.archs:
-        if archs.covers(code, arch) and not archs.covers(code, arch, nvcc.version, driver):
+        has_code = archs.covers(code, arch, nvcc.version)
+        if has_code and not archs.covers(code, arch, nvcc.version, driver):
             yield stop_unless_waived(
                 target,
                 "old-driver",

@@ -17,7 +17,7 @@ class FileNeeds:
     # How many of its source files were built for each list of code, such as "sm_80 compute_80".
     modules: dict[str, int] = field(default_factory=dict)
     ptx_toolkit: int | None = None  # the oldest CUDA that wrote any of its PTX
-    cuda: int | None = None  # the CUDA that built it; only the major counts
+    cuda: int | None = None  # the CUDA that built it, or the first of its major version
     compiles: bool = False  # it makes GPU code at run time
     unexamined: str = ""  # GPU code that it holds, and whose archs cannot be listed
     links_driver: bool = False  # it does not load without NVIDIA's driver
@@ -25,6 +25,7 @@ class FileNeeds:
     fault: str = ""  # why it loads on no machine with this environment
     cure: str = ""  # the remedy for the fault
     unreadable: str = ""  # why nothing is known of it
+    names_release: bool = field(default=False, metadata=ADDED)  # a cubin told its CUDA's minor
     executable_stack: bool = field(default=False, metadata=ADDED)  # a library that asks for one
 
     @property

@@ -84,7 +84,7 @@ def _only_ptx_serves(file: FileNeeds, codes: Sequence[str], arch: str) -> bool:
 
 def _may_run(file: FileNeeds, arch: str) -> bool:
     """Whether only its CUDA's major version is known, and a later release's code would run."""
-    if not file.cuda or file.ptx_toolkit:
+    if not file.cuda or file.ptx_toolkit or file.names_release:
         return False
     return covers(file.code, arch, cuda_number(cuda_major(file.cuda), 99))
 

@@ -5,7 +5,7 @@ import struct
 
 import pytest
 from binaries import EXTENSION, cuda, install, section
-from support import DATA, fake_nvcc, need, project, write
+from support import DATA, extra, fake_nvcc, need, project, run, write
 
 import hwconfig
 from hwconfig.plan import evaluator_for
@@ -82,3 +82,17 @@ def test_a_cubin_whose_toolkit_cannot_be_read(cli, site, cubin_format, verdict):
     assert row["verdict"] == verdict
     report = cli("audit", site / "kernels", "--only", "gpu", *flags, status=None).json
     assert report["fits"] is (verdict != "fails")
+
+
+@pytest.mark.parametrize(("release", "runs"), [("13.0", False), ("13.4", True)])
+def test_a_real_cubin_names_its_toolkit(tmp_path, facts, site, nvcc, release, runs):
+    newer = extra("triton-3.9.0") / "triton/backends/nvidia/bin/ptxas-blackwell"
+    ptxas = newer if release == "13.4" else nvcc.with_name("ptxas")
+    write(tmp_path, {"k.ptx": ".version 7.0\n.target sm_80\n.address_size 64\n.entry k() {ret;}"})
+    run(ptxas, "-arch", "sm_80", "k.ptx", "-o", "k.cubin")
+    run(nvcc.with_name("fatbinary"), "--create=k.fatbin", "--image3=kind=elf,sm=80,file=k.cubin")
+    source = section(".nv_fatbin", (tmp_path / "k.fatbin").read_bytes()) + "void PyInit__k(void) {}"
+    install(site, "kernels", {f"kernels/_k{EXTENSION}": source})
+    asks = project(tmp_path / "asks", 'constants.RUNS = "runs.kernels"')
+    constants = facts(asks, python=site, gpu="8.7", cuda_driver="13.4")
+    assert constants["RUNS"] is runs
