@@ -14,11 +14,15 @@ from ..probe.build_environment import BuildEnvironment
 from ..probe.process import run
 from ..project import layout
 from ..render.inline import inline
-from ..runtime.fit.file_checks import file_findings, library_findings
+from ..runtime.fit.file_checks import (
+    file_findings,
+    library_findings,
+    triton_finding,
+    triton_findings,
+)
 from ..runtime.fit.finding import FREEZE, HINT, PROBLEM, Finding
-from ..runtime.fit.machine_checks import machine_findings
+from ..runtime.fit.machine_checks import MACHINE_CHECKS, machine_findings
 from ..runtime.fit.triton_cache import triton_folder_faults
-from ..runtime.fit.triton_checks import triton_finding, triton_findings
 from ..runtime.schema import Machine, Needs, Place
 from ..target.model import Overrides, Target
 from .hints import freeze_hints, hint, rebuild_hints
@@ -42,7 +46,7 @@ def check(package: Installed, build_env: BuildEnvironment) -> CheckResult:
 
     needs = plan_needs(frozen, package.record)
     machine = as_machine(found, needs)
-    findings = [*_cut_short(package), *machine_findings(needs, machine)]
+    findings = [*_cut_short(package), *machine_findings(needs, machine, MACHINE_CHECKS)]
     if package.folder:
         findings += _on_disk(package.folder, needs, machine, found, build_env)
     if frozen.any_cpu or found.cpu.arch == frozen.target.cpu.arch:

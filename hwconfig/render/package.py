@@ -117,18 +117,37 @@ def _runtime_module(needs: Needs, devices: DeviceData, is_open: bool) -> str:
 
 
 def _check_module(needs: Needs, record: Record) -> str:
-    observers, checks = {}, {}
-    if needs["files"]:
-        checks["file_findings"] = "fit.file_checks"
-    if record.binaries:
-        observers["observe_cpu_as_loaders_do"] = "fit.observe"
-        checks["library_findings"] = "fit.file_checks"
-    if needs["triton_digest"]:
-        observers["observe_triton"] = "fit.observe"
-    if needs["uses_triton"]:
-        checks["triton_findings"] = "fit.triton_checks"
-    code = inline_all({**_ALWAYS_IN_CHECK, **observers, **checks})
-    return template(layout.CHECK, code=code, needs=needs, observers=observers, checks=checks)
+    # If torch arrives in a package that was frozen without it, a strict check fails for that alone.
+    with_torch = needs["uses_torch"] or needs["packages"]["torch"]["present"] is not False
+    observers = _wanted(
+        observe_cpu_as_loaders_do=record.binaries,
+        observe_torch=with_torch,
+        observe_triton=needs["triton_digest"],
+    )
+    machine_checks = _wanted(
+        compiled_code_findings=needs["extensions"],
+        assumption_findings=True,
+        gpu_findings=True,
+        package_findings=True,
+        torch_findings=with_torch,
+    )
+    file_checks = _wanted(
+        file_findings=needs["files"],
+        library_findings=record.binaries,
+        triton_findings=needs["uses_triton"],
+    )
+    definitions = {
+        **_ALWAYS_IN_CHECK,
+        **dict.fromkeys(observers, "fit.observe"),
+        **dict.fromkeys(machine_checks, "fit.machine_checks"),
+        **dict.fromkeys(file_checks, "fit.file_checks"),
+    }
+    parts = {"observers": observers, "machine_checks": machine_checks, "file_checks": file_checks}
+    return template(layout.CHECK, code=inline_all(definitions), needs=needs, parts=parts)
+
+
+def _wanted(**names: object) -> list[str]:
+    return [name for name, is_wanted in names.items() if is_wanted]
 
 
 def unfrozen_files(spec: Spec, reason: str, editable: bool) -> dict[str, str]:

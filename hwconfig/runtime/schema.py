@@ -132,8 +132,3 @@ class Place(TypedDict):
     environ: Mapping[str, str]
     torch_folder: str | None
     python: str | None  # the interpreter, if it is not the running one
-
-
-class RuntimeData(TypedDict):
-    needs: Needs
-    devices: DeviceData

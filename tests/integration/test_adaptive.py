@@ -193,7 +193,8 @@ def test_each_change_shows_in_the_next_process(
 
     fake_package(site, "fi", "2.0", text="def op(): ...")
     assert [next_process(), next_process()] == [("op", True), ("op", False)]
-    (site / "fi-2.0.dist-info").rename(site / "fi-1.0.dist-info")
+    shutil.rmtree(site / "fi-2.0.dist-info")
+    fake_package(site, "fi", "1.0", text="def op(): ...")
     assert next_process() == ("gpu", True)
     run("rm", "-r", *site.glob("fi*"))
     assert next_process() == ("gpu", False)  # as it was at first

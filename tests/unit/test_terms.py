@@ -25,7 +25,7 @@ from hwconfig.project.pyproject import read_spec
 from hwconfig.project.spec import Candidate, Extension
 from hwconfig.rules import names, syntax
 from hwconfig.runtime.fit.conditions import Conditions
-from hwconfig.runtime.fit.machine_checks import machine_findings
+from hwconfig.runtime.fit.machine_checks import MACHINE_CHECKS, machine_findings
 from hwconfig.runtime.fit.measures import MEASURED_TERMS, as_release, package_row, read_measure
 from hwconfig.runtime.versions import hip_number
 from hwconfig.settings.gpu_setting import parse_gpu
@@ -312,7 +312,9 @@ def test_a_change_of_packages_is_measured_or_else_reported(spec, environments):
             target = target_of(*here, now)
             for _, rule, planned, checked in comparer.answers(terms, target):
                 assert checked == planned or comparer.is_tabulated(rule), (rule, before, now)
-            findings = machine_findings(comparer.needs, as_machine(target, comparer.needs))
+            findings = machine_findings(
+                comparer.needs, as_machine(target, comparer.needs), MACHINE_CHECKS
+            )
             assert any(each.subject == "torch" for each in findings) == (now is not before)
 
 
@@ -329,7 +331,7 @@ def test_a_package_fits_the_machine_that_it_was_frozen_on(spec, environments):
         plan = frozen_on(target, replace(spec, constants=constants))
         needs = plan_needs(plan, Record(plan.spec))
         assert len(needs["assumptions"]) > 100
-        findings = machine_findings(needs, as_machine(target, needs))
+        findings = machine_findings(needs, as_machine(target, needs), MACHINE_CHECKS)
         # The extensions were not made for each of these machines, nor was torch.
         expected = {*EXTENSIONS, "TORCH_GPU_USABLE"}
         assert [each.message for each in findings if each.subject not in expected] == []

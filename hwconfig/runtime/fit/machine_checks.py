@@ -11,12 +11,15 @@ from .measures import gpu_code_works, torch_works
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterable, Iterator
 
     from ..schema import ExtensionNeeds, Machine, MachineGpu, Needs
 
+    Check = Callable[[Conditions], Iterable[Finding]]
 
-def machine_findings(needs: Needs, machine: Machine) -> list[Finding]:
+
+def machine_findings(needs: Needs, machine: Machine, checks: Iterable[Check]) -> list[Finding]:
+    """`checks` are those of MACHINE_CHECKS that can find something in this package."""
     if needs["cpu_arch"] and machine["cpu_arch"] not in needs["cpu_arch"]:
         frozen, found = needs["cpu_arch"][0], machine["cpu_arch"]
         message = f"This build is for {frozen}, and this machine is {found}."
@@ -27,13 +30,7 @@ def machine_findings(needs: Needs, machine: Machine) -> list[Finding]:
             )
         ]
     conditions = Conditions(needs, machine)
-    return [
-        *compiled_code_findings(conditions),
-        *_broken_assumptions(conditions),
-        *_gpu_findings(conditions),
-        *_package_findings(needs, machine),
-        *_torch_findings(conditions),
-    ]
+    return [finding for check in checks for finding in check(conditions)]
 
 
 def compiled_code_findings(conditions: Conditions) -> Iterator[Finding]:
@@ -102,7 +99,7 @@ def _extension_with_torch(
     )
 
 
-def _broken_assumptions(conditions: Conditions) -> Iterator[Finding]:
+def assumption_findings(conditions: Conditions) -> Iterator[Finding]:
     needs, requires = conditions.needs, conditions.needs["requires"]
     if requires:
         holds, reason = conditions.overall(requires["condition"])
@@ -115,7 +112,7 @@ def _broken_assumptions(conditions: Conditions) -> Iterator[Finding]:
                 found=reason,
                 remedy="run it on a machine that meets the project's requirement",
             )
-    # With no GPU of the same vendor, every assumption about it fails. _gpu_findings says that once.
+    # With no GPU of the same vendor, every assumption about it fails. gpu_findings says that once.
     same_vendor = conditions.machine["gpu"]["vendor"] == needs["gpu"]["vendor"]
     for assumption in needs["assumptions"]:
         if assumption["on_gpu"] and not same_vendor:
@@ -145,7 +142,7 @@ def describe_gpu(gpu: MachineGpu) -> str:
     return ", ".join(models) or str(gpu["vendor"])
 
 
-def _gpu_findings(conditions: Conditions) -> Iterator[Finding]:
+def gpu_findings(conditions: Conditions) -> Iterator[Finding]:
     frozen, gpu = conditions.needs["gpu"], conditions.machine["gpu"]
 
     def differs(kind: tuple[Verdict, Topic], message: str, remedy: str = FREEZE) -> Finding:
@@ -186,7 +183,8 @@ def describe_package(present: bool | None, version: str | None) -> str:
     return "unknown" if present is None else "absent"
 
 
-def _package_findings(needs: Needs, machine: Machine) -> Iterator[Finding]:
+def package_findings(conditions: Conditions) -> Iterator[Finding]:
+    needs, machine = conditions.needs, conditions.machine
     for name, frozen in needs["packages"].items():
         present, version = machine["packages"][name]
         if frozen["present"] and present is False:
@@ -237,7 +235,7 @@ def _changed_files(needs: Needs, machine: Machine) -> Iterator[Finding]:
         )
 
 
-def _torch_findings(conditions: Conditions) -> Iterator[Finding]:
+def torch_findings(conditions: Conditions) -> Iterator[Finding]:
     """A torch that cannot use the GPU makes a silently CPU-only image."""
     needs, machine = conditions.needs, conditions.machine
     torch, gpu = machine["torch"], machine["gpu"]
@@ -258,3 +256,12 @@ def _torch_findings(conditions: Conditions) -> Iterator[Finding]:
                 remedy=remedy,
             )
             return
+
+
+MACHINE_CHECKS = (
+    compiled_code_findings,
+    assumption_findings,
+    gpu_findings,
+    package_findings,
+    torch_findings,
+)

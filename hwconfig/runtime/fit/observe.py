@@ -27,12 +27,6 @@ def observe(needs: Needs, ask_cuda: Callable[[], dict[str, Any]] | None) -> Mach
     if ask_cuda:
         gpu = detect_gpu(os.environ, ask_cuda, preferred=needs["gpu"]["vendor"])
 
-    packages = _observe_packages(needs)
-    torch_folder, torch = folder_of_package("torch"), None
-    if torch_folder and packages["torch"][0]:
-        torch = read_torch_files(torch_folder)
-    if torch:  # its metadata lacks the local tag
-        packages["torch"] = (True, torch["version"])
     return {
         "cpu_arch": process_arch(),
         "cpu_features": _observe_cpu(needs),
@@ -45,8 +39,8 @@ def observe(needs: Needs, ask_cuda: Callable[[], dict[str, Any]] | None) -> Mach
         },
         "cuda_driver": gpu.cuda_driver,
         "hip_driver": gpu.hip_driver,
-        "packages": packages,
-        "torch": torch,
+        "packages": _observe_packages(needs),
+        "torch": None,
         "triton_digest": "",
     }
 
@@ -83,6 +77,15 @@ def folder_of_package(name: str) -> str | None:
         return None
     places, is_regular = found
     return str(places[0]) if is_regular else None
+
+
+def observe_torch(needs: Needs, machine: Machine, folder: str) -> None:
+    """Adds what torch's files say, such as the local tag that its metadata lacks."""
+    torch_folder = folder_of_package("torch")
+    if torch_folder and machine["packages"]["torch"][0]:
+        machine["torch"] = read_torch_files(torch_folder)
+    if machine["torch"]:
+        machine["packages"]["torch"] = (True, machine["torch"]["version"])
 
 
 def observe_triton(needs: Needs, machine: Machine, folder: str) -> None:

@@ -15,10 +15,11 @@ if TYPE_CHECKING:
 
     from ..schema import Machine, Needs, Place
     from .finding import Finding
+    from .machine_checks import Check
 
 
 class FitCheck:
-    """A package carries only the code that it can use, so `observers` and `checks` are passed in.
+    """A package carries only the code that it can use, so the optional parts are passed in.
 
     `file` is the path of _hwcheck.
     """
@@ -28,10 +29,12 @@ class FitCheck:
         file: str,
         needs: Needs,
         observers: Sequence[Callable[[Needs, Machine, str], None]],
-        checks: Sequence[Callable[[Needs, Machine, Place], Iterable[Finding]]],
+        machine_checks: Sequence[Check],
+        file_checks: Sequence[Callable[[Needs, Machine, Place], Iterable[Finding]]],
     ) -> None:
         self._file = os.path.abspath(file)
-        self._needs, self._observers, self._checks = needs, observers, checks
+        self._needs, self._observers = needs, observers
+        self._machine_checks, self._file_checks = machine_checks, file_checks
 
     def problems(self, strict: bool, ask_cuda: Callable[[], dict[str, Any]]) -> list[Finding]:
         needs, folder = self._needs, os.path.dirname(self._file)
@@ -41,7 +44,7 @@ class FitCheck:
         for observer in self._observers:
             observer(needs, machine, folder)
 
-        findings = machine_findings(needs, machine)
+        findings = machine_findings(needs, machine, self._machine_checks)
         if os.path.isfile(self._file):  # in a frozen application, the files are elsewhere
             place: Place = {
                 "folder": folder,
@@ -49,7 +52,7 @@ class FitCheck:
                 "torch_folder": folder_of_package("torch"),
                 "python": None,
             }
-            for check in self._checks:
+            for check in self._file_checks:
                 findings += check(needs, machine, place)
         if strict:
             return [each for each in findings if each.fails or each.topic is Topic.LEFT_UNUSED]
