@@ -50,6 +50,6 @@ def configure(
     Raises HwconfigError for bad input, and where a build would stop.
     """
     folder = None if project is None else Path(project)
-    build_env = BuildEnvironment.open(from_keywords(overrides), folder)
+    build_env = BuildEnvironment.open(from_keywords(overrides), folder, standalone=True)
     spec = read_spec(folder) if folder else Spec()
     return Configuration(plan_for_build(build_env, spec, will_render=False))

@@ -38,6 +38,7 @@ def plan_for_build(build_env: BuildEnvironment, spec: Spec, will_render: bool = 
 
 def plan_for_flags(build_env: BuildEnvironment, project: Spec, compiler: str | None) -> Plan:
     """For `flags`. The CPU's flags do not depend on whether the GPU can be seen."""
+    build_env = replace(build_env, standalone=True)
     spec = Spec(gpu=project.gpu, variants=project.variants)
     tolerant = compiler == "cc"
     for_nvcc = compiler in (None, "nvcc")
@@ -51,6 +52,7 @@ def plan_for_flags(build_env: BuildEnvironment, project: Spec, compiler: str | N
 
 def plan_without_compilers(build_env: BuildEnvironment, spec: Spec, tolerant: bool) -> Plan:
     """For `matrix` and `frozen_for`, which must give the same answer on any laptop."""
+    build_env = replace(build_env, standalone=True)
     stated = read_overrides(build_env.settings, spec.variants, build_env.host.arch, Overrides())
     hardware = resolve(_with_project_archs(stated, spec), build_env.host, spec.gpu, tolerant)
     return plan_build(

@@ -14,7 +14,8 @@ from .subjects import project_spec
 
 def run(options: Namespace) -> int:
     spec = project_spec(options.project)
-    plan = plan_for_build(BuildEnvironment.open(overrides(options), options.project), spec)
+    build_env = BuildEnvironment.open(overrides(options), options.project, standalone=True)
+    plan = plan_for_build(build_env, spec)
     for path in Configuration(plan).write(options.out):
         print(path)
     output.notes(plan.notes)

@@ -9,16 +9,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from ..project.requirements import Request, arrivals
+from ..project.requirements import arrivals
 from ..project.spec import ALWAYS_DETECTED, Spec
 from ..settings.variables import Setting, Settings, gather
 from ..target.model import Packages, Target
-from ..target.packages import Seen, settle, with_packages
+from ..target.packages import Seen, settle, with_as_found, with_packages
 from .hardware.host import Host
 from .hardware.local import local_host
-from .installer.dependencies import with_unmet_dependencies
+from .installer.changes import with_request
 from .installer.frontend import Destination, Purpose, find_destination
-from .packages.distributions import installed_packages, probe_packages
+from .packages.distributions import distributions, installed_packages, probe_packages
 from .packages.environment import Environment, inspect
 from .packages.torch import read_torch
 
@@ -30,11 +30,12 @@ class BuildEnvironment:
     settings: Settings
     environ: Mapping[str, str]
     after_install: bool = False  # the package and its dependencies are in place
+    standalone: bool = False  # the caller is no build hook, so it may run outside any installer
     _environments: dict[tuple[str, ...], Environment] = field(default_factory=dict)
 
     @classmethod
     def open(
-        cls, explicit: Sequence[Setting] = (), project: Path | None = None
+        cls, explicit: Sequence[Setting] = (), project: Path | None = None, standalone: bool = False
     ) -> BuildEnvironment:
         """A front end runs hooks in the source folder; $PWD is still where the user typed."""
         environ = dict(os.environ)
@@ -44,7 +45,7 @@ class BuildEnvironment:
             folders.append(project)
             if project.resolve() == here and environ.get("PWD"):
                 folders.insert(0, Path(environ["PWD"]))
-        return cls(gather(environ, explicit, folders), environ)
+        return cls(gather(environ, explicit, folders), environ, standalone=standalone)
 
     @cached_property
     def host(self) -> Host:
@@ -52,7 +53,7 @@ class BuildEnvironment:
 
     @cached_property
     def destination(self) -> Destination:
-        found = find_destination(self.environ)
+        found = find_destination(self.environ, standalone=self.standalone)
         setting = self.settings.get("python")
         if setting is None:
             return found
@@ -113,46 +114,23 @@ class BuildEnvironment:
         environment = self.python_environment(spec.detect)
         if environment is None:
             return self._unseen(spec, target, source)
+        stated = target.stated.packages
         if self.after_install:
-            stated = target.stated.packages
             return installed_packages(spec, environment, self.environ, stated, source)
         found = probe_packages(environment, self.environ, source)
-        if request and request.concurrent:
-            found = _without_half_installed(found)
-        if request and self.destination.follows_dependencies:
-            request = with_unmet_dependencies(
-                request,
-                constraints=self.destination.constraints,
-                spec=spec,
-                environment=environment,
-                markers=self.markers(spec, target),
-            )
-        return self._settle(spec, target, found, Seen.EVERYTHING, request)
+        markers = self.markers(spec, target)
+        coming = arrivals(spec, found.installed, markers)
+        as_found = settle(spec.detect, found, Seen.EVERYTHING, stated, coming)
+        if request is None:
+            return as_found
+        coming = with_request(coming, request, spec, list(distributions(environment)), markers)
+        return with_as_found(settle(spec.detect, found, Seen.EVERYTHING, stated, coming), as_found)
 
     def _unseen(self, spec: Spec, target: Target, why: str) -> Packages:
         return self._settle(spec, target, Packages(source=why), Seen.NOTHING)
 
-    def _settle(
-        self,
-        spec: Spec,
-        target: Target,
-        found: Packages,
-        seen: Seen,
-        request: Request | None = None,
-    ) -> Packages:
+    def _settle(self, spec: Spec, target: Target, found: Packages, seen: Seen) -> Packages:
         coming = None
         if seen is Seen.NOTHING or not self.after_install:
-            coming = arrivals(spec, found.installed, self.markers(spec, target), request)
+            coming = arrivals(spec, found.installed, self.markers(spec, target))
         return settle(spec.detect, found, seen, target.stated.packages, coming)
-
-
-def _without_half_installed(found: Packages) -> Packages:
-    """An installer writes RECORD last. Until then, a package's files cannot be relied on."""
-    by_name = dict(found.by_name)
-    if "torch" in by_name and by_name["torch"].distribution is None:
-        del by_name["torch"]
-        found = replace(found, torch=None)
-    if "triton" in by_name and by_name["triton"].distribution is None:
-        del by_name["triton"]
-        found = replace(found, triton=None)
-    return replace(found, by_name=by_name)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
@@ -17,21 +16,12 @@ from ..target.model import Package
 from ..target.packages import Arrivals, import_names, normalize_name
 from .spec import Spec
 
-
-@dataclass(frozen=True)
-class Request:
-    """What an installer was asked for, in the command that builds this project."""
-
-    requirements: tuple[str, ...] = ()  # those that have a name
-    complete: bool = True  # it asks for nothing more than these, and the project's folder
-    names_source: bool = False  # it asks for the project's folder
-    upgrades: bool = False  # it may replace a package that already meets its requirement
-    removes_others: bool = False  # it uninstalls what it does not ask for
-    concurrent: bool = False  # it installs other packages while this one builds
+#: Stands for any URL. A real one may be a path or hold a password, and the record keeps neither.
+SOME_URL = "file:///"
 
 
 def normalize(lines: Iterable[str]) -> tuple[str, ...]:
-    """Requirements as a Spec holds them: checked, sorted and without URLs."""
+    """Requirements as a Spec holds them: checked, sorted and without their real URLs."""
     found = set()
     for line in lines:
         try:
@@ -42,7 +32,8 @@ def normalize(lines: Iterable[str]) -> tuple[str, ...]:
                 f"the dependency {quoted(line)} (pyproject.toml) is not valid.", f"{reason}."
             ) from None
         _applies(requirement, {})  # raises for a marker that cannot be evaluated
-        requirement.url = None  # it may be a path, and the record holds none
+        if requirement.url:
+            requirement.url = SOME_URL
         found.add(str(requirement))
     return tuple(sorted(found))
 
@@ -104,17 +95,12 @@ def _can_be_met(specifier: SpecifierSet) -> bool:
     return False
 
 
-def arrivals(
-    spec: Spec,
-    installed: Mapping[str, str],
-    markers: Mapping[str, str],
-    request: Request | None,
-) -> Arrivals:
-    """How the `installed` distributions will change: by the project's needs, and by `request`."""
+def arrivals(spec: Spec, installed: Mapping[str, str], markers: Mapping[str, str]) -> Arrivals:
+    """What the project's own requirements will add to the `installed` distributions."""
     dependencies: dict[str, Package] = {}
     others = ""
     for requirement in applicable(spec.dependencies, markers):
-        if _is_met(requirement, installed):
+        if satisfies(requirement, installed.get(normalize_name(requirement.name))):
             continue
         others = others or f"{requirement.name} may bring it"
         for name in import_names(requirement.name, spec.distributions):
@@ -124,61 +110,14 @@ def arrivals(
     extras = set()
     for requirement in applicable(spec.extras, markers):
         extras.update(import_names(requirement.name, spec.distributions))
-    own = Arrivals(dependencies=dependencies, extras=frozenset(extras), others=others)
-    if request is None:
-        return own
-
-    asked = applicable(request.requirements, markers)
-    if not others and not _is_alone(spec, installed, request, asked):
-        own = replace(
-            own, others="the same command may install it, or a later one", by_command=True
-        )
-    needed = applicable(spec.dependencies, markers)
-    return replace(own, changes=_changes(needed, installed, request, asked))
+    return Arrivals(dependencies=dependencies, extras=frozenset(extras), others=others)
 
 
-def _is_met(requirement: Requirement, installed: Mapping[str, str]) -> bool:
-    return satisfies(requirement, installed.get(normalize_name(requirement.name)))
-
-
-def _may_install(requirement: Requirement, installed: Mapping[str, str], request: Request) -> bool:
-    """Whether the installer may install something for this requirement."""
-    return bool(requirement.url) or request.upgrades or not _is_met(requirement, installed)
-
-
-def _is_alone(
-    spec: Spec, installed: Mapping[str, str], request: Request, asked: list[Requirement]
-) -> bool:
-    """Whether this project is known to be all that the request adds."""
-    is_asked_for = request.names_source
-    for requirement in asked:
-        if requirement.extras:
-            return False
-        if normalize_name(requirement.name) == normalize_name(spec.name or ""):
-            is_asked_for = True
-        elif _may_install(requirement, installed, request):
-            return False
-    return request.complete and is_asked_for
-
-
-def _changes(
-    needed: list[Requirement],
-    installed: Mapping[str, str],
-    request: Request,
-    asked: list[Requirement],
-) -> dict[str, Package]:
-    """The installed distributions that the request may replace or remove."""
-    changes = {}
-    if request.removes_others:
-        kept = {normalize_name(each.name) for each in [*asked, *needed]}
-        for name in installed.keys() - kept:
-            changes[name] = Package(None, why="it is installed, but the same command may remove it")
-    for requirement in asked:
-        name = normalize_name(requirement.name)
-        if name in installed and _may_install(requirement, installed, request):
-            why = "the same command may install another version of it"
-            changes[name] = Package(True, why=why, distribution=name, pending=True)
-    return changes
+def pinned_version(requirement: Requirement) -> str | None:
+    for clause in requirement.specifier:
+        if clause.operator in ("==", "===") and not clause.version.endswith("*"):
+            return clause.version
+    return None
 
 
 def _applies(requirement: Requirement, markers: Mapping[str, str]) -> bool:
@@ -195,13 +134,9 @@ def _applies(requirement: Requirement, markers: Mapping[str, str]) -> bool:
 
 
 def _pending(requirement: Requirement) -> Package:
-    pinned = None
-    for clause in requirement.specifier:
-        if clause.operator in ("==", "===") and not clause.version.endswith("*"):
-            pinned = clause.version
     return Package(
         present=True,
-        version=pinned,
+        version=pinned_version(requirement),
         why="the project depends on it, so it is installed after the build",
         distribution=normalize_name(requirement.name),
         pending=True,

@@ -28,9 +28,9 @@ class Arrivals:
     dependencies: Mapping[str, Package] = field(default_factory=dict)
     extras: frozenset[str] = frozenset()
     others: str = ""  # why any other package may come too; empty if none can
-    by_command: bool = False  # that reason is the installer's command, and not this project
     # By distribution: what becomes of one that is installed, and may be replaced or removed.
-    changes: Mapping[str, Package] = field(default_factory=dict)
+    # None stands for a package with no distribution, such as one that is half installed.
+    changes: Mapping[str | None, Package] = field(default_factory=dict)
 
 
 def normalize_name(distribution: str) -> str:
@@ -76,6 +76,18 @@ def settle(
     return settled
 
 
+def with_as_found(packages: Packages, as_found: Packages) -> Packages:
+    """`packages`, with what would hold if the installer's command did nothing else.
+
+    Whether to build something cannot stay unknown, so such decisions fall back on `as_found`.
+    """
+    by_name = {}
+    for name, package in packages.by_name.items():
+        now = as_found.by_name[name]
+        by_name[name] = package if package == now else replace(package, as_found=now)
+    return replace(packages, by_name=by_name)
+
+
 @dataclass(frozen=True)
 class _Evidence:
     found: Packages
@@ -92,20 +104,20 @@ class _Evidence:
             return stated
         if name.lower() in self.arrivals.dependencies:
             return self.arrivals.dependencies[name.lower()]
-        if found and found.distribution and found.distribution in self.arrivals.changes:
-            return replace(self.arrivals.changes[found.distribution], as_found=found)
         if "." in name:
             inherited = self._from_parent(name)
             if inherited:
                 return inherited
-        return found or self._missing(name)
+        if found:
+            return self.arrivals.changes.get(found.distribution, found)
+        return self._missing(name)
 
     def _from_parent(self, name: str) -> Package | None:
         """What a module's parent says about it; None if the files that were found decide."""
         parent_name = name.rpartition(".")[0]
         parent = self.decide(parent_name)
         if not parent.present:
-            return Package(parent.present, why=parent.why, as_found=parent.as_found)
+            return Package(parent.present, why=parent.why)
         if parent is not self.found.by_name.get(parent_name):
             return Package(None, why=f"the files of {parent_name} were not seen")
         if self.seen is Seen.TOP_LEVEL and name not in self.found.by_name:
@@ -117,13 +129,9 @@ class _Evidence:
             return Package(None, why=self.found.source)
         if name.lower() in self.arrivals.extras:
             return Package(None, why="it is not installed yet, and an extra may bring it")
-        absent = Package(False, why="it is not installed")
-        if not self.arrivals.others:
-            return absent
-        why = f"it is not installed yet, and {self.arrivals.others}"
-        if self.arrivals.by_command:
-            return Package(None, why=why, as_found=absent)
-        return Package(None, why=why)
+        if self.arrivals.others:
+            return Package(None, why=f"it is not installed yet, and {self.arrivals.others}")
+        return Package(False, why="it is not installed")
 
 
 def _stated_key(name: str) -> str:

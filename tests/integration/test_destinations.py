@@ -5,40 +5,40 @@ The project detects `there`, `arrives` and `absent`, so that one install answers
 
 import functools
 import http.server
+import json
+import os
 import sys
 import threading
-import zipfile
 
 import pytest
-from support import ROOT, SITE, constants_in, evaluate, extra, fake_package, project, run, write
+from support import (
+    ROOT,
+    SITE,
+    build,
+    constants_in,
+    evaluate,
+    extra,
+    fake_package,
+    project,
+    run,
+    write,
+)
+from wheels import OP, wheel
 
-from hwconfig.probe.installer.install_command import CommandLine, pip_request
-from hwconfig.project.requirements import arrivals
+from hwconfig.probe.installer.changes import with_request
+from hwconfig.probe.installer.command_line import CommandLine, pip_defaults, uv_defaults
+from hwconfig.probe.installer.install_command import pip_request, uv_pip_request
+from hwconfig.probe.packages.distributions import Distribution
 from hwconfig.project.spec import Spec
+from hwconfig.target.packages import Arrivals
 
 NAMES = ("there", "arrives", "absent")
 OPTIONS = f"detect = {[*NAMES, 'jinja2']}\n" + "".join(
     f'dispatch.{name} = [{{ use = "{name}:op", when = "{name}" }}, {{ use = "demo:op" }}]\n'
     for name in NAMES
 )
-OP = "def op(): return __name__"
 ARRIVED = [[True, None, None], ["there", "arrives", "demo"]]
 ALONE = [[True, False, False], ["there", "demo", "demo"]]
-
-
-def wheel(folder, name, version="1.0"):
-    info = f"{name}-{version}.dist-info"
-    files = {
-        f"{name}/__init__.py": OP,
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
-        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-    }
-    files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
-    path = folder / f"{name}-{version}-py3-none-any.whl"
-    with zipfile.ZipFile(path, "w") as archive:
-        for member, text in files.items():
-            archive.writestr(member, text)
-    return path
 
 
 @pytest.fixture
@@ -191,63 +191,159 @@ def test_an_unknown_installers_environment_is_not_taken_for_the_destination(tmp_
     assert "an installer that hwconfig does not know" in found["WHY"]["HAS_ABSENT"]
 
 
-def coming(tmp_path, command):
-    (tmp_path / "demo").mkdir()
-    files = {
-        "ours.txt": "# all\n--index-url https://example.invalid\n-e ./demo\nold==1 \\\n --hash=sha256:0",
-        "more.txt": "-r ours.txt\nnew",
-        "loop.txt": "./demo\n-r loop.txt",
-    }
-    write(tmp_path, files)
-    request = pip_request(CommandLine.parse(command.split()), tmp_path, tmp_path / "demo", {})
-    return arrivals(Spec(name="My_Demo"), {"old": "1"}, {}, request)
+def test_a_hook_that_is_called_directly_does_not_know_what_else_is_coming(tmp_path, facts):
+    script = """
+        import hwconfig, setuptools
+        print("configure says", hwconfig.configure(".").constants["HAS_ABSENT"])
+        setuptools.setup()
+    """
+    folder = project(tmp_path / "p", 'detect = ["absent", "pytest"]', {"setup.py": script})
+    built = build(folder)
+    assert (built.constants["HAS_ABSENT"], built.constants["HAS_PYTEST"]) == (None, True)
+    assert "configure says None" in built.log
+    assert facts(folder)["HAS_ABSENT"] is False
+
+
+def test_uv_sync_removes_what_only_an_unselected_extra_lists(
+    tmp_path, uv, environment, site, own_wheel
+):
+    fake_package(site, "there")
+    fake_package(site, "needed")
+    metadata = 'dependencies = ["needed"]\noptional-dependencies.more = ["there"]'
+    folder = project(tmp_path / "p", 'detect = ["there", "needed"]', metadata=metadata)
+    wheel(tmp_path, "there")
+    wheel(tmp_path, "needed")
+    variables = {"UV_PROJECT_ENVIRONMENT": environment, "UV_PYTHON": environment / "bin/python"}
+    links = [f"--find-links={each}" for each in (tmp_path, extra("wheels"), own_wheel.parent)]
+    uv("sync", *links, cwd=folder, env=variables)
+    found = constants_in(folder / "demo")
+    assert (found["HAS_THERE"], found["PACKAGES"]) == (None, {"needed": "1.0"})
+    assert not (site / "there").exists()
+
+
+def test_conda_build_makes_a_release(tmp_path, pip, environment, site):
+    folder = project(tmp_path / "p", "adaptive = true")
+    pip(environment, "install", folder, "--no-deps", env={"CONDA_BUILD": "1"})
+    record = json.loads((site / "demo/_hwconfig.json").read_text())
+    assert record["target"]["stated"]["portable"] is True
+
+
+def test_pip_conf_of_the_destination_counts_under_venv_isolation(
+    tmp_path, pip, environment, demo, there
+):
+    write(environment, {"pip.conf": "[install]\nrequirement = more.txt"})
+    write(tmp_path, {"more.txt": str(wheel(tmp_path, "arrives"))})
+    pip(environment, "install", "--use-feature=venv-isolation", "./demo")
+    assert outcome(environment)[0][1:] == [None, None]
+
+
+def test_a_dependency_that_the_command_leaves_out_is_unknown(tmp_path, uv, environment, site):
+    folder = project(tmp_path / "p", 'detect = ["fi"]', metadata='dependencies = ["fi"]')
+    uv("pip", "install", "--python", environment / "bin/python", "--no-deps", folder)
+    assert constants_in(site / "demo")["HAS_FI"] is None
+
+
+FILES = {
+    "demo/setup.py": "",
+    "ours.txt": "# all\n--index-url https://example.invalid\n-e ./demo\nold==1 \\\n --hash=sha256:0",
+    "more.txt": "-r ours.txt\nnew",
+    "loop.txt": "./demo\n-r loop.txt",
+    "loose.txt": "dep>=1\nunrelated==5",
+    "tight.txt": "dep>=2",
+    "pylock.toml": 'lock-version = "1.0"',
+    "index.conf": "[global]\nindex-url = https://example.invalid\n[list]\nformat = json",
+    "eager.conf": "[install]\nupgrade = yes\nupgrade-strategy = eager",
+    "index.toml": 'index-url = "https://example.invalid"\n[pip]\nno-index = true',
+    "group.toml": '[pip]\ngroup = ["dev"]',
+}
+
+
+def effect(tmp_path, command):
+    """Whether more may come, and what may change, where `old` and our dependency `dep` are met."""
+    write(tmp_path, FILES)
+    words = command.split()
+    environ = {"HOME": str(tmp_path), "PIP_CONFIG_FILE": os.devnull}
+    while words[0] not in ("pip", "uv"):
+        environ.update([words.pop(0).split("=")])
+    line, source = CommandLine.parse(words[1:]), tmp_path / "demo"
+    if words[0] == "pip":
+        request = pip_request(line.over(pip_defaults(environ, tmp_path)), tmp_path, source)
+    else:
+        line.words[:0] = ["pip", "install"]
+        request = uv_pip_request(line, uv_defaults(line, environ, tmp_path), tmp_path, source)
+    visible = [Distribution.at(tmp_path / f"{name}-1.dist-info") for name in ("old", "dep")]
+    spec = Spec(name="My_Demo", dependencies=("dep",))
+    found = with_request(Arrivals(), request, spec, visible, {})
+    return bool(found.others), found.changes.keys() & {"old", "dep"}
 
 
 @pytest.mark.parametrize(
     "command",
     [
-        "./demo",
-        "-ve demo/ --no-cache-dir -Chwconfig.gpu=h100 -f wheels",
-        "-U my-demo==1.0 --no-binary my-demo",
-        "dist/my_demo-1.0.tar.gz",
-        "git+https://example.invalid/my-demo.git@main",
-        "my.demo@git+https://example.invalid/other.git",
-        "./demo old",
-        "-rours.txt",
+        "pip ./demo",
+        "pip -ve demo/ --no-cache-dir -Chwconfig.gpu=h100 -f wheels --no-build-isolation",
+        "pip -U my-demo==1.0 --no-binary my-demo",
+        "pip --force-reinstall --no-deps --no-cache-dir ./demo",
+        "pip dist/my_demo-1.0.tar.gz",
+        "pip git+https://example.invalid/my-demo.git@main",
+        "pip my.demo@git+https://example.invalid/other.git",
+        "pip ./demo old",
+        "pip -rours.txt",
+        "pip -r loop.txt -c loose.txt",
+        "PIP_INDEX_URL=https://example.invalid PIP_FORCE_REINSTALL=0 pip ./demo",
+        "PIP_CONFIG_FILE=index.conf pip ./demo",
+        "uv -n -qq ./demo --config-file index.toml",
+        "UV_INDEX_OWN_USERNAME=me UV_LINK_MODE=copy uv --reinstall-package my-demo ./demo",
     ],
 )
 def test_commands_that_install_only_this_project(tmp_path, command):
-    assert coming(tmp_path, command).others == ""
+    assert effect(tmp_path, command) == (False, set())
+
+
+@pytest.mark.parametrize(
+    ("command", "replaced"),
+    [
+        ("pip --no-deps ./demo new", set()),
+        ("pip --no-deps ./demo old==2", {"old"}),
+        ("pip --no-deps -U ./demo old", {"old"}),
+        ("pip -qr more.txt", {"dep"}),  # it pins `old`
+    ],
+)
+def test_commands_that_leave_some_versions_alone(tmp_path, command, replaced):
+    assert effect(tmp_path, command) == (True, replaced)
 
 
 @pytest.mark.parametrize(
     "command",
     [
-        "./demo new",
-        "./demo old[more]",
-        "./demo[fast]",
-        "my-demo[fast]",
-        "demo",
-        "old",
-        "./app",
-        "./demo new-1.0-py3-none-any.whl",
-        "git+https://example.invalid/my-demo.git#subdirectory=app",
-        "./demo --group dev",
-        "./demo --requirem=more.txt",
-        "./demo -r /dev/stdin",
-        "./demo -r https://example.invalid/all.txt",
-        "-qr more.txt",
-        "-r loop.txt",
+        "pip ./demo new",
+        "pip ./demo[fast]",
+        "pip my-demo[fast]",
+        "pip ./app",
+        "pip --no-deps ./demo new-1.0-py3-none-any.whl",
+        "pip --no-deps ./demo old-2.tar.gz",
+        "pip git+https://example.invalid/my-demo.git#subdirectory=app",
+        "pip ./demo --gr=dev",
+        "pip ./demo --requirem=more.txt",
+        "pip ./demo -r /dev/stdin",
+        "pip ./demo -r https://example.invalid/all.txt",
+        "pip ./demo -c tight.txt",
+        "pip ./demo --force-reinstall",
+        "pip ./demo -I",
+        "pip ./demo --target lib",
+        "pip ./demo -U --upgrade-strategy eager",
+        "PIP_CONFIG_FILE=eager.conf pip ./demo",
+        "PIP_SOMETHING_NEW=1 pip ./demo",
+        "uv -U ./demo",
+        "uv -P dep ./demo",
+        "uv ./demo -r pylock.toml",
+        "uv ./demo --config-file group.toml",
+        "UV_OVERRIDE=tight.txt uv ./demo",
+        "UV_CONSTRAINT=tight.txt uv ./demo",
     ],
 )
-def test_commands_that_may_install_more(tmp_path, command):
-    assert "the same command may install it" in coming(tmp_path, command).others
-
-
-@pytest.mark.parametrize("command", ["./demo old==2", "-U ./demo old", "./demo old-2.tar.gz"])
-def test_the_version_of_a_package_that_the_command_replaces_is_unknown(tmp_path, command):
-    package = coming(tmp_path, command).changes["old"]
-    assert (package.present, package.version, package.pending) == (True, None, True)
+def test_commands_that_may_install_or_replace_anything(tmp_path, command):
+    assert effect(tmp_path, command) == (True, {"old", "dep"})
 
 
 def test_an_extensions_rule_goes_by_what_is_installed_now(tmp_path, pip, environment):

@@ -40,6 +40,12 @@ class Process:
         return self.command[len(self.launcher) :]
 
     @property
+    def calls_hook(self) -> bool:
+        """Whether it is a `python -c` script that builds a wheel, as uv and pixi start."""
+        is_python = self.program.startswith(("python", "pypy"))
+        return is_python and bool(re.search(r"\.build_(wheel|editable)\(", " ".join(self.command)))
+
+    @property
     def folder(self) -> Path:
         """Its working folder."""
         return _link(self.entry / "cwd")

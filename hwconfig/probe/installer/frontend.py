@@ -11,11 +11,18 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
-from ...project.requirements import Request
+from ...data.installers import PACKAGING_VARIABLES
 from ..process import run
 from .ancestors import Process, lineage
-from .install_command import CommandLine, constraints_of, is_on, pip_request, uv_lock_request
-from .pip_config import configured_options
+from .command_line import CommandLine, pip_defaults, uv_defaults, uv_variables
+from .install_command import (
+    Request,
+    is_harmless,
+    pip_request,
+    unread_request,
+    uv_lock_request,
+    uv_pip_request,
+)
 
 _PIP_BUILD = "pip-build-env-"
 _PDM_BUILD = "pdm-build-env-"
@@ -27,7 +34,6 @@ _HOOK_VARIABLES = ("_PYPROJECT_HOOKS_BUILD_BACKEND", "PEP517_BUILD_BACKEND")
 
 
 class Purpose(enum.Enum):
-    DIRECT = enum.auto()  # no front end: a command, the API or a hook called by hand
     INSTALL = enum.auto()  # or, under a front end that is not known, it may be
     WHEEL = enum.auto()  # `pip wheel`, which people also use to install here later
     RELEASE = enum.auto()  # `python -m build`, `uv build` and their like
@@ -39,9 +45,7 @@ class Destination:
     source: str
     environ: Mapping[str, str]  # the variables to ask it with
     purpose: Purpose = Purpose.INSTALL
-    request: Request | None = None  # what is being installed; None outside a front end
-    follows_dependencies: bool = False  # the request's own dependencies are installed too
-    constraints: tuple[str, ...] = ()  # the versions that those are held to
+    request: Request | None = None  # None if nothing but the project's dependencies can come
 
 
 @dataclass(frozen=True)
@@ -83,21 +87,15 @@ class _Build:
         return Destination(python, _INSTALLING, self.users_environ(*folders), request=request)
 
     def not_found(self, why: str) -> Destination:
-        request = Request(complete=False)
-        return Destination(None, f"unknown: {why}", self.users_environ(), request=request)
+        return Destination(None, f"unknown: {why}", self.users_environ(), request=Request())
 
     def release(self, isolated: bool) -> Destination:
         """With no isolation, what the build has is taken to be there later too."""
         if isolated:
             nowhere = self.not_found("this build installs into no environment")
             return replace(nowhere, purpose=Purpose.RELEASE)
-        return Destination(
-            python=self.executable,
-            source="the environment being built in",
-            environ=self.environ,
-            purpose=Purpose.RELEASE,
-            request=Request(complete=False),
-        )
+        source = "the environment being built in"
+        return Destination(self.executable, source, self.environ, Purpose.RELEASE, Request())
 
 
 def find_destination(
@@ -105,24 +103,31 @@ def find_destination(
     prefix: Path = Path(sys.prefix),
     executable: Path = Path(sys.executable),
     proc: Path = Path("/proc"),
+    standalone: bool = False,
 ) -> Destination:
+    """Only a `standalone` caller may conclude that there is no installer, if none is seen."""
+    processes = list(lineage(proc))
+    found = _under_frontend(environ, prefix, executable, processes)
+    if found is None:
+        is_alone = standalone and not any(process.calls_hook for process in processes)
+        request = None if is_alone else Request()
+        found = Destination(executable, _INSTALLING, environ, request=request)
+    if any(environ.get(name, "") not in ("", "0") for name in PACKAGING_VARIABLES):
+        return replace(found, purpose=Purpose.RELEASE, request=Request())
+    return found
+
+
+def _under_frontend(
+    environ: Mapping[str, str], prefix: Path, executable: Path, processes: Sequence[Process]
+) -> Destination | None:
     in_uv_cache = bool(re.fullmatch(r"builds-v\d+", prefix.parent.name))
-    hook, frontend = _hook_and_frontend(list(lineage(proc)), prefix, in_uv_cache)
-    build = _Build(
-        environ=environ,
-        prefix=prefix,
-        executable=executable,
-        frontend=frontend,
-        source=hook.folder if hook else Path(),
-    )
+    hook, frontend = _hook_and_frontend(processes, prefix, in_uv_cache)
+    build = _Build(environ, prefix, executable, frontend, source=hook.folder if hook else Path())
     program = frontend.program if frontend else ""
     path = environ.get("PYTHONPATH", "")
 
     if in_uv_cache or program == "uv":
-        found = _under_uv(build, isolated=in_uv_cache)
-        if build.line.words[:2] == ["pip", "install"]:
-            return _with_dependencies(found, build, environ.get("UV_CONSTRAINT", ""))
-        return found
+        return _under_uv(build, isolated=in_uv_cache)
     if prefix.name.startswith("build-env-"):
         return build.release(isolated=True)
     if program in ("build", "pyproject-build"):
@@ -135,7 +140,7 @@ def find_destination(
         return _under_pip(build)
     if frontend or any(name in environ for name in _HOOK_VARIABLES):
         return build.not_found("the build was started by an installer that hwconfig does not know")
-    return Destination(executable, _INSTALLING, environ, Purpose.DIRECT)
+    return None
 
 
 def _hook_and_frontend(
@@ -160,49 +165,35 @@ def _is_isolated_by_path(environ: Mapping[str, str]) -> bool:
 
 
 def _under_pip(build: _Build) -> Destination:
-    python = build.executable
+    python, prefix = build.executable, build.prefix
     if build.prefix.name.startswith(_PIP_BUILD):  # pip --use-feature=venv-isolation
         creator = _venv_config(build.prefix).get("command", "").partition(" -m venv")[0]
         if not creator:
             return build.not_found("pip's build does not say what it installs into")
-        python = Path(creator)
+        python, prefix = Path(creator), Path(creator).parent.parent
 
     line = build.line
+    if build.frontend is None:
+        return build.found(python, Request())
     if line.subcommand == "wheel":
-        return replace(build.found(python, Request(complete=False)), purpose=Purpose.WHEEL)
+        return replace(build.found(python, Request()), purpose=Purpose.WHEEL)
     if line.subcommand != "install":
-        return build.found(python, Request(complete=False))
-    asked = replace(line, words=line.words[1:])
-    options = {**configured_options(build.environ, build.prefix), **build.environ}
-    request = pip_request(asked, build.folder, build.source, options)
-    found = build.found(python, request, *_other_sites(build, options, "PIP"))
-    if is_on(options, "PIP_NO_DEPS"):
-        return found
-    return _with_dependencies(found, build, options.get("PIP_CONSTRAINT", ""))
+        return build.found(python, unread_request("this command of pip"))
+    line = CommandLine(line.words[1:], line.options).over(pip_defaults(build.environ, prefix))
+    request = pip_request(line, build.folder, build.source)
+    return build.found(python, request, *_other_sites(line, build.folder, prefix))
 
 
-def _with_dependencies(destination: Destination, build: _Build, files: str) -> Destination:
-    """`files` is the value of PIP_CONSTRAINT or UV_CONSTRAINT."""
-    line = build.line
-    if line.has("--no-deps", "--no-dependencies"):
-        return destination
-    line.options.setdefault("--constraint", []).extend(files.split())
-    constraints = tuple(constraints_of(line, build.folder))
-    return replace(destination, follows_dependencies=True, constraints=constraints)
-
-
-def _other_sites(build: _Build, options: Mapping[str, str], tool: str) -> list[Path]:
+def _other_sites(line: CommandLine, folder: Path, prefix: Path) -> list[Path]:
     """The folders of packages that --target, --prefix or --root choose."""
     chosen = {}
-    for name in ("target", "prefix", "root"):
-        values = [options.get(f"{tool}_{name.upper()}", ""), *build.line.values(f"--{name}")]
-        if values[-1]:
-            chosen[name] = build.folder / os.path.expanduser(values[-1])
+    for name in line.options.keys() & {"target", "prefix", "root"}:
+        chosen[name] = folder / os.path.expanduser(line.values(name)[-1])
     if "target" in chosen:
         return [chosen["target"]]
     if not chosen:
         return []
-    prefix = chosen.get("prefix", build.prefix)
+    prefix = chosen.get("prefix", prefix)
     if "root" in chosen:
         prefix = chosen["root"].joinpath(*prefix.parts[1:])
     pattern = "lib*/python{}.{}/*-packages".format(*sys.version_info)
@@ -217,29 +208,26 @@ def _under_uv(build: _Build, isolated: bool) -> Destination:
     if build.frontend is None:
         return missing
 
+    with_variables = line.over(uv_variables(build.environ))
     installs = line.words[:2] in (["pip", "install"], ["pip", "sync"])
-    request = Request(complete=False)
     if installs:
-        asked = CommandLine(line.words[2:], dict(line.options))
-        if line.words[1] == "sync":  # its arguments are files of requirements
-            asked = CommandLine([], {**line.options, "--requirement": asked.words})
-        request = pip_request(asked, build.folder, build.source, {})
-        if line.words[1] == "sync" or line.has("--exact"):
-            request = replace(request, removes_others=True)
+        defaults = uv_defaults(with_variables, build.environ, build.folder, build.source)
+        request = uv_pip_request(line, defaults, build.folder, build.source)
+    else:
+        request = unread_request("this command of uv", removes_others=True)
 
-    if line.has("--target", "--prefix"):  # uv does not say whose interpreter will use them
-        for site in _other_sites(build, build.environ, "UV"):
+    if line.values("target", "prefix"):  # uv does not say whose interpreter will use them
+        for site in _other_sites(line, build.folder, build.prefix):
             if any(site.glob("*.dist-info")):
                 return build.found(site, replace(request, complete=False))
         return missing
     for folder in _locked_by(build.frontend):
         if (folder / "bin/python").exists() and not (isolated and folder == build.prefix):
             if line.subcommand in ("sync", "run", "add"):
-                request = uv_lock_request(line, build.folder, folder, build.environ)
-            return build.found(folder, request)
+                request = uv_lock_request(with_variables, build.folder, folder)
+            return build.found(folder, replace(request, only_sees=folder.resolve()))
     home = _venv_config(build.prefix).get("home")
-    system = build.environ.get("UV_SYSTEM_PYTHON", "0") not in ("0", "false")
-    if home and installs and (system or line.has("--system")):
+    if home and installs and with_variables.is_on("system", "system-python"):
         return build.found(Path(home, "python{}.{}".format(*sys.version_info)), request)
     return missing
 
@@ -258,7 +246,7 @@ def _under_poetry(build: _Build) -> Destination:
 
     # Poetry's -C and -P name its project; they are known here by the long names of pip and uv.
     folder = build.folder
-    for given in line.values("--config-settings", "--upgrade-package", "--directory", "--project"):
+    for given in line.values("config-settings", "upgrade-package", "directory", "project"):
         if (build.folder / given / "pyproject.toml").is_file():
             folder = build.folder / given
     if line.subcommand == "self":
@@ -272,7 +260,7 @@ def _under_poetry(build: _Build) -> Destination:
     # The virtual environment comes first, then its base. One that does not exist is "NA".
     for python in re.findall(r"^Executable: +(.+)$", result.out, re.MULTILINE):
         if os.path.isfile(python):
-            return build.found(Path(python), Request(complete=False, concurrent=True))
+            return build.found(Path(python), _locked_request(line, "Poetry"))
     return build.not_found("Poetry does not say what it installs into")
 
 
@@ -282,10 +270,16 @@ def _under_pdm(build: _Build) -> Destination:
     if build.frontend is None:
         return build.not_found("PDM may be building a release or installing")
     local = build.folder / "__pypackages__/{}.{}/lib".format(*sys.version_info)
-    request = Request(complete=False, concurrent=True)
+    request = _locked_request(build.line, "PDM")
     if local.is_dir():
         return build.found(build.executable, request, local)
     return build.found(build.executable, request)
+
+
+def _locked_request(line: CommandLine, installer: str) -> Request:
+    """Poetry and PDM may replace any package, even while this one builds."""
+    only_adds = line.subcommand in ("install", "add") and is_harmless(line)
+    return unread_request(f"{installer}'s lock file", removes_others=not only_adds)
 
 
 def _venv_config(prefix: Path) -> dict[str, str]:

@@ -1,7 +1,7 @@
-"""What an installer was asked to install, from its command line and the files that it names.
+"""What pip or uv was asked to install.
 
-Whatever is not understood counts as one more package, so a mistake here can make a missing package
-unknown, but never absent.
+Only the options in data/installers.py, plain requirements and this project's own location are
+understood. Anything else is reported as unread, which makes facts unknown but never wrong.
 """
 
 from __future__ import annotations
@@ -9,180 +9,163 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from ...data.installers import OPTIONS_WITH_VALUE, SHORT_OPTIONS, TRUE_WORDS
+from ...data.installers import HARMLESS, INTERPRETED, WITHIN_LOCK
 from ...errors import HwconfigError
-from ...project.requirements import Request, is_named
+from ...project.requirements import SOME_URL, is_named
 from ...project.toml import tomllib
 from ...text import read_text
+from .command_line import CommandLine, Options
 
-_ARCHIVE = re.compile(r"(.+)-\d[^-]*\.(?:tar\.gz|tgz|tar\.bz2|zip)")
-_MAX_NESTING = 5
-
-# They bring packages whose names the command line does not show.
-_HIDING_OPTIONS = ("--group", "--extra", "--all-extras", "--requirements-from-script")
-_HIDING_VARIABLES = ("PIP_REQUIREMENT", "PIP_EDITABLE", "PIP_GROUP")
-
-_UPGRADING_OPTIONS = (
-    "--upgrade",
-    "--upgrade-package",
-    "--force-reinstall",
-    "--reinstall",
-    "--ignore-installed",
-)
-_UPGRADING_VARIABLES = ("PIP_UPGRADE", "PIP_FORCE_REINSTALL", "PIP_IGNORE_INSTALLED")
-
-_CONSTRAINT_OPTIONS = ("--constraint", "--constraints", "--override", "--overrides")
+_ARCHIVE = re.compile(r"(?:.*/)?([\w.-]+)-\d[^-/]*\.(?:tar\.gz|tgz|tar\.bz2|zip)")
+_REPOSITORY = re.compile(r"git\+[^#]*/([\w.-]+?)(?:\.git)?/?(?:@[^#/]*)?")
 
 
-@dataclass
-class CommandLine:
-    """The arguments of pip, uv, Poetry or PDM."""
+@dataclass(frozen=True)
+class Request:
+    """What an installer was asked for, beside the project that it is building."""
 
-    words: list[str] = field(default_factory=list)  # subcommands, then requirements
-    options: dict[str, list[str]] = field(default_factory=dict)  # by their long names
-
-    @classmethod
-    def parse(cls, arguments: Sequence[str]) -> CommandLine:
-        line = cls()
-        rest = list(arguments)
-        while rest:
-            word = rest.pop(0)
-            if word == "--":
-                line.words += rest
-                break
-            if word.startswith("--"):
-                name, equals, value = word.partition("=")
-                if not equals and name in OPTIONS_WITH_VALUE and rest:
-                    value = rest.pop(0)
-                line.options.setdefault(name, []).append(value)
-            elif word.startswith("-") and word != "-":
-                rest[:0] = _spelled_out(word)
-            else:
-                line.words.append(word)
-        return line
-
-    @property
-    def subcommand(self) -> str:
-        return self.words[0] if self.words else ""
-
-    def has(self, *names: str) -> bool:
-        return any(name in self.options for name in names)
-
-    def values(self, *names: str) -> list[str]:
-        found: list[str] = []
-        for name in names:
-            found += self.options.get(name, ())
-        return found
+    complete: bool = False  # the command was seen, so these fields say all that it does
+    unread: str = ""  # a part of the command that may install or replace anything
+    requirements: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    locked: tuple[str, ...] | None = None  # all that a lock file allows it to install
+    follows_dependencies: bool = False  # it is known to install what is missing of them
+    skips_dependencies: bool = False  # it may leave them out
+    upgrades_named: bool = False  # it may replace `requirements`, even where they are met
+    upgrades_all: bool = False  # it may replace their dependencies and the project's too
+    removes_others: bool = False  # it may uninstall what is not required
+    only_sees: Path | None = None  # it takes packages outside this folder for missing
 
 
-def _spelled_out(letters: str) -> list[str]:
-    """Short options, such as -Ur or -Ckey=value, by their long names."""
-    words = []
-    for index, letter in enumerate(letters[1:], start=2):
-        name = SHORT_OPTIONS.get(letter, f"--{letter}")
-        words.append(name)
-        if name in OPTIONS_WITH_VALUE:
-            if letters[index:]:
-                words.append(letters[index:].removeprefix("="))
-            break
-    return words
+def unread_request(what: str, removes_others: bool = False) -> Request:
+    return Request(unread=what, follows_dependencies=True, removes_others=removes_others)
 
 
-def pip_request(
-    line: CommandLine, folder: Path, source: Path, environ: Mapping[str, str]
-) -> Request:
-    """For `pip install` and `uv pip install`, run in `folder`, while `source` is being built.
+def pip_request(line: CommandLine, folder: Path, source: Path) -> Request:
+    """For `pip install`, run in `folder`, which is building `source`.
 
-    `line.words` holds only requirements.
+    `line` holds only requirements as its words, and includes the options from pip's defaults.
     """
-    named = []
-    complete = not line.has(*_HIDING_OPTIONS) and not any(map(environ.get, _HIDING_VARIABLES))
-    builds_source = False
-    for item in _items(line, folder, _MAX_NESTING):
-        if item is None:
-            complete = False
-        elif _is_folder(item, folder, source):
-            builds_source = True
-        elif (name := _name_in_location(item)) and is_named(name):
-            named.append(f"{name} @ file:///")
-        elif is_named(item):
-            named.append(item)
-        else:
-            complete = False
+    items = [*line.words, *line.values("editable")]
+    constraints: list[str] = []
+    unlisted = _unlisted(line.options, HARMLESS, INTERPRETED)
+    unread = []
+    files = _named_files(line, folder)
+    for option, path in files:  # the list grows as files name others
+        try:
+            entries, inner = _read_requirements(path)
+        except (HwconfigError, ValueError):
+            unread.append(f"a file of {option}s")
+            continue
+        (items if option == "requirement" else constraints).extend(entries)
+        items += inner.values("editable")
+        unlisted += _unlisted(inner.options, HARMLESS, "requirement editable constraint")
+        files += [each for each in _named_files(inner, path.parent) if each not in files]
+
+    # `--reinstall-package NAME` replaces a package just as a URL for it would.
+    for name in line.values("upgrade-package", "reinstall-package"):
+        items.append(f"{name} @ {SOME_URL}")
+    named = [_with_name(item) for item in items if not _is_folder(item, folder, source)]
+    if not all(map(is_named, [*named, *constraints])):
+        unread.append("a path or a URL")
+    is_eager = line.values("upgrade-strategy")[-1:] == ["eager"] and line.is_on("upgrade")
+    ignores_installed = line.is_on("reinstall", "ignore-installed") or "target" in line.options
+    skips_dependencies = line.is_on("no-deps") or bool(unlisted)
     return Request(
-        requirements=tuple(named),
-        complete=complete,
-        names_source=builds_source,
-        upgrades=line.has(*_UPGRADING_OPTIONS) or is_on(environ, *_UPGRADING_VARIABLES),
+        complete=True,
+        unread=", ".join([*unlisted, *unread]),
+        requirements=tuple(filter(is_named, named)),
+        constraints=tuple(filter(is_named, constraints)),
+        follows_dependencies=not skips_dependencies,
+        skips_dependencies=skips_dependencies,
+        upgrades_named=line.is_on("upgrade"),
+        upgrades_all=is_eager or ignores_installed,
     )
 
 
-def is_on(environ: Mapping[str, str], *names: str) -> bool:
-    """Whether one of these switches is on, as pip reads them."""
-    return any(environ.get(name, "").lower() in TRUE_WORDS for name in names)
+def uv_pip_request(line: CommandLine, defaults: Options, folder: Path, source: Path) -> Request:
+    """For `uv pip install` and `uv pip sync`."""
+    action, *words = line.words[1:]
+    asked = CommandLine(words, {**line.options, "upgrade-strategy": ["eager"]})
+    if action == "sync":  # its arguments are files of requirements, and it adds nothing to them
+        implied = {"requirement": words, "no-deps": ["true"], "exact": ["true"]}
+        asked = CommandLine([], asked.options | implied)
+    # We do not know which of uv's files apply, so only harmless defaults are understood.
+    for name in defaults.keys() - _names_in(HARMLESS, "constraint"):
+        asked.options[f"{name} in uv's settings"] = []
+    asked = asked.over({"constraint": defaults.get("constraint", [])})
+    removes_others = "exact" in asked.options or "exact" in defaults
+    return replace(pip_request(asked, folder, source), removes_others=removes_others)
 
 
-def constraints_of(line: CommandLine, folder: Path, depth: int = _MAX_NESTING) -> list[str]:
-    """The constraints in the files that the command names, or that its files of requirements do."""
-    constraints = []
-    for option in (*_CONSTRAINT_OPTIONS, "--requirement", "--requirements"):
-        for value in line.values(option):
-            path = folder / value
-            for entry in _entries_in_file(path, depth) or ():
-                if isinstance(entry, CommandLine):
-                    constraints += constraints_of(entry, path.parent, depth - 1)
-                elif option in _CONSTRAINT_OPTIONS and is_named(entry):
-                    constraints.append(entry)
-    return constraints
-
-
-def _items(line: CommandLine, folder: Path, depth: int) -> list[str | None]:
-    """Each requirement, path or URL. None stands for some that cannot be read."""
-    items: list[str | None] = [*line.words, *line.values("--editable")]
-    for option, values in line.options.items():
-        # pip takes any unambiguous start of an option's name.
-        if len(option) > 4 and "--requirements".startswith(option):
-            for value in values:
-                items += _items_in_file(folder / value, depth)
-        elif len(option) > 3 and option != "--editable" and "--editable".startswith(option):
-            items.append(None)
-    return items
-
-
-def _items_in_file(path: Path, depth: int) -> list[str | None]:
-    entries = _entries_in_file(path, depth)
-    if entries is None:
-        return [None]
-    items: list[str | None] = []
-    for entry in entries:
-        if isinstance(entry, CommandLine):
-            items += _items(entry, path.parent, depth - 1)
-        else:
-            items.append(entry)
-    return items
-
-
-def _entries_in_file(path: Path, depth: int) -> list[str | CommandLine] | None:
-    """Each requirement, and each line of options. None if the file cannot be read."""
-    # A path such as /dev/stdin would mean our own input here.
-    if depth == 0 or path.parts[1:2] in (("dev",), ("proc",)) or not os.path.isfile(path):
-        return None
-    entries: list[str | CommandLine] = []
+def uv_lock_request(line: CommandLine, folder: Path, environment: Path) -> Request:
+    """For `uv sync`, `uv run` and `uv add`, which write uv.lock before they install from it."""
+    exact = "exact" in line.options or (line.subcommand == "sync" and "inexact" not in line.options)
+    start = folder.joinpath(*line.values("project")[-1:]).resolve()
+    root = next((each for each in (start, *start.parents) if (each / "uv.lock").is_file()), start)
+    locked_for = root / (line.values("project-environment") or [".venv"])[-1]
+    if locked_for.resolve() != environment.resolve():
+        return unread_request("an environment other than the project's", exact)
     try:
-        for text in read_text(path, str(path)).replace("\\\n", " ").splitlines():
-            text = re.sub(r"(^|\s)#.*", "", text).strip()
-            if text.startswith("-"):
-                entries.append(CommandLine.parse(shlex.split(text)))
-            elif text:
-                entries.append(text.partition(" --")[0].strip())
-    except (HwconfigError, ValueError):
-        return None
-    return entries
+        packages = tomllib.loads(read_text(root / "uv.lock", "uv.lock"))["package"]
+        locked = [_locked(each) for each in packages if "virtual" not in each["source"]]
+    except (HwconfigError, ValueError, KeyError, TypeError):
+        return unread_request("the file uv.lock", exact)
+    unlisted = _unlisted(line.options, HARMLESS, INTERPRETED, WITHIN_LOCK)
+    return Request(
+        complete=True,
+        unread=", ".join(unlisted),
+        locked=tuple(locked),
+        follows_dependencies=not unlisted,
+        skips_dependencies=bool(unlisted),
+        removes_others=exact,
+    )
+
+
+def _locked(package: dict[str, str]) -> str:
+    if "registry" in package["source"]:
+        return f"{package['name']}==={package['version']}"
+    return f"{package['name']} @ {SOME_URL}"
+
+
+def is_harmless(line: CommandLine) -> bool:
+    return not _unlisted(line.options, HARMLESS)
+
+
+def _unlisted(options: Options, *lists: str) -> list[str]:
+    return [f"the option {name}" for name in sorted(options.keys() - _names_in(*lists))]
+
+
+def _names_in(*lists: str) -> set[str]:
+    return set(" ".join(lists).replace("=", "").split())
+
+
+def _named_files(line: CommandLine, folder: Path) -> list[tuple[str, Path]]:
+    """The files of requirements and of constraints, each with its option."""
+    return [
+        (option, Path(os.path.normpath(folder / name)))
+        for option in ("requirement", "constraint")
+        for name in line.values(option)
+    ]
+
+
+def _read_requirements(path: Path) -> tuple[list[str], CommandLine]:
+    """A file's requirements, and its options."""
+    # A path such as /dev/stdin would mean our own input here.
+    if path.parts[1:2] in (("dev",), ("proc",)) or not os.path.isfile(path):
+        raise ValueError(path)
+    entries, options = [], []
+    for text in read_text(path, str(path)).replace("\\\n", " ").splitlines():
+        text = re.sub(r"(^|\s)#.*", "", text).strip()
+        if text.startswith("-"):
+            options += shlex.split(text)
+        elif text:
+            entries.append(text.partition(" --")[0].strip())
+    return entries, CommandLine.parse(options)
 
 
 def _is_folder(item: str, folder: Path, source: Path) -> bool:
@@ -196,52 +179,7 @@ def _is_folder(item: str, folder: Path, source: Path) -> bool:
         return False
 
 
-def _name_in_location(item: str) -> str | None:
-    """The project that an sdist's file or a repository is named after."""
-    if re.match(r"[\w.\[\], -]+@", item) or "#" in item:
-        return None
-    last = item.rstrip("/").rpartition("/")[2]
-    if item.startswith("git+"):
-        return last.partition("@")[0].removesuffix(".git")
-    archive = _ARCHIVE.fullmatch(last)
-    return archive[1] if archive else None
-
-
-def uv_lock_request(
-    line: CommandLine, folder: Path, environment: Path, environ: Mapping[str, str]
-) -> Request:
-    """For `uv sync`, `uv run` and `uv add`, which write uv.lock before they install from it."""
-    unknown = Request(complete=False)
-    start = folder.joinpath(*line.values("--project")[-1:])
-    root = _folder_with_lock(start)
-    if root is None:
-        return unknown
-    if (root / environ.get("UV_PROJECT_ENVIRONMENT", ".venv")).resolve() != environment.resolve():
-        return unknown
-    try:
-        packages = tomllib.loads(read_text(root / "uv.lock", "uv.lock"))["package"]
-        versions: dict[str, list[str | None]] = {}
-        for package in packages:
-            if "virtual" not in package["source"]:
-                versions.setdefault(package["name"], []).append(package.get("version"))
-    except (HwconfigError, tomllib.TOMLDecodeError, KeyError, TypeError):
-        return unknown
-
-    requirements = []
-    for name, locked in versions.items():
-        if len(locked) == 1 and locked[0]:
-            requirements.append(f"{name}=={locked[0]}")
-        else:
-            requirements.append(name)
-    request = Request(requirements=tuple(requirements))
-    if any(option.startswith("--with") for option in line.options):
-        request = replace(request, complete=False)
-    exact = line.has("--exact") or (line.subcommand == "sync" and not line.has("--inexact"))
-    return replace(request, removes_others=exact)
-
-
-def _folder_with_lock(start: Path) -> Path | None:
-    for folder in (start, *start.parents):
-        if (folder / "uv.lock").is_file():
-            return folder
-    return None
+def _with_name(item: str) -> str:
+    """An sdist or a repository, as a requirement on the project that it is named after."""
+    location = None if is_named(item) else _ARCHIVE.fullmatch(item) or _REPOSITORY.fullmatch(item)
+    return f"{location[1]} @ {SOME_URL}" if location else item
