@@ -20,7 +20,7 @@ HARMLESS = """
     no-build-isolation no-build-isolation-package= check-build-dependencies use-pep517 use-feature=
     extra-build-dependencies= extra-build-variables= no-clean src= build-tracker= req-tracker=
     cache-dir= no-cache-dir no-cache cache-keys= refresh refresh-package= link-mode=
-    compile no-compile compile-bytecode no-editable
+    compile no-compile compile-bytecode no-editable ignore-requires-python no-sources
 
     python= system system-python user prefix= root= directory= project= project-environment=
     config-file= no-config managed-python no-managed-python python-preference= python-downloads=

@@ -57,7 +57,7 @@ BOTH = [
 CHOICES = {
     "pip install": [
         *BOTH,
-        *["-I", "-U --upgrade-strategy eager", "--gr=tools", "--force-r", "--requirem=newer.txt"],
+        *["-I", "-U --upgrade-strategy eager", "--gr=tools", "--force-r", "--cons=newer.txt"],
         *["PIP_CONSTRAINT=newer.txt", "PIP_FORCE_REINSTALL=1", "PIP_REQUIREMENT=more.txt"],
         *["PIP_CONFIG_FILE=eager.conf", "PIP_CONFIG_FILE=index.conf", "PIP_NO_DEPS=1"],
         "--use-feature=venv-isolation '../env/pip.conf<<[install]\nrequirement=newer.txt'",
@@ -73,7 +73,7 @@ CHOICES = {
         *["-q", "--inexact", "--extra more", "--extra fast", "--group tools", "-U"],
         *["--no-editable", "--no-install-package there", "--resolution lowest"],
     ],
-    "uv pip sync": ["met.txt", "more.txt", "newer.txt", "-U met.txt"],
+    "uv pip sync": ["met.txt", "more.txt", "newer.txt", "--reinstall met.txt"],
 }
 
 

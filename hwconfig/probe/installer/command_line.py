@@ -41,7 +41,8 @@ class CommandLine:
             else:
                 line.words.append(word)
                 continue
-            if not value and "=" not in word and _long_name(name) in _TAKES_VALUE and rest:
+            lacks_value = _long_name(name) in _TAKES_VALUE and not value and "=" not in word
+            if lacks_value and rest and not rest[0].startswith("--"):
                 value = rest.pop(0)
             line.options.setdefault(_long_name(name), []).append(value or "true")
         return line
@@ -104,9 +105,10 @@ def uv_defaults(line: CommandLine, environ: Mapping[str, str], *folders: Path) -
 
 
 def uv_variables(environ: Mapping[str, str]) -> Options:
-    """UV_INDEX_NAME_USERNAME and its like are left out: they only give access to an index."""
+    """Credentials such as UV_INDEX_NAME_USERNAME are left out, and so are uv's own variables."""
     options = _from_variables(environ, "UV_")
-    return {k: v for k, v in options.items() if not k.startswith(("index-", "internal-"))}
+    left_out = ("index-", "publish-", "internal-")
+    return {name: values for name, values in options.items() if not name.startswith(left_out)}
 
 
 def _from_variables(environ: Mapping[str, str], prefix: str) -> Options:
