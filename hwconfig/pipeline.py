@@ -126,5 +126,7 @@ def _with_packages(build_env: BuildEnvironment, spec: Spec, hardware: Target) ->
     environment = build_env.python_environment(spec.detect)
     if environment is None:
         return target
-    packages = with_module_needs(target.packages, spec, environment, build_env.environ)
+    as_found = target.packages.as_found
+    read = with_module_needs(as_found or target.packages, spec, environment, build_env.environ)
+    packages = replace(target.packages, modules=read.modules, as_found=as_found and read)
     return replace(target, packages=packages)

@@ -93,8 +93,7 @@ class RuleEvaluator:
         A constant can stay unknown, but whether to build something must be decided now.
         """
         packages = self.target.packages
-        by_name = {name: each.as_found or each for name, each in packages.by_name.items()}
-        return self.about(replace(self.target, packages=replace(packages, by_name=by_name)))
+        return self.about(replace(self.target, packages=packages.as_found or packages))
 
     def only(self, device: Device) -> RuleEvaluator:
         """An evaluator for which this device is the only one of its arch, except to `any()`."""

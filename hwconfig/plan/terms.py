@@ -50,6 +50,8 @@ def package_term(term: Term, name: str, target: Target, machine: Machine) -> Out
 def runs_term(name: str, target: Target, device: Device | None) -> Outcome:
     """A module that is still to come counts as its presence does."""
     package, gpu = target.packages.by_name[name], target.gpu
+    if package.pending and package.as_found:  # the installer may replace its files, or not
+        return Outcome(None, package.why, if_installed=True, remedy="hwconfig freeze")
     if package.pending or not package.present:
         return facts.presence(name, package)
     needs = target.packages.modules.get(name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from ..data.vendors import VENDORS
@@ -24,6 +25,10 @@ def torch_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
         has_torch = unread("torch", target.packages.by_name["torch"])
 
     unusable = _unusable(target, scope)
+    as_found = target.packages.as_found
+    if not unusable and as_found and _unusable(replace(target, packages=as_found), scope):
+        # The installed torch cannot use the GPU, and the installer may or may not replace it.
+        unusable = unread("torch", target.packages.by_name["torch"])
     usable = unusable or all_of([has_gpu, has_torch])
     if unusable:
         device = Fact("cpu", unusable)

@@ -133,6 +133,8 @@ class Packages:
     source: str = ""
     installed: dict[str, str] = field(default_factory=dict)  # in a profile: every distribution
     modules: dict[str, ModuleNeeds] = field(default_factory=dict, metadata=ADDED)  # for `runs.*`
+    # What would hold if the installer's command did nothing else.
+    as_found: Packages | None = field(default=None, compare=False, metadata=LOCAL)
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ def with_as_found(packages: Packages, as_found: Packages) -> Packages:
     for name, package in packages.by_name.items():
         now = as_found.by_name[name]
         by_name[name] = package if package == now else replace(package, as_found=now)
-    return replace(packages, by_name=by_name)
+    return replace(packages, by_name=by_name, as_found=as_found)
 
 
 @dataclass(frozen=True)

@@ -353,3 +353,22 @@ def test_an_extensions_rule_goes_by_what_is_installed_now(tmp_path, pip, environ
     found = constants_in(environment / SITE / "demo")
     assert (found["HAS_FI"], found["WHY"]["demo._v"]) == (None, "fi is false: it is not installed")
     assert any("goes by the packages that are installed now" in note for note in found["NOTES"])
+
+
+def test_decisions_go_by_the_files_of_a_package_that_may_be_replaced(
+    tmp_path, uv, environment, site
+):
+    write(fake_package(site, "torch", "2.9.0"), {"torch/version.py": "__version__ = '2.9.0+cpu'"})
+    fake_package(site, "fi")
+    options = """
+        detect = ["fi"]
+        requires = "torch>=2.9 and runs.fi"
+        constants.RUNS = "runs.fi"
+        extensions."demo._v".when = "TORCH_GPU_USABLE"
+    """
+    folder = project(tmp_path / "p", options, extensions={"_v": ["_v.c"]})
+    command = ("pip", "install", "--python", environment / "bin/python", folder, "packaging")
+    uv(*command, env={"HWCONFIG_GPU": "h100"})
+    found = constants_in(site / "demo")
+    assert [found[name] for name in ("TORCH_VERSION", "TORCH_GPU_USABLE", "RUNS")] == [None] * 3
+    assert (found["TORCH_DEVICE"], list(site.glob("demo/_v*.so"))) == ("cpu", [])
