@@ -12,7 +12,7 @@ from ..probe.build_environment import BuildEnvironment
 from ..probe.packages.distributions import Distribution, owner
 from ..probe.packages.environment import Environment, Module
 from ..project import layout
-from ..target.packages import normalize_name
+from ..runtime.fit.distributions import normalize_name
 
 
 @dataclass

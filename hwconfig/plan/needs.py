@@ -12,6 +12,7 @@ from ..data.vendors import VENDORS
 from ..project import layout
 from ..rules.names import Kind, all_references, references
 from ..rules.syntax import KEYWORDS
+from ..runtime.fit.distributions import import_names
 from ..runtime.fit.machine_checks import describe_gpu
 from ..runtime.schema import (
     Assumption,
@@ -22,7 +23,6 @@ from ..runtime.schema import (
     PackageNeeds,
 )
 from ..target import archs
-from ..target.packages import import_names
 from ..target.variants import ladder
 from .dispatch import conditions
 from .evaluate import RuleEvaluator, evaluator_for

@@ -7,7 +7,7 @@ from pathlib import Path, PurePath, PurePosixPath
 from typing import TypeVar
 
 from ..errors import HwconfigError, suggest
-from ..target.packages import normalize_name
+from ..runtime.fit.distributions import normalize_name
 
 _P = TypeVar("_P", bound=PurePath)
 

@@ -12,8 +12,9 @@ from packaging.version import InvalidVersion, Version
 
 from ..data.distributions import OWN_REQUIREMENTS
 from ..errors import HwconfigError, quoted
+from ..runtime.fit.distributions import import_names, normalize_name
 from ..target.model import Package
-from ..target.packages import Arrivals, import_names, normalize_name
+from ..target.packages import Arrivals
 from .spec import Spec
 
 #: Stands for any URL. A real one may be a path or hold a password, and the record keeps neither.

@@ -111,7 +111,7 @@ def _packages(setting: Setting) -> dict[str, Package]:
     # packaging is slow to import, and an audit needs none of it.
     from packaging.version import InvalidVersion, Version
 
-    from ..target.packages import import_names
+    from ..runtime.fit.distributions import import_names
 
     found = {}
     for item in words(re.sub(r"\s*(=+)\s*", r"\1", plain(setting.value))):

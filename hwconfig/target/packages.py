@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import enum
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..data.distributions import IMPORT_NAMES
 from ..runtime.versions import same_version
 from .archs import only_integrated
 from .model import Gpu, Package, Packages, Target
@@ -31,16 +29,6 @@ class Arrivals:
     # By distribution: what becomes of one that is installed, and may be replaced or removed.
     # None stands for a package with no distribution, such as one that is half installed.
     changes: Mapping[str | None, Package] = field(default_factory=dict)
-
-
-def normalize_name(distribution: str) -> str:
-    """A distribution's name as indexes compare it (PEP 503)."""
-    return re.sub(r"[-_.]+", "-", distribution).lower()
-
-
-def import_names(distribution: str, extra: Mapping[str, Sequence[str]]) -> list[str]:
-    name = normalize_name(distribution)
-    return list(extra.get(name) or IMPORT_NAMES.get(name) or [name.replace("-", "_")])
 
 
 def with_packages(target: Target, packages: Packages) -> Target:

@@ -10,8 +10,9 @@ from packaging.requirements import Requirement
 
 from ...project.requirements import applicable, pinned_version, satisfies
 from ...project.spec import Spec
+from ...runtime.fit.distributions import normalize_name
 from ...target.model import Package
-from ...target.packages import Arrivals, normalize_name
+from ...target.packages import Arrivals
 from ..packages.distributions import Distribution
 from .install_command import Request
 
