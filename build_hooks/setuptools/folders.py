@@ -15,13 +15,12 @@ from pathlib import Path
 
 from hwconfig import render
 from hwconfig.errors import HwconfigError
+from hwconfig.locks import lock_file
 from hwconfig.plan.model import Plan
 from hwconfig.render.files import write_all
 from hwconfig.settings.variables import Settings
 from hwconfig.target.frameworks import Torch
 from hwconfig.text import unquote
-
-from .locks import try_lock
 
 _EDITABLE_DEFAULT = Path("build", "hwconfig")
 _KEPT_PER_PROJECT = 8
@@ -135,12 +134,13 @@ def _claim_kept(
     folder = root / f"{prefix}.{_key(plan, torch)}"
     try:
         folder.mkdir(exist_ok=True)
-        claimed = stack.enter_context(try_lock(folder / "lock"))
+        claimed = stack.enter_context(lock_file(folder / "lock"))
     except OSError:  # it is another user's, or it was removed just now
         claimed = False
     if not claimed:
         print(f"hwconfig: {folder} is not free, so this build keeps nothing", file=sys.stderr)
         return None
+    os.utime(folder / "lock")  # its date says when the folder was last used
     _remove_oldest(root, prefix)
     return folder
 
@@ -172,7 +172,7 @@ def _remove_oldest(root: Path, prefix: str) -> None:
         locks = root.glob(f"{prefix}.{'[0-9a-f]' * 16}/lock")
         newest_first = sorted(locks, key=os.path.getmtime, reverse=True)
         for lock in newest_first[_KEPT_PER_PROJECT:]:
-            with try_lock(lock) as claimed:
+            with lock_file(lock) as claimed:
                 if claimed:
                     _remove_locked(lock.parent)
 
@@ -195,7 +195,7 @@ def _claim_beside_sources(stack: contextlib.ExitStack, header: str) -> Path | No
     folder = Path("build", f"hwconfig.{sys.implementation.cache_tag}.{digest[:12]}").absolute()
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        if not stack.enter_context(try_lock(folder / "lock")):
+        if not stack.enter_context(lock_file(folder / "lock")):
             return None
     except OSError:
         return None

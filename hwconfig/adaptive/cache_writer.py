@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..locks import lock_file
 from ..runtime.adaptive.cache_reader import entry_header, entry_path
 
 MAX_ENTRIES = 100
@@ -92,29 +93,14 @@ def one_at_a_time(folder: str, key: str) -> Iterator[None]:
 
     That spares the driver. The lock dies with its process, and nothing depends on having it.
     """
-    path = os.path.join(folder, f"{key}.lock")
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError, ImportError):  # there are no locks here
-            descriptor = os.open(path, os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0), 0o600)
-            stack.callback(os.close, descriptor)
-            stack.callback(_remove, path)
-            _lock_or_wait(descriptor)
-        yield
-
-
-def _lock_or_wait(descriptor: int) -> None:
-    import fcntl
-
-    mode, deadline = fcntl.LOCK_EX, time.monotonic() + _LONGEST_WAIT
-    while time.monotonic() < deadline:
+    path = Path(folder, f"{key}.lock")
+    with lock_file(path, mode=0o600) as is_first:
+        if not is_first:
+            # The lock is let go at once: if the first stored nothing, the others ask side by side.
+            with lock_file(path, wait=_LONGEST_WAIT, mode=0o600):
+                pass
         try:
-            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-            return
-        except BlockingIOError:
-            mode = fcntl.LOCK_SH  # if the first stores nothing, the others ask side by side
-            time.sleep(0.02)
-
-
-def _remove(path: str) -> None:
-    with contextlib.suppress(OSError):
-        os.unlink(path)
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                path.unlink()

@@ -5,13 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from ..errors import HwconfigError
-
-_held: set[Path] = set()  # the folders that this process has locked
+from ..locks import locked as locked
 
 
 def write_all(files: Mapping[Path, bytes], lock: Path | None = None) -> None:
@@ -49,23 +47,6 @@ def cannot_write(path: Path, error: OSError) -> HwconfigError:
 
 def staged_path(path: Path) -> Path:
     return path.with_name(f".{path.name}.hwconfig-new")
-
-
-@contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Waits for other processes' turns. The folder itself is locked, so no file is left behind."""
-    folder = folder.resolve()
-    with contextlib.ExitStack() as stack:
-        if sys.platform != "win32" and folder not in _held:
-            import fcntl
-
-            with contextlib.suppress(OSError):  # some network file systems lock no folders
-                descriptor = os.open(folder, os.O_RDONLY)
-                stack.callback(os.close, descriptor)
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-            _held.add(folder)
-            stack.callback(_held.discard, folder)
-        yield
 
 
 def _stage(temporary: Path, data: bytes, like: Path) -> None:

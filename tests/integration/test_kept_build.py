@@ -4,8 +4,9 @@ import os
 import re
 
 import pytest
-from hwconfig.build_hooks.setuptools.locks import try_lock
 from support import MODULE, build, evaluate, failed_build, need, need_x86, project, script, write
+
+from hwconfig.locks import lock_file
 
 SETUP = """
     from setuptools import Extension, setup
@@ -64,7 +65,7 @@ def test_nothing_of_another_target_flag_or_running_build_is_reused(tmp_path, com
 
     assert again() == (["_v.c"], "")
     (lock,) = (tmp_path / "kept").glob("*/lock")
-    with try_lock(lock):
+    with lock_file(lock):
         assert again() == (["_v.c"], "")
     assert again(cpu="avx2") == (["_v.c"], "avx2 ")
     assert again() == ([], "")
