@@ -9,21 +9,17 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from hwconfig.builder import compiler_flags as flags
+from hwconfig.builder.context import BuildContext
+from hwconfig.builder.stamps import run_unless_current
 from hwconfig.plan.model import Binary
 from hwconfig.project.spec import GPU_SOURCES
 
-from . import flags
 from .cpu_guard import CpuGuard, retarget
-from .gpu import GpuCompiler
-from .stamps import run_unless_current
-from .state import BuildContext
-
-if TYPE_CHECKING:
-    _Base = Any
-else:
-    _Base = object
+from .distribution import Mixin
+from .gpu_sources import GpuCompiler
 
 # The parameters of a compiler's `compile`, after the sources.
 _PARAMETERS = (
@@ -47,7 +43,7 @@ class Compilation:
     heavy: bool = False  # its C++ takes as much memory as nvcc
 
 
-class _Hooks(_Base):  # type: ignore[misc]
+class _Hooks(Mixin):
     """Goes in front of the compiler's own class."""
 
     hwconfig_context: BuildContext

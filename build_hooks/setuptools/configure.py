@@ -7,16 +7,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from hwconfig.builder import compiler_flags as flags
+from hwconfig.builder.compiler_flags import beyond
+from hwconfig.builder.context import BuildContext
 from hwconfig.plan.model import Binary
 from hwconfig.probe.compilers.cc import accepted_flags
 from hwconfig.render.exports import variant_defines
 from hwconfig.target import archs
 
-from . import flags, gpu
+from . import gpu_sources as gpu
 from .compiler import Compilation, copy_with_lists
-from .cpu_guard import CpuGuard, beyond
-from .state import BuildContext
-from .torch import add_stable_abi, add_torch
+from .cpu_guard import GPU_KEYS, CpuGuard, host_flags
+from .torch_extensions import add_stable_abi, add_torch
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,9 @@ class Configurator:
         self._binary = binary
         self._options = context.plan.spec.extensions[name]
         self._code = context.plan.compiled.extensions[name].code
-        self._vendor = gpu.vendor_for(context.plan, name)
+        self._vendor = context.gpu_vendor(name)
         self.extension = self._copy(declared)
-        own = flags.host_flags(declared.extra_compile_args or [])
+        own = host_flags(declared.extra_compile_args or [])
         _, withheld = flags.without(own, beyond(self._plan, binary, unlisted=False))
         self.guard = CpuGuard(
             context,
@@ -92,7 +94,7 @@ class Configurator:
 
         host_keys = ["cxx"]
         if isinstance(given, Mapping):
-            host_keys = [key for key in given if key not in flags.GPU_KEYS] or host_keys
+            host_keys = [key for key in given if key not in GPU_KEYS] or host_keys
         for_all_steps = []
         if self._vendor == "nvidia" and nvcc:
             self._move_macros_to(own)
@@ -125,7 +127,7 @@ class Configurator:
     def _flags(self, nvcc_key_serves_hipcc: bool) -> _Flags:
         given = self.extension.extra_compile_args or []
         by_compiler = given if isinstance(given, Mapping) else {}
-        host = flags.host_flags(given)
+        host = host_flags(given)
         if self._vendor != "amd":
             own = list(by_compiler.get("nvcc", ()))
         elif nvcc_key_serves_hipcc:  # as torch has it on ROCm
@@ -144,7 +146,7 @@ class Configurator:
             own.append("-dlto")
         own = self._without_archs(self._allowed(own, unlisted=True))
         device_link = None
-        if "nvcc_dlink" in by_compiler or gpu.needs_device_link(own):
+        if "nvcc_dlink" in by_compiler or flags.needs_device_link(own):
             device_link = self._device_link_flags(by_compiler.get("nvcc_dlink", ()), own)
         inherited = [] if by_compiler else self._allowed(host, unlisted=True)
         for_gpu = [flag for flag in own if flag != "-dlto"]  # the arch flags say that
@@ -173,10 +175,10 @@ class Configurator:
         self._context.notes.left_out.update(dropped)
         return kept
 
-    def _for_gpu(self, host_flags: list[str]) -> list[str]:
+    def _for_gpu(self, for_host: list[str]) -> list[str]:
         if self._vendor == "nvidia":
-            return flags.through_nvcc(host_flags)
-        return host_flags
+            return flags.through_nvcc(for_host)
+        return for_host
 
     def _cpu_flags_for_gpu_sources(self) -> list[str]:
         """nvcc's host compiler may be older than the one that the flags were tried on."""

@@ -11,8 +11,6 @@ from __future__ import annotations
 
 import logging
 import os
-import shlex
-import subprocess
 import sys
 import sysconfig
 from collections.abc import Callable, Mapping, Sequence
@@ -21,75 +19,30 @@ from typing import Any
 
 from setuptools.errors import CompileError
 
-from hwconfig.data.cpu import cpu_arch
-from hwconfig.plan.model import Binary, Plan
-from hwconfig.probe.compilers.cc import command_in
-from hwconfig.target.cflags import gnu_flags, is_unlisted_feature, oversteps
+from hwconfig.builder import compiler_flags as flags
+from hwconfig.builder.context import BuildContext
+from hwconfig.plan.model import Binary
 from hwconfig.target.variants import BASELINE
-
-from . import flags
-from .state import BuildContext, Notes
 
 _log = logging.getLogger(__name__)
 
 COMPILE_LINES = ("compiler_so", "compiler_so_cxx")
 _LINK_LINES = ("linker_so", "linker_so_cxx")
-_HOST_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
-NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
-_GPU_VARIABLES = (*NVCC_VARIABLES, "CUDAFLAGS", "HIPCC_COMPILE_FLAGS_APPEND", "HIPFLAGS")
+
+#: The keys of an extra_compile_args dict that are not for the host compiler.
+GPU_KEYS = ("nvcc", "hipcc", "nvcc_dlink")
 
 
-def baseline(plan: Plan) -> Binary:
-    """What runs on every CPU of the target's arch."""
-    if plan.toolchain.cc and plan.toolchain.cc.kind == "msvc":
-        return Binary(BASELINE)
-    return Binary(BASELINE, flags=gnu_flags(cpu_arch(plan.target.cpu.arch), ()))
-
-
-def common_binary(plan: Plan, all_have_loaders: bool) -> Binary:
-    """The most that code may use if it can end up in any of the build's binaries."""
-    binaries = [each for build in plan.compiled.extensions.values() for each in build.binaries]
-    if all_have_loaders:
-        for candidate in binaries:
-            if all(set(candidate.features) <= set(other.features) for other in binaries):
-                return candidate
-    return baseline(plan)
-
-
-def beyond(plan: Plan, binary: Binary, unlisted: bool) -> Callable[[str], bool]:
-    """A test for flags that ask more of the CPU than the binary's loader checks."""
-    table = cpu_arch(plan.target.cpu.arch)
-
-    def test(flag: str) -> bool:
-        if unlisted and is_unlisted_feature(flag, table):
-            return True
-        return flag not in binary.flags and oversteps(flag, table, binary.features)
-
-    return test
-
-
-def clean_environment(plan: Plan, common: Binary, notes: Notes) -> None:
-    """CMake, Make, nvcc and hipcc read these variables by themselves."""
-    for name in (*_HOST_VARIABLES, *_GPU_VARIABLES):
-        words = command_in(name, os.environ)
-        kept, dropped = flags.without(words, beyond(plan, common, unlisted=True))
-        if name in _GPU_VARIABLES:
-            kept, archs = flags.without_gpu_archs(kept)
-            dropped += archs
-        if not dropped:
-            continue
-        notes.left_out.update(dropped)
-        if name in ("CFLAGS", "CXXFLAGS"):
-            kept += common.flags
-        if name in NVCC_VARIABLES:  # it knows only double quotes
-            os.environ[name] = subprocess.list2cmdline(kept)
-        else:
-            os.environ[name] = shlex.join(kept)
+def host_flags(arguments: Sequence[str] | Mapping[str, Sequence[str]]) -> list[str]:
+    """extra_compile_args may be a dict by compiler, as torch has made usual."""
+    if not isinstance(arguments, Mapping):
+        return list(arguments)
+    return [flag for key, words in arguments.items() if key not in GPU_KEYS for flag in words]
 
 
 def retarget(compiler: Any, context: BuildContext) -> None:
     """Takes every CPU out of a compiler's settings; when cross-compiling, the builder's Python."""
-    unwanted = beyond(context.plan, Binary(BASELINE), unlisted=True)
+    unwanted = flags.beyond(context.plan, Binary(BASELINE), unlisted=True)
     for line in (*COMPILE_LINES, *_LINK_LINES):
         if words := getattr(compiler, line, None):
             kept, _ = flags.without(words, unwanted)
@@ -148,7 +101,7 @@ class CpuGuard:
         restored = []
         if self.self_dispatch:
             restored = [flag for flag in self.withheld if not flags.is_native(flag)]
-        unwanted = beyond(self.context.plan, self.binary, unlisted=True)
+        unwanted = flags.beyond(self.context.plan, self.binary, unlisted=True)
         left_out: set[str] = set()
 
         def leave_out(words: Sequence[str]) -> list[str]:
@@ -207,11 +160,11 @@ class CpuGuard:
                 setattr(compiler, line, words)
 
 
-def _extended(arguments: Any, host_flags: Sequence[str]) -> Any:
+def _extended(arguments: Any, for_host: Sequence[str]) -> Any:
     """extra_compile_args, as a list or a dict by compiler, with more flags for the host."""
     if not isinstance(arguments, Mapping):
-        return [*arguments, *host_flags]
+        return [*arguments, *for_host]
     extended = dict(arguments)
-    for key in arguments.keys() - set(flags.GPU_KEYS):
-        extended[key] = [*arguments[key], *host_flags]
+    for key in arguments.keys() - set(GPU_KEYS):
+        extended[key] = [*arguments[key], *for_host]
     return extended

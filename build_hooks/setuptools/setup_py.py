@@ -48,21 +48,24 @@ def _run_commands(distribution: Any) -> None:
         type(distribution).run_commands(distribution)
         return
 
-    from .hooks import opened_project
+    from hwconfig.builder.project_folder import hook_call
+
+    from .distribution import open_project
 
     split = commands.index(builders[0]) if builders else len(commands)
     earlier, later = commands[:split], commands[split:]
     if "sdist" in later:  # it must still see the extensions that a build skips
         earlier.append("sdist")
         later = [each for each in later if each != "sdist"]
-    with opened_project(None) as project:
+    with hook_call():
+        project = open_project(None)
         _run_earlier(project, distribution, earlier)
         if later:
             _run_builders(project, distribution, later)
 
 
 def _run_earlier(project: Any, distribution: Any, commands: list[str]) -> None:
-    from .sdist import packing
+    from .hooks import packing
 
     with contextlib.ExitStack() as stack:
         if "sdist" in commands:
@@ -77,7 +80,7 @@ def _run_earlier(project: Any, distribution: Any, commands: list[str]) -> None:
 
 
 def _run_builders(project: Any, distribution: Any, commands: list[str]) -> None:
-    from .build import PLACE_FILES, building
+    from .commands import PLACE_FILES, building
 
     in_place = _is_set(distribution, "build_ext", "inplace") and "build_ext" in commands
     packs = not _PACKAGERS.isdisjoint(commands)
@@ -85,12 +88,14 @@ def _run_builders(project: Any, distribution: Any, commands: list[str]) -> None:
     reuses_build = any(_is_set(distribution, each, "skip_build") for each in commands)
     editable = in_place or not _EDITABLE.isdisjoint(commands)
     fresh = not reuses_build and (packs or not leaves_build)
-    with building(project, distribution, editable=editable, fresh=fresh):
+    with building(project, distribution, editable=editable, fresh=fresh) as build:
         own_folder = distribution.get_option_dict("build_ext").get("build_lib")
         if own_folder and not packs:  # the loaders go where the binaries were asked for
             distribution.get_option_dict(PLACE_FILES)["build_lib"] = own_folder
         if not fresh and not reuses_build:
-            _remove_last_build(distribution.get_command_obj(PLACE_FILES))
+            place_files = distribution.get_command_obj(PLACE_FILES)
+            place_files.ensure_finalized()
+            build.remove_last_build(Path(place_files.build_lib))
         for command in commands:
             distribution.run_command(command)
         if not distribution.have_run.get("build_ext") or "editable_wheel" in commands:
@@ -98,20 +103,6 @@ def _run_builders(project: Any, distribution: Any, commands: list[str]) -> None:
         if distribution.get_command_obj("build_ext").inplace:
             distribution.reinitialize_command(PLACE_FILES).editable_mode = True
         distribution.run_command(PLACE_FILES)
-
-
-def _remove_last_build(place_files: Any) -> None:
-    """What an earlier `setup.py build` left for another target must not stay beside the new."""
-    from hwconfig.plan.record import parse_record
-    from hwconfig.project import layout
-    from hwconfig.text import read_text
-
-    place_files.ensure_finalized()
-    folder, package = Path(place_files.build_lib), place_files.state.spec.package
-    record = folder / layout.in_package(package, layout.RECORD)
-    if record.exists():
-        for relative in parse_record(read_text(record, str(record)), str(record)).files:
-            (folder / relative).unlink(missing_ok=True)
 
 
 def _is_set(distribution: Any, command: str, option: str) -> bool:

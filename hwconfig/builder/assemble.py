@@ -12,7 +12,7 @@ from ..errors import HwconfigError
 from ..plan import plan_constants
 from ..plan.model import Build, Plan
 from ..project.layout import in_package
-from .finished import Finished, Verified, is_binary
+from .finished import Finished, Verified, has_binaries
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def assemble(
 ) -> Package:
     """Raises if a check fails. `locate` says where a path below the site folder will lie."""
     verified = Verified(builds=plan.compiled.extensions)
-    if finished.extensions or any(map(is_binary, finished.others.values())):
+    if has_binaries(finished):
         from .verify import verify  # a pure Python project need not import the readers
 
         verified = verify(plan, finished)

@@ -52,6 +52,11 @@ def is_binary(path: Path) -> bool:
         return file.read(4) == b"\x7fELF"
 
 
+def has_binaries(finished: Finished) -> bool:
+    """Whether there is anything to verify."""
+    return bool(finished.extensions) or any(map(is_binary, finished.others.values()))
+
+
 def may_need_cpu_check(plan: Plan) -> bool:
     """Whether to compile _hwcpu. A loader's check may be widened to anything the target has."""
     builds = [build for build in plan.compiled.extensions.values() if build.binaries]

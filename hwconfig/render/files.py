@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
+import hashlib
 import os
 import stat
 from collections.abc import Mapping
@@ -47,6 +49,12 @@ def cannot_write(path: Path, error: OSError) -> HwconfigError:
 
 def staged_path(path: Path) -> Path:
     return path.with_name(f".{path.name}.hwconfig-new")
+
+
+def record_row(name: str, data: bytes) -> list[str]:
+    """A file's row in a distribution's RECORD."""
+    digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+    return [name, f"sha256={digest}", str(len(data))]
 
 
 def _stage(temporary: Path, data: bytes, like: Path) -> None:

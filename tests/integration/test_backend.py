@@ -5,8 +5,10 @@ import tarfile
 
 import pytest
 from support import (
+    BACKEND,
     H200,
     H200_PROFILE,
+    ROOT,
     build,
     constants_in,
     evaluate,
@@ -124,3 +126,30 @@ def test_a_bad_template_is_named(tmp_path, cli, text, words):
     assert "the template tuning.py.j2" in result.err
     assert words in result.err
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("options", ["", "no_such_key = 1"])  # the second makes the hook fail
+def test_the_backend_leaves_the_interpreter_as_it_found_it(tmp_path, options):
+    setup = f"""
+        import atexit, contextlib, gc, os
+        os.chdir({str(project(tmp_path / "p", options))!r})
+        gc.set_threshold(501, 7, 8)
+        sys.setswitchinterval(0.002)
+        states, handlers = [], []
+        register = atexit.register
+        atexit.register = lambda *call: handlers.append(sys._getframe(1).f_globals["__name__"]) or register(*call)
+
+        def look():
+            ours = [name for name in handlers if name.startswith("hwconfig")]
+            states.append([gc.get_threshold(), gc.isenabled(), gc.get_freeze_count(), sys.getswitchinterval(), ours])
+
+        look()
+        import {BACKEND} as backend
+        look()
+        with contextlib.suppress(SystemExit):
+            backend.build_wheel("out")
+        look()
+    """
+    before, imported, called = evaluate(ROOT, "states", setup)
+    assert before == imported == called
+    assert bool(list(tmp_path.glob("p/out/*.whl"))) == (not options)

@@ -3,7 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hwconfig.build_hooks.setuptools import flags, platforms
 from packaging.tags import mac_platforms
 from support import (
     MODULE,
@@ -18,6 +17,8 @@ from support import (
     write,
 )
 
+from hwconfig.builder import compiler_flags as flags
+from hwconfig.builder import platforms
 from hwconfig.data.cpu import cpu_arch
 from hwconfig.target.cflags import is_unlisted_feature
 

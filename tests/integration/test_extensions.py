@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from hwconfig.build_hooks.setuptools.jobs import Jobs
 from support import (
     MODULE,
     PRODUCT,
@@ -24,6 +23,7 @@ from support import (
 )
 
 from hwconfig import HwconfigError
+from hwconfig.builder.context import Jobs
 from hwconfig.probe.hardware import resources
 
 VARIANTS = 'extensions."demo._v".variants = true\n'

@@ -1,14 +1,22 @@
-"""Reading and rewriting other people's compiler flags."""
+"""Reading and rewriting the compiler flags of a project and of the environment."""
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import shlex
+import subprocess
+from collections.abc import Callable, Iterable, Sequence
 
-from hwconfig.plan.model import Binary
+from ..data.cpu import cpu_arch
+from ..plan.model import Binary, Plan
+from ..probe.compilers.cc import command_in
+from ..target.cflags import gnu_flags, is_unlisted_feature, oversteps
+from ..target.variants import BASELINE
 
-#: The keys of an extra_compile_args dict that are not for the host compiler.
-GPU_KEYS = ("nvcc", "hipcc", "nvcc_dlink")
+_HOST_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
+_NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+_GPU_VARIABLES = (*_NVCC_VARIABLES, "CUDAFLAGS", "HIPCC_COMPILE_FLAGS_APPEND", "HIPFLAGS")
 
 _GPU_ARCH = re.compile(
     r"(-gencode|--generate-code|-arch|--gpu-architecture|-code|--gpu-code|--offload-arch)(=.*)?"
@@ -31,8 +39,61 @@ _RELOCATABLE = re.compile(
 )
 
 
+def baseline(plan: Plan) -> Binary:
+    """Returns the way to compile that runs on every CPU of the target's arch."""
+    if plan.toolchain.cc and plan.toolchain.cc.kind == "msvc":
+        return Binary(BASELINE)
+    return Binary(BASELINE, flags=gnu_flags(cpu_arch(plan.target.cpu.arch), ()))
+
+
+def common_binary(plan: Plan, all_have_loaders: bool) -> Binary:
+    """Returns the way to compile code that can end up in any of the build's binaries."""
+    binaries = [each for build in plan.compiled.extensions.values() for each in build.binaries]
+    if all_have_loaders:
+        for candidate in binaries:
+            if all(set(candidate.features) <= set(other.features) for other in binaries):
+                return candidate
+    return baseline(plan)
+
+
+def beyond(plan: Plan, binary: Binary, unlisted: bool) -> Callable[[str], bool]:
+    """Returns a test for flags that ask more of the CPU than the binary's loader checks."""
+    table = cpu_arch(plan.target.cpu.arch)
+
+    def test(flag: str) -> bool:
+        if unlisted and is_unlisted_feature(flag, table):
+            return True
+        return flag not in binary.flags and oversteps(flag, table, binary.features)
+
+    return test
+
+
+def clean_environment(plan: Plan, common: Binary) -> set[str]:
+    """Takes CPU flags and GPU archs out of the variables that compilers, CMake and Make read.
+
+    Returns the flags that were left out.
+    """
+    left_out: set[str] = set()
+    for name in (*_HOST_VARIABLES, *_GPU_VARIABLES):
+        words = command_in(name, os.environ)
+        kept, dropped = without(words, beyond(plan, common, unlisted=True))
+        if name in _GPU_VARIABLES:
+            kept, archs = without_gpu_archs(kept)
+            dropped += archs
+        if not dropped:
+            continue
+        left_out.update(dropped)
+        if name in ("CFLAGS", "CXXFLAGS"):
+            kept += common.flags
+        if name in _NVCC_VARIABLES:  # it knows only double quotes
+            os.environ[name] = subprocess.list2cmdline(kept)
+        else:
+            os.environ[name] = shlex.join(kept)
+    return left_out
+
+
 def without(flags: Iterable[str], unwanted: Callable[[str], bool]) -> tuple[list[str], list[str]]:
-    """The flags that stay, and those that go. It looks into what nvcc passes on to the host."""
+    """Returns the flags that stay and those that go, looking also inside nvcc's -Xcompiler."""
     kept: list[str] = []
     dropped: list[str] = []
     remaining = iter(flags)
@@ -107,6 +168,12 @@ def makes_relocatable_code(gpu_flags: Iterable[str]) -> bool:
     return _RELOCATABLE.search(" ".join(gpu_flags)) is not None
 
 
+def needs_device_link(gpu_flags: Sequence[str]) -> bool:
+    """Whether these flags, or those that nvcc takes from the environment, need a device link."""
+    inherited = [os.environ.get(name, "") for name in _NVCC_VARIABLES]
+    return makes_relocatable_code([*gpu_flags, *inherited])
+
+
 def through_nvcc(host: Iterable[str]) -> list[str]:
     """Flags for the host compiler, as nvcc takes them."""
     found, remaining = [], iter(host)
@@ -126,10 +193,3 @@ def nvcc_define(definition: str) -> str:
     """nvcc splits a -D at commas, and then passes it through a shell, inside double quotes."""
     for_shell = re.sub(r"([\\$`])", r"\\\1", definition)
     return "-D" + re.sub(r'([\\,"])', r"\\\1", for_shell)
-
-
-def host_flags(arguments: Sequence[str] | Mapping[str, Sequence[str]]) -> list[str]:
-    """extra_compile_args may be a dict by compiler, as torch has made usual."""
-    if not isinstance(arguments, Mapping):
-        return list(arguments)
-    return [flag for key, flags in arguments.items() if key not in GPU_KEYS for flag in flags]

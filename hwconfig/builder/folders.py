@@ -13,14 +13,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from hwconfig import render
-from hwconfig.errors import HwconfigError
-from hwconfig.locks import lock_file
-from hwconfig.plan.model import Plan
-from hwconfig.render.files import write_all
-from hwconfig.settings.variables import Settings
-from hwconfig.target.frameworks import Torch
-from hwconfig.text import unquote
+from ..errors import HwconfigError
+from ..locks import lock_file
+from ..plan.model import Plan
+from ..render.files import write_all
+from ..settings.variables import Settings
+from ..target.frameworks import Torch
+from ..text import unquote
 
 _EDITABLE_DEFAULT = Path("build", "hwconfig")
 _KEPT_PER_PROJECT = 8
@@ -35,7 +34,7 @@ _COMPILER_VARIABLES = re.compile(
 
 @dataclass(frozen=True)
 class Folders:
-    """All are absolute, since a project's own steps may change directory."""
+    """The folders of one build. They are absolute, since a project's steps may change directory."""
 
     project: Path
     scratch: Path  # fresh for every build
@@ -49,7 +48,7 @@ class Folders:
         return self.generated / "environment"
 
     def stable(self, path: str) -> str:
-        """A spelling that is the same in the next build, so that a compiler cache hits."""
+        """Spells a path as the next build will spell it too, so that a compiler cache hits."""
         if self.environment and Path(path).is_relative_to(self.environment):
             path = str(self.environment_link / Path(path).relative_to(self.environment))
         is_ours = Path(path).is_relative_to(self.generated)
@@ -60,10 +59,10 @@ class Folders:
 
 @contextlib.contextmanager
 def open_folders(
-    plan: Plan, torch: Torch | None, scratch: Path, kept_root: Path | None
+    plan: Plan, files: Mapping[str, str], torch: Torch | None, scratch: Path, kept_root: Path | None
 ) -> Iterator[Folders]:
-    """Writes HWCONFIG_DIR. No other build uses any of the folders until this one ends."""
-    files, environment = render.all_files(plan), isolated_environment()
+    """Writes `files` into HWCONFIG_DIR. No other build uses the folders until this one ends."""
+    environment = isolated_environment()
     with contextlib.ExitStack() as stack:
         kept = None
         if kept_root:

@@ -1,4 +1,4 @@
-"""The wheel's platform tag, and setuptools' settings for a CPU arch other than the builder's."""
+"""The wheel's platform tag, and the compilers for a CPU arch other than the builder's."""
 
 from __future__ import annotations
 
@@ -9,21 +9,21 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from hwconfig.data.cpu import cpu_arch
-from hwconfig.errors import HwconfigError
-from hwconfig.plan.model import Plan
-from hwconfig.probe.build_environment import BuildEnvironment
-from hwconfig.probe.compilers.cc import builds_for, find_compiler
+from ..data.cpu import cpu_arch
+from ..errors import HwconfigError
+from ..plan.model import Plan
+from ..probe.build_environment import BuildEnvironment
+from ..probe.compilers.cc import builds_for, find_compiler
 
 
-def tag(build_env: BuildEnvironment, plan: Plan, has_binaries: bool) -> str | None:
-    """None where setuptools knows best: `any`, or what it reads from the binaries."""
-    if plan.any_cpu and not has_binaries:
+def tag(build_env: BuildEnvironment, plan: Plan, has_extensions: bool) -> str | None:
+    """The platform tag, or None where the back end's own choice is right."""
+    if plan.any_cpu and not has_extensions:
         return None
     arch, own = plan.target.cpu.arch, sysconfig.get_platform()
     if arch != build_env.host.arch and not build_env.host.cross_arch:
         return f"linux-{arch}"
-    if has_binaries and not build_env.host.cross_arch:
+    if has_extensions and not build_env.host.cross_arch:
         return None
     if own.startswith("macosx-"):
         return mac_tag(own, arch)
@@ -45,7 +45,7 @@ def _apple_name(arch: str) -> str:
 
 
 def prepare_compilers(build_env: BuildEnvironment, plan: Plan) -> tuple[str, ...]:
-    """Sets the variables that setuptools reads. Returns flags for a foreign Python's headers."""
+    """Names cross compilers in the environment. Returns flags for the target's Python.h."""
     arch, own_suffix = plan.target.cpu.arch, sysconfig.get_config_var("EXT_SUFFIX")
     triplet = cpu_arch(arch).triplet
     if sys.platform == "darwin":  # one set of CPU flags cannot serve a universal binary

@@ -1,45 +1,73 @@
-"""build_ext: each extension once for each of its variants, with only that variant's flags."""
+"""build_ext and build_clib. Each extension is built once for each variant, with its flags alone."""
 
 from __future__ import annotations
 
 import copy
 import os
 import shutil
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from setuptools import Extension
 from setuptools.command.build_ext import build_ext
 from setuptools.extension import Library
 
-from hwconfig.builder.finished import BuiltVariant, Finished
+from hwconfig import render
+from hwconfig.builder import outputs
+from hwconfig.builder.compiler_flags import baseline
+from hwconfig.builder.context import BuildContext
+from hwconfig.builder.finished import BuiltVariant, Finished, may_need_cpu_check
 from hwconfig.errors import HwconfigError
 from hwconfig.plan.model import Binary
+from hwconfig.project import layout
 from hwconfig.project.spec import GPU_SOURCES
 
-from . import outputs
 from .compiler import Compilation, adopt, copy_with_lists, guarded, is_patched, private_copy
 from .configure import Configurator
-from .cpu_check import cpu_check_job
-from .cpu_guard import CpuGuard, baseline
-from .native_objects import find_native_target
-from .project import full_name
-from .state import BuildContext, BuildState
-from .torch import prepare_torchs_command, uses_torchs_command
-
-if TYPE_CHECKING:
-    _Base = Any
-else:
-    _Base = object
+from .cpu_guard import COMPILE_LINES, CpuGuard
+from .distribution import Mixin, extend, full_name
+from .gpu_sources import drop_other_vendors
+from .torch_extensions import prepare_torchs_command, uses_torchs_command
 
 _PLAIN_SOURCES = {".c", ".cc", ".cpp", ".cxx", ".S", *GPU_SOURCES}
+_OLDEST_STABLE_ABI = "0x03060000"
 
 
-class BuildExtensions(_Base):  # type: ignore[misc]
+def extend_compiling_commands(distribution: Any, context: BuildContext) -> None:
+    """After build_ext has run, its results are in `distribution.hwconfig_finished`."""
+    for extension in distribution.ext_modules:
+        name = full_name(distribution, extension)
+        if name in context.plan.spec.extensions:
+            drop_other_vendors(extension, context.gpu_vendor(name))
+    extend(distribution, "build_clib", BuildStaticLibraries, hwconfig_context=context)
+    extend(distribution, "build_ext", BuildExtensions, hwconfig_context=context)
+
+
+class BuildStaticLibraries(Mixin):
+    """Goes in front of the project's own build_clib. Any binary may link what it builds."""
+
+    hwconfig_context: BuildContext
+
+    def build_libraries(self, libraries: list[tuple[str, dict[str, Any]]]) -> None:
+        context = self.hwconfig_context
+        adopt(self.compiler, context)
+        for line in COMPILE_LINES:
+            if words := getattr(self.compiler, line, None):
+                setattr(self.compiler, line, [*words, *context.common.flags])
+        self.build_temp = str(context.folders.objects / "static")
+        # setuptools would keep an object that is newer than its source, whatever its headers did.
+        always_newer = {"": [str(context.folders.scratch)]}
+        super().build_libraries(
+            [(name, {**options, "obj_deps": always_newer}) for name, options in libraries]
+        )
+
+
+class BuildExtensions(Mixin):
     """Goes in front of the project's own build_ext, which still does what it did."""
 
     hwconfig_context: BuildContext
-    hwconfig_state: BuildState
     parallel: int | None
 
     def run(self) -> None:
@@ -60,11 +88,11 @@ class BuildExtensions(_Base):  # type: ignore[misc]
             extension.hwconfig_outputs = self._offer_outputs(extension)
 
         with ThreadPoolExecutor(1) as pool:
-            cpu_check = pool.submit(cpu_check_job(self.distribution, context))
+            cpu_check = pool.submit(_cpu_check_job(self.distribution, context))
             if self._own_classes():  # they may change directory, which every thread would feel
                 cpu_check.result()
             super().run()
-        self.hwconfig_state.built = Finished(
+        self.distribution.hwconfig_finished = Finished(
             extensions=self._collect(),
             cpu_check=cpu_check.result(),
             torch=context.torch.version if context.torch else None,
@@ -216,7 +244,9 @@ class BuildExtensions(_Base):  # type: ignore[misc]
     def _native_target(self) -> str | None:
         if not self._own_classes():  # setuptools alone runs no CMake
             return None
-        return find_native_target([self.hwconfig_context.folders.objects, Path(self.build_temp)])
+        return outputs.find_native_target(
+            [self.hwconfig_context.folders.objects, Path(self.build_temp)]
+        )
 
     def _offer_outputs(self, extension: Any) -> dict[str, str]:
         """Where a project that builds everything in one step may leave each variant."""
@@ -283,3 +313,45 @@ class BuildExtensions(_Base):  # type: ignore[misc]
 def _is_generated(extension: Any) -> bool:
     """Cython and SWIG write files beside their sources."""
     return any(Path(source).suffix not in _PLAIN_SOURCES for source in extension.sources)
+
+
+def _cpu_check_job(distribution: Any, context: BuildContext) -> Callable[[], Path | None]:
+    """Returns a job that builds _hwcpu, through which loaders ask the CPU what it has.
+
+    The job may run in a thread. It uses setuptools' own build_ext, and not the project's.
+    """
+    if not may_need_cpu_check(context.plan):
+        return lambda: None
+
+    class Command(build_ext):
+        def build_extensions(self) -> None:
+            adopt(self.compiler, context)
+            with context.jobs.slot(heavy=False):
+                super().build_extensions()
+
+    alone = copy.copy(distribution)
+    alone.libraries = None
+    alone.ext_package = None
+    stable_abi = any(each.py_limited_api for each in distribution.ext_modules)
+    alone.ext_modules = [_cpu_check_extension(context, stable_abi)]
+    command = Command(alone)
+    command.build_lib = str(context.folders.scratch / "cpu_check")
+    command.build_temp = str(context.folders.objects / "cpu_check")
+    command.ensure_finalized()  # this reaches into other commands, so it is not left to the thread
+
+    def job() -> Path:
+        command.run()
+        return Path(command.get_ext_fullpath(layout.CPU_CHECK))
+
+    return job
+
+
+def _cpu_check_extension(context: BuildContext, stable_abi: bool) -> Extension:
+    source = context.folders.generated / f"{layout.CPU_CHECK}.c"
+    source.write_text(render.cpu_check_source(context.plan), encoding="utf-8")
+    extension = Extension(layout.CPU_CHECK, [str(source)], py_limited_api=stable_abi)
+    if stable_abi:
+        extension.define_macros.append(("Py_LIMITED_API", _OLDEST_STABLE_ABI))
+    if gnu_flags := baseline(context.plan).flags:
+        extension.extra_compile_args += [*gnu_flags, "-g0"]
+    return extension

@@ -17,8 +17,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from hwconfig.probe.compilers.cc import split_launcher
-
+from ..probe.compilers.cc import split_launcher
 from .folders import Folders
 
 _log = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""nvcc and hipcc: their command lines, the device link, and the GPU's runtime libraries."""
+"""Compiling an Extension's .cu and .hip sources, which setuptools' compilers cannot do."""
 
 from __future__ import annotations
 
@@ -16,16 +16,14 @@ from typing import Any
 
 from setuptools.errors import CompileError
 
+from hwconfig.builder import compiler_flags as flags
+from hwconfig.builder.context import BuildContext
 from hwconfig.plan.model import Plan
 from hwconfig.probe.compilers.cc import command_in, split_launcher
 from hwconfig.probe.compilers.gpu_compilers import find_nvcc
 from hwconfig.project.spec import GPU_SOURCES
 from hwconfig.target import archs
 from hwconfig.target.toolchain import Nvcc
-
-from . import flags
-from .cpu_guard import NVCC_VARIABLES
-from .state import BuildContext
 
 _log = logging.getLogger(__name__)
 
@@ -42,14 +40,6 @@ _LIBRARIES = {
 _DRIVER_LIBRARIES = {"cuda", "nvidia-ml"}
 
 
-def vendor_for(plan: Plan, name: str) -> str | None:
-    """Whose GPU sources the extension is compiled with, if any."""
-    vendor = plan.target.gpu.vendor
-    if plan.compiled.extensions[name].code and vendor in (plan.spec.extensions[name].vendors or ()):
-        return vendor
-    return None
-
-
 def drop_other_vendors(extension: Any, vendor: str | None) -> None:
     """Takes out the GPU sources that will not be compiled, and the libraries that serve them."""
     sources = list(map(os.fspath, extension.sources))
@@ -58,11 +48,6 @@ def drop_other_vendors(extension: Any, vendor: str | None) -> None:
     for other, pattern in _LIBRARIES.items():
         if other in others:
             extension.libraries = [n for n in extension.libraries if not pattern.fullmatch(n)]
-
-
-def needs_device_link(gpu_flags: Sequence[str]) -> bool:
-    inherited = [os.environ.get(name, "") for name in NVCC_VARIABLES]
-    return flags.makes_relocatable_code([*gpu_flags, *inherited])
 
 
 def arch_flags(vendor: str | None, code: Sequence[str], own_flags: Sequence[str]) -> list[str]:
