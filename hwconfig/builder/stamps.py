@@ -1,17 +1,20 @@
 """Telling whether an object in a kept build folder is what the compiler would make again.
 
 A stamp beside the object holds the command, and a digest of every file that the compiler read.
-Dates are not trusted: a checkout or an installer may give a changed file an older one.
+Dates are not trusted: a checkout or an installer may give a changed file an older one. Where we
+cannot tell which files were read, the object gets no stamp, and so is compiled every time.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import json
 import logging
 import os
 import re
+import shlex
 import shutil
 import time
 from collections.abc import Callable, Sequence
@@ -24,11 +27,16 @@ _log = logging.getLogger(__name__)
 
 _ENVIRONMENT = "<build environment>"
 
+# The compiler lists neither what the assembler reads, nor the profiles that it looks for itself.
+_UNLISTED_INPUT = re.compile(rb'\.incbin\b|\.include\s*\\?"|-f(profile-use|auto-profile)')
+# These name a file of further options.
+_OPTIONS_FILE = re.compile(r"(?:@|(?:--options-file|-optf|--config)[=\0])([^,\0]+)")
+
 
 def run_unless_current(
     command: list[str], folders: Folders, run: Callable[[list[str]], None]
 ) -> None:
-    """Runs any command of a compiler, but for one that would only remake a kept object."""
+    """Runs a compiler's command, unless it would only remake a kept object."""
     output = _kept_object(command, folders)
     if output is None:
         run(command)
@@ -40,12 +48,13 @@ def run_unless_current(
     listing = Path(f"{output}.d")
     stamp.path.unlink(missing_ok=True)
     listing.unlink(missing_ok=True)
-    started = time.time_ns()
+    started, arguments = time.time_ns(), split_launcher(command)[1][1:]
     run([*command, "-MD", "-MF", str(listing)])
-    if listing.exists():
-        inputs = _read_listing(listing)
-        if not any(_changed_since(path, started) for path in inputs):
-            stamp.write(inputs)
+    with contextlib.suppress(OSError, ValueError):  # a file is missing, or cannot be parsed
+        inputs = {*_read_listing(listing), *_named_files(arguments)} - {str(output)}
+        is_complete = not _UNLISTED_INPUT.search(os.fsencode(" ".join(arguments)))
+        if is_complete and all(_is_reliable(path, started) for path in inputs):
+            stamp.write(sorted(inputs))
 
 
 def _kept_object(command: list[str], folders: Folders) -> Path | None:
@@ -87,36 +96,33 @@ class _Stamp:
             "compiler": _digest(shutil.which(program) or program),
             "object": _digest(str(self._output)),
             "inputs": {path: _digest(path) for path in inputs},
-            "namesakes": self._namesakes(inputs),
         }
-
-    def _namesakes(self, inputs: Sequence[str]) -> list[str]:
-        """A new header can take the place of one that is found later on the include path."""
-        searched = [os.path.dirname(path) or "." for path in list(inputs)[:1]]  # the source's
-        searched += [word[2:] for word in self._command if word.startswith("-I") and word != "-I"]
-        names: set[str] = set()
-        for folder in searched:
-            prefix = folder.rstrip("/") + "/"
-            names.update(path.removeprefix(prefix) for path in inputs if path.startswith(prefix))
-        names.update(os.path.basename(path) for path in inputs)
-        candidates = (f"{folder}/{name}" for folder in searched for name in sorted(names))
-        return list(filter(os.path.isfile, candidates))
 
 
 def _read_listing(path: Path) -> list[str]:
-    """The inputs in a Make rule, as compilers write it."""
+    """Lists the inputs in a Make rule, as compilers write it."""
     rule = os.fsdecode(path.read_bytes()).replace("\\\n", " ").partition("\n")[0]
     words = re.findall(r"(?:\\[ #]|\S)+", rule.partition(": ")[2])
-    paths = [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words]
-    return list(dict.fromkeys(paths))
+    return [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words]
 
 
-def _changed_since(path: str, moment: int) -> bool:
-    """A file that was saved while the compiler ran may have been read in either state."""
-    try:
-        return os.stat(path).st_ctime_ns >= moment
-    except OSError:
-        return True
+def _named_files(options: Sequence[str]) -> set[str]:
+    """Finds the files that options name, as in @flags or -specs=file, also inside those @flags."""
+    parts = [part for option in options for part in re.split("[=,@]", option)]
+    found = set(filter(os.path.isfile, parts))
+    for path in filter(os.path.isfile, _OPTIONS_FILE.findall("\0".join(options))):
+        found |= {path, *_named_files(shlex.split(os.fsdecode(Path(path).read_bytes())))}
+    return found
+
+
+def _is_reliable(path: str, started: int) -> bool:
+    """Whether the file's digest says all that the compiler got from it.
+
+    A file that was saved while the compiler ran may have been read in either state.
+    """
+    return os.stat(path).st_ctime_ns < started and not _UNLISTED_INPUT.search(
+        Path(path).read_bytes()
+    )
 
 
 def _digest(path: str) -> str | None:

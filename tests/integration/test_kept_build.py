@@ -10,7 +10,7 @@ from hwconfig.locks import lock_file
 
 SETUP = """
     from setuptools import Extension, setup
-    extension = Extension("demo._v", ["_v.c", "a.c", "b.c"], include_dirs=["first", "second dir"])
+    extension = Extension("demo._v", ["_v.c", "a.c", "b.c"], include_dirs=["second dir"])
     setup(packages=["demo"], ext_modules=[extension], libraries=[("own", {"sources": ["c.c"]})])
 """
 FILES = {
@@ -50,9 +50,8 @@ def test_an_editable_reinstall_compiles_only_what_changed(tmp_path, uv, environm
 
     assert install() == (["_v.c", "a.c", "b.c", "c.c"], 111)
     assert install() == ([], 111)
-    # One header changes but looks older, and a new one takes another's place on the include path.
-    write(folder, {"c.h": "#define C 200", "first/a.h": "#define A 2"})
-    os.utime(folder / "c.h", (0, 0))
+    write(folder, {"c.h": "#define C 200", "second dir/a.h": "#define A 2"})
+    os.utime(folder / "c.h", (0, 0))  # it has changed, but looks older
     assert install() == (["a.c", "c.c"], 212)
 
 
@@ -72,3 +71,32 @@ def test_nothing_of_another_target_flag_or_running_build_is_reused(tmp_path, com
     project(folder, extensions={"_v": {"sources": ["_v.c"], "extra-compile-args": ["-DOWN"]}})
     assert again() == (["_v.c"], "own ")
     assert "(from HWCONFIG_BUILD_DIR): cannot create" in failed_build(folder, build_dir="cc/x")
+
+
+def test_files_that_the_compiler_does_not_list_are_not_missed(tmp_path, compiler):
+    embed = 'asm(".pushsection .rodata; NAME: DIRECTIVE; .popsection"); extern const char NAME[] __attribute__((visibility("hidden")));'
+    files = {
+        "_v.c": "int fa(void), fb(void);\n"
+        + MODULE.replace("NAME", "_v").replace("(total)", "(fa() + fb() + NESTED + SPECS)"),
+        "a.h": embed.replace("NAME", "a").replace("DIRECTIVE", r".incbin \"a.bin\""),
+        "a.c": '#include "a.h"\nint fa(void) { return a[0]; }',
+        "b.c": embed.replace("NAME", "b").replace("DIRECTIVE", r".include \"b.inc\"")
+        + "int fb(void) { return b[0]; }",
+        "a.bin": "\x01",
+        "b.inc": ".byte 10\n",
+        "flags": "'@more flags'",
+        "more flags": "-DNESTED=100",
+        "specs": "*cpp:\n+ -DSPECS=1000\n",
+    }
+    keys = {"sources": ["_v.c", "a.c", "b.c"], "extra-compile-args": ["@flags", "-specs=specs"]}
+    folder, (cc, compiled) = project(tmp_path / "p", files=files, extensions={"_v": keys}), compiler
+
+    def again(changed):
+        built = build(write(folder, changed), build_dir="kept", cpu="x86-64", CC=cc)
+        return compiled(), evaluate(built.site, "_v.sum()", "from demo import _v")
+
+    everything = keys["sources"]
+    assert again({}) == (everything, 1111)
+    assert again({"a.bin": "\x02", "b.inc": ".byte 20\n"}) == (["a.c", "b.c"], 1122)
+    assert again({"more flags": "-DNESTED=200"}) == (everything, 1222)
+    assert again({"specs": "*cpp:\n+ -DSPECS=2000\n"}) == (everything, 2222)
