@@ -91,6 +91,12 @@ class SetuptoolsHooks:
         setuptools.Distribution.run_commands = run_commands  # type: ignore[method-assign,assignment]
         try:
             yield distributions
+        except (Exception, SystemExit) as error:
+            if "torch.utils.cpp_extension" in sys.modules:
+                from .torch_extensions import blame_torch_without_cuda
+
+                blame_torch_without_cuda(error)
+            raise
         finally:
             setuptools.Distribution.run_commands = original  # type: ignore[method-assign]
             with contextlib.suppress(ValueError):

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import linecache
 import os
 import re
 import shlex
+import traceback
 from pathlib import Path
 from typing import Any
 
 from hwconfig.builder.context import Jobs
+from hwconfig.builder.torch_choice import importable_torch
+from hwconfig.errors import HwconfigError, quoted
 from hwconfig.plan.model import Plan
 from hwconfig.project.spec import Extension
 from hwconfig.target.frameworks import Torch
@@ -33,6 +37,29 @@ def prepare_torchs_command(plan: Plan, jobs: Jobs) -> None:
     nvcc = plan.toolchain.nvcc
     if nvcc and os.environ.get("CUDACXX"):
         os.environ.setdefault("PYTORCH_NVCC", shlex.join([nvcc.path, *nvcc.flags]))
+
+
+def blame_torch_without_cuda(error: BaseException) -> None:
+    """Raises if the project failed over CUDA_HOME, and its torch has no CUDA.
+
+    Such a torch ignores the variable, and then CUDAExtension reports that it is not set.
+    """
+    torch = importable_torch()
+    if isinstance(error, HwconfigError) or torch is None or torch.cuda or torch.hip:
+        return
+    lines = [str(error)]
+    for frame in traceback.extract_tb(error.__traceback__):
+        # setuptools runs setup.py as a string, so the traceback lacks its lines.
+        file = "setup.py" if frame.filename == "<string>" else frame.filename
+        lines.append(linecache.getline(file, frame.lineno or 0))
+    if any("CUDA_HOME" in line for line in lines):
+        raise HwconfigError(
+            f"the project needs a torch with CUDA, and torch {torch.version} (in {torch.folder})"
+            " has no CUDA.",
+            f"Such a torch ignores CUDA_HOME, so the build failed with {quoted(str(error))}.",
+            "Install a torch built for CUDA. With build isolation, setup.py gets the one that"
+            " `requires` in [build-system] names.",
+        ) from None
 
 
 def add_torch(

@@ -141,6 +141,24 @@ def test_torchs_own_build_extension_keeps_working(tmp_path):
     assert evaluate([built.site, extra("torch")], "_t.three().item()", "from demo import _t") == 3
 
 
+@pytest.mark.parametrize(
+    ("line", "is_blamed"),
+    [
+        ("CUDAExtension('demo._t', ['t.cu'])", True),
+        ("nvcc = CUDA_HOME + '/bin/nvcc'", True),
+        ("open('no such file')", False),
+    ],
+)
+def test_a_torch_with_no_cuda_is_named_where_it_blames_cuda_home(tmp_path, line, is_blamed):
+    setup = f"from torch.utils.cpp_extension import CUDA_HOME, CUDAExtension\n{line}"
+    folder = project(tmp_path / "p", files={"setup.py": setup})
+    env = {"CUDA_HOME": fake_nvcc(tmp_path / "cuda", "13.0", [90])}
+    first_hook = "get_requires_for_build_wheel"
+    result = hook(folder, first_hook, env=env, path=[extra("torch")], status=2 if is_blamed else 1)
+    assert (f"(in {extra('torch')}/torch) has no CUDA." in result.stderr) == is_blamed
+    assert ("Traceback" in result.stderr) != is_blamed
+
+
 def test_a_setup_py_that_imported_another_torch_is_stopped(tmp_path, environment, site):
     fake_torch(site, "2.12.0")
     setup = "from setuptools import Extension, setup\nsetup(packages=['demo'], ext_modules=[Extension('demo._t', ['t.cpp'], libraries=['c10'])])"
