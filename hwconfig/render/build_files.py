@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..data.cpu import cpu_arch
-from ..plan.model import Binary, Plan
+from ..plan.model import Plan
 from ..project import layout
 from . import exports
 from .templates import plan_context, template
@@ -17,17 +17,9 @@ def build_files(plan: Plan) -> dict[str, str]:
         "on_cpu": exports.on_cpu(plan),
         "flags": exports.all_flags(plan),
         "arch_lists": exports.arch_lists(plan),
-        "variants": _variants(plan),
+        "variants": exports.built_variants(plan),
     }
     return {name: template(name, **context) for name in layout.BUILD_FILES}
-
-
-def _variants(plan: Plan) -> list[Binary]:
-    variants = list(plan.compiled.variants)
-    for name, build in plan.compiled.extensions.items():
-        if plan.spec.extensions[name].variants:
-            variants += build.binaries
-    return list(dict.fromkeys(variants))
 
 
 def cpu_check_source(plan: Plan) -> str:

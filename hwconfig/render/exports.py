@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 from ..data.cpu import CPU_ARCHS, cpu_arch
 from ..data.gpu import GPU_FEATURES
 from ..errors import HwconfigError, quoted
+from ..plan.cpu import CpuPlanner
 from ..plan.model import Binary, Plan
+from ..project.spec import Spec
 from ..rules.names import Kind
 from ..rules.usage import Usage
 from ..settings.variables import SETTINGS, gather, variable
@@ -39,9 +41,25 @@ def variant_defines(binary: Binary) -> tuple[str, ...]:
     return (f"HWCONFIG_VARIANT_{binary.variant.upper()}", *binary.defines)
 
 
-def variant_flags(plan: Plan) -> dict[str, tuple[str, ...]]:
+def built_variants(plan: Plan, project: Spec | None = None) -> list[Binary]:
+    """Lists the target's variants, and then those that only some extension is built for.
+
+    An extension that lists its variants gets the best of those, which need not be the target's.
+    `project` is for a plan that was made without the project's extensions.
+    """
+    cpu = CpuPlanner(plan.target, plan.spec, plan.toolchain.cc)
+    found = {binary.variant: binary for binary in plan.compiled.variants}
+    for name, extension in (project or plan.spec).extensions.items():
+        build = plan.compiled.extensions.get(name)
+        if extension.variants:
+            for binary in build.binaries if build else cpu.variants(extension.variants):
+                found.setdefault(binary.variant, binary)
+    return list(found.values())
+
+
+def variant_flags(plan: Plan, project: Spec | None = None) -> dict[str, tuple[str, ...]]:
     flags = {}
-    for binary in plan.compiled.variants:
+    for binary in built_variants(plan, project):
         defines = [f"-D{each}" for each in variant_defines(binary)]
         flags[binary.variant] = (*binary.flags, *defines)
     return flags
@@ -70,13 +88,13 @@ def arch_lists(plan: Plan) -> dict[str, str]:
     return {name: value for name, value in lists.items() if value}
 
 
-def all_flags(plan: Plan) -> dict[str, Any]:
+def all_flags(plan: Plan, project: Spec | None = None) -> dict[str, Any]:
     lists, code = arch_lists(plan), plan.compiled.code
     return {
         "cc": plan.compiled.plain.flags,
         "nvcc": archs.gencode(code),
         "hipcc": archs.offload_archs(code),
-        "variants": variant_flags(plan),
+        "variants": variant_flags(plan, project),
         "cmake_cuda_architectures": lists.get("CUDAARCHS", ""),
         "torch_cuda_arch_list": lists.get("TORCH_CUDA_ARCH_LIST", ""),
         "pytorch_rocm_arch": lists.get("PYTORCH_ROCM_ARCH", ""),
@@ -118,7 +136,7 @@ def variables(plan: Plan) -> Variables:
         CFLAGS=flags["cc"],
         NVCC_FLAGS=flags["nvcc"],
         HIPCC_FLAGS=flags["hipcc"],
-        CPU_VARIANTS=tuple(flags["variants"]),
+        CPU_VARIANTS=tuple(binary.variant for binary in plan.compiled.variants),
         GPU_TARGETS=plan.compiled.code,
     )
     shell = dict(cmake)
