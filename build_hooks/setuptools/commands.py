@@ -66,6 +66,9 @@ def _set_platform(distribution: Any, tag: str | None) -> None:
     options = distribution.get_option_dict("bdist_wheel")
     if tag and "plat_name" not in options:
         options["plat_name"] = ("hwconfig", tag)
+        running = distribution.command_obj.get("bdist_wheel")
+        if running and not getattr(running, "plat_name_supplied", False):  # it has read its options
+            running.plat_name, running.plat_name_supplied = tag, True
 
 
 class _Build(Mixin):
@@ -118,6 +121,7 @@ class PlaceFiles(Command):
         compiled = getattr(self.distribution, "hwconfig_finished", Finished())
         folder = None if self.editable_mode else Path(self.build_lib)
         self.placed = self.build.place(replace(compiled, others=self._other_files()), folder)
+        _set_platform(self.distribution, self.build.platform_tag())
 
     def _other_files(self) -> dict[str, Path]:
         """Lists what setuptools and the project's own steps have put into the package."""

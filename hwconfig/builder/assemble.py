@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,9 @@ from ..plan import plan_constants
 from ..plan.model import Build, Plan
 from ..project.layout import in_package
 from .finished import Finished, Verified, has_binaries
+
+#: How a binary begins on each system: PE, and Mach-O for one arch or several. Others use ELF.
+_MAGIC = {"win32": (b"MZ",), "darwin": (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")}
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,10 @@ def assemble(
         from .verify import verify  # a pure Python project need not import the readers
 
         verified = verify(plan, finished)
-    final = _final_plan(plan, verified.builds, [*finished.notes, *verified.notes])
+    has_native_data = any(
+        _is_native(file) for path, file in finished.others.items() if path in verified.digests
+    )
+    final = _final_plan(plan, verified.builds, [*finished.notes, *verified.notes], has_native_data)
 
     files = dict(verified.files)
     for name, binaries in verified.names.items():
@@ -57,15 +64,25 @@ def assemble(
     )
 
 
-def _final_plan(first: Plan, builds: dict[str, Build], notes: list[str]) -> Plan:
-    final = first
-    if builds != first.compiled.extensions or notes:
+def _final_plan(
+    first: Plan, builds: dict[str, Build], notes: list[str], has_native_data: bool
+) -> Plan:
+    final, spec = first, first.spec
+    if first.any_cpu and has_native_data:  # as with another back end, we did not see it compiled
+        spec = replace(spec, other_backend=True)
+    if builds != first.compiled.extensions or notes or spec is not first.spec:
         all_notes = (*first.compiled.notes, *sorted(set(notes)))
         compiled = replace(first.compiled, extensions=builds, notes=all_notes)
-        final = plan_constants(first.target, first.spec, first.toolchain, compiled)
+        final = plan_constants(first.target, spec, first.toolchain, compiled)
     if final.stops:  # such as `requires`, if it names an extension that failed to compile
         raise HwconfigError(*final.stops[0].args)
     return final
+
+
+def _is_native(binary: Path) -> bool:
+    """Whether this system could load it. Another system's binary does not tie the wheel to ours."""
+    with binary.open("rb") as file:
+        return file.read(4).startswith(_MAGIC.get(sys.platform, b"\x7fELF"))
 
 
 def _relative(path: str | None, user: str, locate: Callable[[str], Path]) -> str:

@@ -20,6 +20,8 @@ from support import (
     write,
 )
 
+from hwconfig import configure
+
 CPUS = [("Nehalem", "baseline"), ("Haswell", "avx2")]
 
 KERNEL = """
@@ -189,3 +191,41 @@ def test_a_pyinstaller_app_has_every_variant_and_candidate(tmp_path, portable, o
     for _, variant in CPUS:  # the app executes itself again, which would escape qemu
         output = run("dist/app/app", env={"HWCONFIG_FORCE_VARIANT": variant}).stdout
         assert output.split() == [variant, variant, "found"]
+
+
+def test_a_listed_variant_below_the_targets_own_gets_its_flags(tmp_path):
+    folder = cmake_project(tmp_path / "p")
+    built = build(folder, cpu="zen4", gpu="none")
+    assert evaluate(built.site, "both", LOAD_BOTH, prefix=as_cpu("Haswell")) == ["avx2", "avx2"]
+
+    configuration = configure(folder, cpu="zen4", gpu="none")
+    flags = configuration.cflags("avx2")
+    assert "-mavx2" in flags and not any("avx512" in flag for flag in flags)
+    configuration.write("out")
+    echo = '. out/hwconfig.env; echo "$HWCONFIG_CFLAGS_avx2"; echo "$HWCONFIG_CPU_VARIANTS"'
+    assert run("sh", "-c", echo).stdout.splitlines() == [" ".join(flags), "avx512_bf16"]
+
+
+@pytest.mark.parametrize(
+    ("name", "command", "is_tied"),
+    [
+        ("libk.so.1", "gcc -shared -fPIC k.c -o", True),
+        ("tool", "gcc k.c -o", True),
+        ("k.o", "gcc -c k.c -o", False),
+        ("k.dll", "printf MZ >", False),
+    ],
+)
+def test_a_binary_in_package_data_ties_a_portable_wheel_to_its_platform(
+    tmp_path, cli, name, command, is_tied
+):
+    need_x86()
+    need("gcc")
+    data = '[tool.setuptools.package-data]\ndemo = ["*"]'
+    folder = project(tmp_path / "p", files={"k.c": "int main(void) { return 0; }"}, metadata=data)
+    run("sh", "-c", f"{command} demo/{name}", cwd=folder)
+    built = build(folder, target="portable", gpu="none")
+    expected = ("py3-none-linux_x86_64", "x86_64") if is_tied else ("py3-none-any", None)
+    assert (built.tag, built.constants["CPU_ARCH"]) == expected
+    assert f"Tag: {built.tag}\n" in (built.site / "demo-1.0.dist-info/WHEEL").read_text()
+    cli("check", built.site / "demo", "--cpu", "x86-64")
+    cli("check", built.site / "demo", "--cpu", "neoverse_v2", status=int(is_tied))
