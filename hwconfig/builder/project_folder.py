@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import HwconfigError
-from ..plan.record import parse_record
 from ..probe.build_environment import BuildEnvironment
 from ..project import layout
 from ..project.layout import in_package
@@ -109,6 +108,8 @@ def recorded_files(record: Path) -> tuple[str, ...]:
     """Lists the files that were written with a _hwconfig.json, if there is one."""
     if not record.exists():
         return ()
+    from ..plan.record import parse_record  # the hooks that only read metadata need no planner
+
     try:
         return parse_record(read_text(record, str(record)), str(record)).files
     except HwconfigError as error:

@@ -147,9 +147,9 @@ def test_the_backend_leaves_the_interpreter_as_it_found_it(tmp_path, options):
         import {BACKEND} as backend
         look()
         with contextlib.suppress(SystemExit):
-            backend.build_wheel("out")
+            backend.build_wheel("../out")
         look()
     """
     before, imported, called = evaluate(ROOT, "states", setup)
     assert before == imported == called
-    assert bool(list(tmp_path.glob("p/out/*.whl"))) == (not options)
+    assert bool(list(tmp_path.glob("out/*.whl"))) == (not options)
