@@ -28,7 +28,8 @@ _log = logging.getLogger(__name__)
 _ENVIRONMENT = "<build environment>"
 
 # The compiler lists neither what the assembler reads, nor the profiles that it looks for itself.
-_UNLISTED_INPUT = re.compile(rb'\.incbin\b|\.include\s*\\?"|-f(profile-use|auto-profile)')
+_ASSEMBLER_INPUT = re.compile(rb'\.incbin\b|\.include\s*\\?"')
+_PROFILE_OPTIONS = ("-fprofile-use", "-fauto-profile")
 # These name a file of further options.
 _OPTIONS_FILE = re.compile(r"(?:@|(?:--options-file|-optf|--config)[=\0])([^,\0]+)")
 
@@ -48,12 +49,12 @@ def run_unless_current(
     listing = Path(f"{output}.d")
     stamp.path.unlink(missing_ok=True)
     listing.unlink(missing_ok=True)
-    started, arguments = time.time_ns(), split_launcher(command)[1][1:]
+    started = time.time_ns()
     run([*command, "-MD", "-MF", str(listing)])
     with contextlib.suppress(OSError, ValueError):  # a file is missing, or cannot be parsed
-        inputs = {*_read_listing(listing), *_named_files(arguments)} - {str(output)}
-        is_complete = not _UNLISTED_INPUT.search(os.fsencode(" ".join(arguments)))
-        if is_complete and all(_is_reliable(path, started) for path in inputs):
+        inputs = _inputs(command, listing) - {str(output)}
+        # A file that was saved while the compiler ran may have been read in either state.
+        if inputs and all(os.stat(path).st_ctime_ns < started for path in inputs):
             stamp.write(sorted(inputs))
 
 
@@ -99,6 +100,18 @@ class _Stamp:
         }
 
 
+def _inputs(command: list[str], listing: Path) -> set[str]:
+    """Returns the files that the compiler read, or none if we cannot tell that we know them all."""
+    sources = _read_listing(listing)
+    options = _with_option_files(split_launcher(command)[1][1:])
+    if any(option.startswith(_PROFILE_OPTIONS) for option in options):
+        return set()
+    if any(_ASSEMBLER_INPUT.search(Path(path).read_bytes()) for path in sources):
+        return set()
+    parts = [part for option in options for part in re.split("[=,@]", option)]  # as in -specs=FILE
+    return {*sources, *filter(os.path.isfile, parts)}
+
+
 def _read_listing(path: Path) -> list[str]:
     """Lists the inputs in a Make rule, as compilers write it."""
     rule = os.fsdecode(path.read_bytes()).replace("\\\n", " ").partition("\n")[0]
@@ -106,23 +119,12 @@ def _read_listing(path: Path) -> list[str]:
     return [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words]
 
 
-def _named_files(options: Sequence[str]) -> set[str]:
-    """Finds the files that options name, as in @flags or -specs=file, also inside those @flags."""
-    parts = [part for option in options for part in re.split("[=,@]", option)]
-    found = set(filter(os.path.isfile, parts))
+def _with_option_files(options: Sequence[str]) -> list[str]:
+    """Returns the options, followed by those that they bring in through files such as @flags."""
+    found = list(options)
     for path in filter(os.path.isfile, _OPTIONS_FILE.findall("\0".join(options))):
-        found |= {path, *_named_files(shlex.split(os.fsdecode(Path(path).read_bytes())))}
+        found += _with_option_files(shlex.split(os.fsdecode(Path(path).read_bytes())))
     return found
-
-
-def _is_reliable(path: str, started: int) -> bool:
-    """Whether the file's digest says all that the compiler got from it.
-
-    A file that was saved while the compiler ran may have been read in either state.
-    """
-    return os.stat(path).st_ctime_ns < started and not _UNLISTED_INPUT.search(
-        Path(path).read_bytes()
-    )
 
 
 def _digest(path: str) -> str | None:
