@@ -29,6 +29,7 @@ def test_a_wheel_has_only_the_files_that_it_needs_and_its_targets_tag(tmp_path, 
     built = build(folder)
     assert sorted(name for name in built.names if name.startswith("demo/")) == [
         "demo/__init__.py",
+        "demo/_hwcheck.py",
         "demo/_hwconfig.json",
         "demo/_hwconfig.py",
         "demo/_hwruntime.py",
