@@ -11,7 +11,7 @@ import sys, time
 start, spent = time.perf_counter(), 0.0
 import {BACKEND} as backend
 from hwconfig import render
-from hwconfig.build_hooks import place
+from hwconfig.builder import package_build as place
 
 def count(module, name, sign):
     original = getattr(module, name)
@@ -26,7 +26,7 @@ def count(module, name, sign):
 
 def assemble(*arguments, original=place.assemble, **keywords):
     global assembling
-    assembling = True
+    assembling = bool(arguments[1].extensions)  # the first call only drafts the files
     return original(*arguments, **keywords)
 
 assembling, place.assemble = False, assemble

@@ -17,7 +17,7 @@ def tune_interpreter() -> None:
 def tuned_interpreter() -> Iterator[None]:
     """Tunes the interpreter for one hook call, and gives the caller its own settings back."""
     thresholds, interval = gc.get_threshold(), sys.getswitchinterval()
-    _tune()
+    tune_interpreter()  # what it does at exit stays, and saves a quarter of a pure Python build
     try:
         yield
     finally:

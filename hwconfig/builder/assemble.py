@@ -67,13 +67,13 @@ def assemble(
 def _final_plan(
     first: Plan, builds: dict[str, Build], notes: list[str], has_native_data: bool
 ) -> Plan:
-    final, spec = first, first.spec
-    if first.any_cpu and has_native_data:  # as with another back end, we did not see it compiled
-        spec = replace(spec, other_backend=True)
-    if builds != first.compiled.extensions or notes or spec is not first.spec:
-        all_notes = (*first.compiled.notes, *sorted(set(notes)))
-        compiled = replace(first.compiled, extensions=builds, notes=all_notes)
-        final = plan_constants(first.target, spec, first.toolchain, compiled)
+    all_notes = (*first.compiled.notes, *sorted(set(notes)))
+    compiled = replace(
+        first.compiled, extensions=builds, notes=all_notes, other_binaries=has_native_data
+    )
+    final = first
+    if compiled != first.compiled:
+        final = plan_constants(first.target, first.spec, first.toolchain, compiled)
     if final.stops:  # such as `requires`, if it names an extension that failed to compile
         raise HwconfigError(*final.stops[0].args)
     return final

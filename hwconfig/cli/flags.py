@@ -28,7 +28,7 @@ def run(options: Namespace) -> int:
         settings.append(Setting("variants", options.variant, "--variant"))
     build_env = BuildEnvironment.open(settings, options.project)
     plan = plan_for_flags(build_env, spec, compiler)
-    flags = exports.all_flags(plan)
+    flags = exports.all_flags(plan, spec)
     if options.variant:
         flags["cc"] = exports.cflags(plan, plan.target.stated.variants[0])
     if compiler in ("nvcc", "hipcc") and not flags[compiler]:

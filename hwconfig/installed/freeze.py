@@ -10,6 +10,7 @@ from pathlib import Path
 from .. import render
 from ..adaptive.replan import lasting_overrides, replan
 from ..errors import HwconfigError
+from ..locks import locked
 from ..pipeline import accepted, runtime_target
 from ..plan.model import Plan
 from ..plan.needs import plan_needs
@@ -19,7 +20,6 @@ from ..project import layout
 from ..project.options import ORIGIN
 from ..project.pyproject import project_above, read_spec
 from ..project.spec import Extension, Spec
-from ..render.files import locked
 from ..runtime.fit.conditions import Conditions
 from ..runtime.fit.finding import PROBLEM, REBUILD, Finding
 from ..runtime.fit.machine_checks import compiled_code_findings

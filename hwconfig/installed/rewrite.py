@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import csv
-import hashlib
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,7 +13,7 @@ from ..errors import HwconfigError
 from ..probe.build_environment import BuildEnvironment
 from ..probe.packages.distributions import Distribution
 from ..probe.process import run
-from ..render.files import cannot_write, staged_path, write_all
+from ..render.files import cannot_write, record_row, staged_path, write_all
 
 
 def rewrite(
@@ -124,9 +122,3 @@ def _listed_meanwhile(distribution: Distribution | None, files: Iterable[Path]) 
 
 def _is_linked(path: Path) -> bool:
     return path.is_symlink() or path.stat().st_nlink > 1
-
-
-def record_row(name: str, data: bytes) -> list[str]:
-    """A file's row in a distribution's RECORD."""
-    digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
-    return [name, f"sha256={digest}", str(len(data))]

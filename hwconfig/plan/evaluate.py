@@ -33,7 +33,8 @@ def evaluator_for(target: Target, spec: Spec, compiled: Compiled) -> RuleEvaluat
     evaluator = RuleEvaluator(
         target, spec, compiled, build=compiled.extensions.__getitem__, usage=Usage(spec)
     )
-    has_binaries = any(build.binaries for build in compiled.extensions.values())
+    builds = compiled.extensions.values()
+    has_binaries = compiled.other_binaries or any(build.binaries for build in builds)
     if has_binaries or not facts.cpu_arch_is_open(target, spec) or _requires_arch(evaluator):
         return evaluator
     return replace(evaluator, any_cpu=True)

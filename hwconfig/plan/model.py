@@ -48,6 +48,7 @@ class Compiled:
     notes: tuple[str, ...] = field(default=(), metadata=ADDED)  # on the compilers and the binaries
     hip_toolkit: int | None = field(default=None, metadata=ADDED)  # hipcc's version
     toolkits_unknown: bool = field(default=False, metadata=ADDED)  # no compiler was looked for
+    other_binaries: bool = field(default=False, metadata=ADDED)  # the package's data holds some
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..errors import HwconfigError
-from ..locks import locked as locked
+from ..locks import locked
 
 
 def write_all(files: Mapping[Path, bytes], lock: Path | None = None) -> None:

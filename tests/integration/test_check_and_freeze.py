@@ -34,7 +34,7 @@ from support import (
 )
 
 import hwconfig
-from hwconfig.render.files import locked
+from hwconfig.locks import locked
 
 OPTIONS = """
     detect = ["fi"]

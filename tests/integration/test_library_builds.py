@@ -193,7 +193,7 @@ def test_a_pyinstaller_app_has_every_variant_and_candidate(tmp_path, portable, o
         assert output.split() == [variant, variant, "found"]
 
 
-def test_a_listed_variant_below_the_targets_own_gets_its_flags(tmp_path):
+def test_a_listed_variant_below_the_targets_own_gets_its_flags(tmp_path, cli):
     folder = cmake_project(tmp_path / "p")
     built = build(folder, cpu="zen4", gpu="none")
     assert evaluate(built.site, "both", LOAD_BOTH, prefix=as_cpu("Haswell")) == ["avx2", "avx2"]
@@ -201,6 +201,8 @@ def test_a_listed_variant_below_the_targets_own_gets_its_flags(tmp_path):
     configuration = configure(folder, cpu="zen4", gpu="none")
     flags = configuration.cflags("avx2")
     assert "-mavx2" in flags and not any("avx512" in flag for flag in flags)
+    printed = cli("flags", "--json", "--project", folder, "--cpu", "zen4", "--gpu", "none").json
+    assert printed["variants"]["avx2"] == list(flags)
     configuration.write("out")
     echo = '. out/hwconfig.env; echo "$HWCONFIG_CFLAGS_avx2"; echo "$HWCONFIG_CPU_VARIANTS"'
     assert run("sh", "-c", echo).stdout.splitlines() == [" ".join(flags), "avx512_bf16"]
