@@ -7,18 +7,18 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..binaries import x86
+from ..binaries.cpu_use import CpuUse, read_cpu_use
 from ..binaries.elf import Elf
 from ..binaries.gpu_code import read_gpu_code
 from ..binaries.parts import Binary, arrange, read_binary, unreadable_binary
-from ..binaries.x86_survey import Survey, survey
 from ..data.cpu import cpu_arch
 from ..errors import HwconfigError
 from ..runtime.fit.finding import Finding, Topic, Verdict, in_order, worst_verdict
 from ..target.model import Gpu, Target
 from ..target.module_needs import FileNeeds, ModuleNeeds
-from ..verdicts.cpu_code import DISPATCHES, features_of, judge_cpu, lacking_reasons
+from ..verdicts.cpu_code import CpuFinding, features_of, judge_cpu, name_functions
 from ..verdicts.judge import judge_target
-from .sources import Member
+from .sources import Member, loaders_of
 
 
 @dataclass
@@ -50,7 +50,7 @@ class _File:
     member: Member
     report: Report
     binary: Binary
-    survey: Survey | None = None
+    use: CpuUse | None = None
 
 
 def audit(members: Iterable[Member], request: Request) -> list[Report]:
@@ -96,11 +96,11 @@ def _read_elf(elf: Elf, member: Member, report: Report, request: Request) -> _Fi
         if found.code and gpu.present is False:
             report.unexamined.append(f"whether its GPU code fits: {gpu.why}")
     if request.cpu and not elf.is_gpu_code:
-        file.survey = _read_instructions(elf, report, request)
+        file.use = _read_instructions(elf, report, request)
     return file
 
 
-def _read_instructions(elf: Elf, report: Report, request: Request) -> Survey | None:
+def _read_instructions(elf: Elf, report: Report, request: Request) -> CpuUse | None:
     if elf.arch != "x86_64":
         report.unexamined.append(f"its {elf.arch} instructions: only x86-64 is decoded")
         return None
@@ -114,26 +114,21 @@ def _read_instructions(elf: Elf, report: Report, request: Request) -> Survey | N
     code_size = sum(section.size for section in elf.sections if section.is_code)
     if usage.outside > max(4096, code_size // 8):
         report.unexamined.append(f"{usage.outside} bytes of code that belong to no known function")
-    features = frozenset(usage.functions)
-    if not report.variant and features <= features_of(request.target.cpu).union(request.allowed):
-        return Survey(features, required=frozenset(), dispatches=usage.asks_cpu, complete=True)
-    return survey(elf, usage)
+    return read_cpu_use(elf, usage)
 
 
 def _judge(files: list[_File], request: Request, record: str | None) -> None:
     cpu = request.target.cpu
     binaries = [file.binary for file in files]
-    surveys = {}
-    for file in files:
-        if file.survey and not file.member.promise:
-            surveys[file.binary.name] = file.survey
-    cpu_findings = judge_cpu(
-        binaries,
-        surveys,
-        have=features_of(cpu).union(request.allowed),
-        arch=cpu.arch,
-        functions={file.report.file: file.report.cpu for file in files},
-    )
+    uses = {file.binary.name: file.use for file in files if file.use}
+    promises = {file.binary.name: file.member.promise for file in files if file.member.promise}
+    loaders = loaders_of(promises)
+
+    def have(name: str) -> frozenset[str]:
+        """A variant is held to what its loader checks, whatever the target has."""
+        return frozenset(request.allowed).union(() if name in loaders else features_of(cpu))
+
+    cpu_findings = judge_cpu(binaries, uses, loaders, cpu.arch, have)
     needs = _arranged(binaries, record)
     by_file: dict[str, list[Finding]] = {}
     for finding in judge_target(needs, _without_allowed_archs(request), cpu_findings):
@@ -169,7 +164,7 @@ def _without_allowed_archs(request: Request) -> Target:
 
 
 def _variant_findings(file: _File, request: Request) -> list[Finding]:
-    """A variant that hwconfig built is held to what its loader checks."""
+    """Whether the loader of an extension that hwconfig built finds a variant for the target."""
     promise = file.member.promise
     assert promise
     table = cpu_arch(request.target.cpu.arch)
@@ -184,20 +179,16 @@ def _variant_findings(file: _File, request: Request) -> list[Finding]:
         elif promise.binary == promise.variants[-1]:
             reason = f"no variant runs on the target: even this one needs {lacking}"
             findings.append(Finding(Verdict.FAILS, Topic.CPU, reason))
-
-    if file.survey:
-        unchecked = file.survey.features.difference(promise.binary.features, request.allowed)
-        fatal = unchecked
-        if promise.self_dispatch:
-            fatal = frozenset()
-        elif file.survey.dispatches:
-            fatal = unchecked & file.survey.required
-        if fatal:
-            for reason in lacking_reasons(fatal, "its loader does not check for", file.report.cpu):
-                findings.append(Finding(Verdict.FAILS, Topic.CPU, reason))
-        elif unchecked:
-            findings.append(Finding(Verdict.PROBABLY, Topic.CPU, DISPATCHES))
     return findings
+
+
+def _with_functions(finding: Finding) -> list[str]:
+    """A finding about instructions gets a line for each feature, which names its functions."""
+    if not isinstance(finding, CpuFinding):
+        return [finding.reason]
+    _, _, why = finding.reason.partition(", which ")
+    rows = sorted(finding.functions.items())
+    return [f"it uses {name}, which {why}, in {name_functions(users)}" for name, users in rows]
 
 
 def _record(file: _File, findings: list[Finding], request: Request) -> None:
@@ -205,9 +196,9 @@ def _record(file: _File, findings: list[Finding], request: Request) -> None:
     report.verdict = worst_verdict(findings).value
     for finding in findings:
         if finding.verdict is Verdict.FAILS:
-            report.problems.append(finding.reason)
+            report.problems += _with_functions(finding)
         elif finding.verdict is Verdict.UNKNOWN:
-            report.unexamined.append(finding.reason)
+            report.unexamined += _with_functions(finding)
         elif finding.verdict is Verdict.PROBABLY or finding.topic is Topic.LOADING:
             report.notes.append(finding.reason)
 

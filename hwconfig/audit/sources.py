@@ -9,7 +9,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
@@ -18,6 +18,7 @@ from ..binaries.elf import MAGIC
 from ..errors import HwconfigError
 from ..project import layout
 from ..text import MAX_FILE_BYTES, read_text
+from ..verdicts.cpu_code import Loader
 
 if TYPE_CHECKING:
     from ..plan.model import Binary
@@ -47,6 +48,7 @@ class Promise(NamedTuple):
     binary: Binary
     variants: tuple[Binary, ...]  # all of that extension's, best first
     self_dispatch: bool
+    built_with: frozenset[str]  # the files that the build wrote, which leaves out package data
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def members(path: Path) -> Iterator[Member]:
         raise HwconfigError(f"cannot read {error.filename or path}: {error.strerror}.") from None
 
 
-def _promises(record_name: str, text: str, within: Path) -> dict[str, Promise]:
+def read_promises(record_name: str, text: str, within: Path) -> dict[str, Promise]:
     """By the path of each variant's file."""
     # This is slow to import, and most binaries come with no record.
     from ..plan.record import parse_record
@@ -88,6 +90,7 @@ def _promises(record_name: str, text: str, within: Path) -> dict[str, Promise]:
     if record.compiled is None:
         return {}
     root = layout.root_of(PurePosixPath(record_name).parent, record.spec.package)
+    written = frozenset((root / file).as_posix() for file in record.files)
     promises = {}
     for name, build in record.compiled.extensions.items():
         options = record.spec.extensions.get(name)
@@ -95,8 +98,15 @@ def _promises(record_name: str, text: str, within: Path) -> dict[str, Promise]:
         for binary in build.binaries:
             file = record.binaries.get(name, {}).get(binary.variant, "")
             path = root.joinpath(*name.split(".")[:-1], file).as_posix()
-            promises[path] = Promise(binary, build.binaries, self_dispatch)
+            promises[path] = Promise(binary, build.binaries, self_dispatch, written)
     return promises
+
+
+def loaders_of(promises: Mapping[str, Promise]) -> dict[str, Loader]:
+    return {
+        path: Loader(frozenset(each.binary.features), each.self_dispatch, may_open=each.built_with)
+        for path, each in promises.items()
+    }
 
 
 def _in_folder(folder: Path) -> Iterator[Member]:
@@ -112,7 +122,7 @@ def _in_folder(folder: Path) -> Iterator[Member]:
     for name, path in paths.items():
         try:
             if path.name == layout.RECORD:
-                promises |= _promises(name, read_text(path, str(path)), base)
+                promises |= read_promises(name, read_text(path, str(path)), base)
             elif name.endswith(".dist-info/RECORD"):
                 records |= dict.fromkeys(_installed_with(name, path), name)
         except HwconfigError as error:
@@ -159,7 +169,7 @@ def _in_archive(file: BinaryIO, path: Path) -> Iterator[Member]:
             for entry in entries:
                 name = entry.filename
                 if name.endswith(f"/{layout.RECORD}") and entry.file_size <= MAX_FILE_BYTES:
-                    promises |= _promises(name, archive.read(entry).decode(), path)
+                    promises |= read_promises(name, archive.read(entry).decode(), path)
                 elif name.endswith(".dist-info/RECORD"):
                     record = name
             for entry in entries:

@@ -1,11 +1,12 @@
-"""Which functions and data each function of an x86-64 binary refers to."""
+"""The functions of a linked x86-64 file, and what each refers to. Tables are read on demand."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cached_property
 
-from .eh_frame import function_ranges
-from .elf import DYNAMIC_SYMBOLS, NO_BITS, RELOCATIONS, Elf, Section
+from .eh_frame import FunctionIndex, function_ranges
+from .elf import DYNAMIC_SYMBOLS, NO_BITS, RELOCATIONS, Elf, Section, string_at
 from .linking import all_symbols
 
 _RELATIVE, _IRELATIVE = 8, 37  # kinds of relocation
@@ -18,55 +19,101 @@ class References:
     """Functions are known by the addresses at which they start."""
 
     def __init__(self, elf: Elf) -> None:
-        self._elf = elf
+        self.elf = elf
+        self.index = FunctionIndex(elf)
+        self.code = [each for each in elf.sections if each.is_code]
+        self.code_size = sum(each.size for each in self.code)
+        # .tbss takes no room, so it overlaps the next section.
+        loaded = [each for each in elf.sections if each.flags & _ALLOCATED and each.name != ".tbss"]
+        self._loaded = sorted(loaded, key=lambda each: -each.size)
         self._targets: dict[int, frozenset[int]] = {}
-        self.sizes = dict(function_ranges(elf))
-        self.names: dict[int, str] = {}
-        self.resolvers: set[int] = set()  # of ifuncs
-        for symbol in all_symbols(elf):
-            if symbol.section:
-                self.names[symbol.address] = symbol.name
-            if symbol.is_function and symbol.size:
-                self.sizes.setdefault(symbol.address, symbol.size)
-            if symbol.is_function and symbol.kind == _IFUNC:
-                self.resolvers.add(symbol.address)
-        self.pointers: dict[int, int] = {}  # what the dynamic linker stores at each address
-        self._read_relocations()
 
-    def _read_relocations(self) -> None:
-        values = []
-        for table in self._elf.of_kind(DYNAMIC_SYMBOLS):
-            values = [value for (value,) in self._elf.rows(table, "8xQ8x")]
-        for section in self._elf.of_kind(RELOCATIONS):
-            if not section.flags & _ALLOCATED:
-                continue
-            for address, kind, symbol, addend in self._elf.rows(section, "QIIq"):
-                if kind == _IRELATIVE:
-                    self.resolvers.add(addend)
-                if kind in (_RELATIVE, _IRELATIVE):
-                    self.pointers[address] = addend
-                elif symbol < len(values) and values[symbol]:
-                    self.pointers[address] = values[symbol] + addend
+    @cached_property
+    def sizes(self) -> dict[int, int]:
+        """The size of every function."""
+        symbols = [each for each in all_symbols(self.elf) if each.is_function and each.size]
+        return {each.address: each.size for each in symbols} | dict(function_ranges(self.elf))
+
+    @cached_property
+    def imports(self) -> dict[int, str]:
+        """The names of the undefined dynamic symbols, by their numbers."""
+        for table in self.elf.of_kind(DYNAMIC_SYMBOLS):
+            names = self.elf.contents(self.elf.strings_of(table))
+            rows = enumerate(self._symbols)
+            return {n: string_at(names, name) for n, (name, _, section, _) in rows if not section}
+        return {}
+
+    @cached_property
+    def resolvers(self) -> set[int]:
+        """The functions that choose the code of an ifunc."""
+        found = {at for _, info, section, at in self._symbols if section and info & 0xF == _IFUNC}
+        return found | {at for kind, _, at in self._relocations.values() if kind == _IRELATIVE}
+
+    @cached_property
+    def _symbols(self) -> list[tuple[int, ...]]:
+        for table in self.elf.of_kind(DYNAMIC_SYMBOLS):
+            return list(self.elf.rows(table, "IBxHQ8x"))
+        return []
+
+    @cached_property
+    def _relocations(self) -> dict[int, tuple[int, ...]]:
+        """The kind, the symbol and the addend, by the address that they fill in."""
+        found: dict[int, tuple[int, ...]] = {}
+        for section in self.elf.of_kind(RELOCATIONS):
+            if section.flags & _ALLOCATED:
+                places = (place for (place,) in self.elf.rows(section, "Q16x"))
+                found.update(zip(places, self.elf.rows(section, "8xIIq"), strict=True))
+        return found
+
+    def pointer_at(self, address: int) -> int:
+        """What the dynamic linker stores at an address, or 0 if that is not in this file."""
+        kind, symbol, addend = self._relocations.get(address, (0, 0, 0))
+        if kind in (_RELATIVE, _IRELATIVE):
+            return addend
+        if 0 < symbol < len(self._symbols) and self._symbols[symbol][2]:
+            return self._symbols[symbol][3] + addend
+        return 0
+
+    def follow(self, address: int) -> int | str:
+        """Looks through the PLT and the GOT. Something in another file is given by its name."""
+        section = self._section_at(address)
+        if section is None:
+            return ""
+        if section.name.startswith((".plt", ".iplt")):
+            slots = _operands(self.bytes_at(address, _STUB_SIZE), address)
+            address = slots[0] if slots else 0
+        elif not section.name.startswith(".got"):
+            return address
+        _, symbol, _ = self._relocations.get(address, (0, 0, 0))
+        return self.pointer_at(address) or self.imports.get(symbol, "")
 
     def bytes_at(self, address: int, size: int) -> bytes:
         section = self._section_at(address)
         if section is None or section.kind == NO_BITS:
             return b""
         offset = address - section.address
-        return self._elf.read(section.offset + offset, min(size, section.size - offset))
+        return self.elf.read(section.offset + offset, min(size, section.size - offset))
 
     def body(self, function: int) -> bytes:
-        return self.bytes_at(function, self.sizes.get(function, 0))
+        start, size = self.index.around(function) or (function, self.sizes.get(function, 0))
+        return self.bytes_at(function, size) if start == function else b""
+
+    def is_code(self, address: int) -> bool:
+        section = self._section_at(address)
+        return section is not None and section.is_code
 
     def is_variable(self, address: int) -> bool:
         section = self._section_at(address)
         return section is not None and bool(section.flags & _WRITABLE)
 
+    def operands(self, function: int) -> set[int]:
+        return set(_operands(self.body(function), function))
+
     def targets(self, function: int) -> frozenset[int]:
-        """All that a function calls, reads, writes or takes the address of."""
+        """All in this file that a function calls, reads, writes or takes the address of."""
         if function not in self._targets:
-            operands = set(_operands(self.body(function), function))
-            self._targets[function] = frozenset(map(self._follow, operands)) - {0}
+            followed = map(self.follow, self.operands(function))
+            self._targets[function] = frozenset(each for each in followed if isinstance(each, int))
         return self._targets[function]
 
     def reachable(self, functions: Iterable[int]) -> set[int]:
@@ -74,35 +121,22 @@ class References:
         found = set(functions)
         queue = list(found)
         for function in queue:
-            for target in self.targets(function):
-                if target in self.sizes and target not in found:
-                    found.add(target)
-                    queue.append(target)
+            added = set(filter(self.is_code, self.targets(function) - found))
+            found |= added
+            queue += added
         return found
 
-    def _follow(self, address: int) -> int:
-        """Looks through the PLT and the GOT. 0 stands for something in another file."""
-        section = self._section_at(address)
-        if section is None:
-            return 0
-        if section.name.startswith((".plt", ".iplt")):
-            slots = _operands(self.bytes_at(address, _STUB_SIZE), address)
-            return self.pointers.get(slots[0], 0) if slots else 0
-        if section.name.startswith(".got"):
-            return self.pointers.get(address, 0)
-        return address
-
     def _section_at(self, address: int) -> Section | None:
-        for section in self._elf.sections:
-            # .tbss takes no room, so it overlaps the next section.
-            is_loaded = section.flags & _ALLOCATED and section.name != ".tbss"
-            if is_loaded and 0 <= address - section.address < section.size:
+        for section in self._loaded:
+            if 0 <= address - section.address < section.size:
                 return section
         return None
 
 
 def _operands(code: bytes, start: int) -> list[int]:
     """The addresses that some code names, but for its jumps within itself."""
+    if not code:
+        return []
     from iced_x86 import Decoder
 
     found = []

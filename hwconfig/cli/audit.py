@@ -19,7 +19,7 @@ from ..settings.variables import gather
 from ..target import archs
 from ..target.variants import ladder
 from ..text import words
-from ..verdicts.cpu_code import name_a_few
+from ..verdicts.cpu_code import name_functions
 from . import output
 from .parser import overrides
 from .progress import Progress
@@ -87,7 +87,7 @@ def _print(report: Report, brief: bool) -> None:
     """A file with nothing to say is left out."""
     rows: list[tuple[output.Cell, str]] = []
     if not brief:
-        rows += [(name, name_a_few(users)) for name, users in report.cpu.items()]
+        rows += [(name, name_functions(users)) for name, users in report.cpu.items()]
     elif report.cpu and (report.problems or report.notes or report.variant):
         rows.append(("CPU code", ", ".join(report.cpu)))
     if report.gpu:

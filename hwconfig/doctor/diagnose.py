@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..audit.modules import InstalledBinaries, read_file
+from ..audit.sources import Promise, loaders_of, read_promises
 from ..binaries import x86
+from ..binaries.cpu_use import CpuUse, read_cpu_use
 from ..binaries.elf import open_elf
 from ..binaries.parts import Binary, unreadable_binary
 from ..binaries.workers import parallel_map
 from ..binaries.x86_features import all_features
-from ..binaries.x86_survey import Survey, survey
 from ..errors import HwconfigError
 from ..probe.build_environment import BuildEnvironment
 from ..probe.hardware.local import hardware_target
 from ..probe.hardware.resources import cores
 from ..probe.packages.distributions import probe_packages
 from ..probe.packages.environment import Environment
+from ..project import layout
 from ..runtime.fit.finding import Finding, Topic, Verdict, in_order, worst_verdict
 from ..target.model import Packages, Target
-from ..verdicts.cpu_code import features_of, judge_cpu
+from ..text import read_text
+from ..verdicts.cpu_code import X86_64_V2, features_of, judge_cpu
 from ..verdicts.judge import judge_target
 from . import frameworks
 from .rows import Row
@@ -30,7 +33,7 @@ from .subjects import Subject, find_subjects, import_names, is_ignored, mark_req
 
 _MOST_WORKERS = 8  # more cost memory, and save little
 _FILES_PER_WORKER = 16
-_Reading = tuple[Binary | None, Survey | None]
+_Reading = tuple[Binary | None, CpuUse | None]
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,7 @@ def _read_all(subjects: Sequence[Subject], decodes: bool) -> Iterator[Iterator[_
     jobs = []
     for subject in subjects:
         for name, path in subject.binaries.items():
-            jobs.append((name, path, decodes and not subject.frozen))
+            jobs.append((name, path, decodes))
     if jobs and decodes:
         all_features()  # loads the decoder once, for all workers
     with parallel_map(min(cores(), _MOST_WORKERS, len(jobs) // _FILES_PER_WORKER)) as mapped:
@@ -108,7 +111,7 @@ def _read(job: tuple[str, Path, bool]) -> _Reading:
         return binary, None
     try:
         with open_elf(path, "it") as elf:
-            return binary, survey(elf)
+            return binary, read_cpu_use(elf)
     except (HwconfigError, OSError) as error:
         return unreadable_binary(name, error), None
 
@@ -124,8 +127,7 @@ class _RowBuilder:
     def row(self, subject: Subject, readings: list[_Reading]) -> Row:
         findings = self._binary_findings(subject, readings)
         if subject.frozen:
-            # `check` knows which of its binaries a package would load on this target.
-            findings = [each for each in findings if each.topic in (Topic.SERVES_GPU, Topic.UNREAD)]
+            findings = list(filter(_is_beyond_check, findings))
             for folder in subject.frozen:
                 findings += self._check_findings(subject, folder)
 
@@ -150,13 +152,14 @@ class _RowBuilder:
         )
 
     def _binary_findings(self, subject: Subject, readings: list[_Reading]) -> list[Finding]:
+        promises = _promises(subject)
         binaries = []
-        surveys = {}
-        for binary, surveyed in readings:
+        uses = {}
+        for binary, use in readings:
             if binary:
-                binaries.append(binary)
-                if surveyed:
-                    surveys[binary.name] = surveyed
+                binaries.append(replace(binary, stands_alone=binary.name in promises))
+                if use:
+                    uses[binary.name] = use
         needs = self.installed.needs_of(
             subject.required_as or subject.name, binaries, subject.binaries
         )
@@ -164,7 +167,16 @@ class _RowBuilder:
         have = cpu.features
         if self.target.stated.portable:  # which asks for any CPU at all
             have = features_of(cpu)
-        return judge_target(needs, self.target, judge_cpu(binaries, surveys, have, cpu.arch))
+        loaders = loaders_of(promises)
+
+        def have_for(name: str) -> frozenset[str] | None:
+            """A variant that its loader passes over on the target can do no harm there."""
+            if uses and name in loaders and not loaders[name].checked <= (have or X86_64_V2):
+                return all_features()
+            return have
+
+        cpu_findings = judge_cpu(binaries, uses, loaders, cpu.arch, have_for)
+        return judge_target(needs, self.target, cpu_findings)
 
     def _check_findings(self, subject: Subject, folder: Path) -> list[Finding]:
         # These are slow to import, and most environments hold no package of ours.
@@ -221,6 +233,30 @@ class _RowBuilder:
                 return [Finding(Verdict.PROBABLY, Topic.SERVES_GPU, reason)]
             remedy = f"Install {' or '.join(compilers)}, which it imports."
         return [Finding(Verdict.FAILS, Topic.REQUIRED, reason, remedy=remedy)]
+
+
+def _promises(subject: Subject) -> dict[str, Promise]:
+    """What the loaders of a package that hwconfig built check, by the names of its binaries."""
+    promises = {}
+    for folder in subject.frozen:
+        record = folder / layout.RECORD
+        with contextlib.suppress(HwconfigError):  # the fit check reports a damaged record
+            promises.update(read_promises(record.as_posix(), read_text(record, "it"), folder))
+    names = {path.as_posix(): name for name, path in subject.binaries.items()}
+    return {
+        names[path]: each._replace(
+            built_with=frozenset(filter(None, map(names.get, each.built_with)))
+        )
+        for path, each in promises.items()
+        if path in names
+    }
+
+
+def _is_beyond_check(finding: Finding) -> bool:
+    """Whether a finding adds to the fit check, which knows what a package of ours would load."""
+    if finding.topic is Topic.CPU:
+        return finding.verdict is not Verdict.RUNS
+    return finding.topic in (Topic.SERVES_GPU, Topic.UNREAD)
 
 
 def _unchecked(target: Target, decodes: bool) -> list[str]:

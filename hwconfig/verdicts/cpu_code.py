@@ -1,21 +1,161 @@
-"""A package's binaries, judged against a CPU. No I/O."""
+"""A package's binaries, judged against a CPU, for the build, `audit` and `doctor`. No I/O."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
+from ..binaries.cpu_use import CpuUse, Functions
 from ..binaries.parts import Binary, linked_files
-from ..binaries.x86_survey import Survey
 from ..data.cpu import cpu_arch
 from ..runtime.fit.finding import Finding, Topic, Verdict
 from ..target.model import Cpu
 
-DISPATCHES = "it picks its CPU code at run time"
-
 # What a CPU that is not known is taken to have. NumPy needs it, and servers have since 2011.
-_X86_64_V2 = frozenset({"pni", "ssse3", "sse4_1", "sse4_2", "popcnt", "cx16"})
+X86_64_V2 = frozenset({"pni", "ssse3", "sse4_1", "sse4_2", "popcnt", "cx16"})
 _NAMED_FEATURES = {"avx2": ("avx2",), "avx512": ("avx512f",), "amx": ("avx512f", "amx_tile")}
+
+
+class Loader(NamedTuple):
+    """What is known of one variant of an extension that hwconfig built."""
+
+    checked: frozenset[str] = frozenset()  # the features that are checked before it is loaded
+    self_dispatch: bool = False  # its author says that it asks the CPU
+    helpers: Sequence[str] = ()  # the libraries that were built with it
+    may_open: Collection[str] = ()  # the files that may be its helpers, where those are not known
+
+
+@dataclass(frozen=True)
+class CpuFinding(Finding):
+    features: frozenset[str] = frozenset()
+    functions: Functions = field(default_factory=dict, compare=False)  # where it lacks them
+    is_trusted: bool = False  # the CPU is asked, and the answer is trusted to guard these features
+    chooser: str = ""  # the file that is trusted to ask before it opens this one
+
+
+class CpuJudge:
+    """Decides which of a package's binaries cover one another, and judges what is left.
+
+    `use_of` gives what a file uses, and `linked` gives a file and then all that loading it loads.
+    `built_for` holds features that a flag may have put anywhere, so that no asking excuses them.
+    """
+
+    def __init__(
+        self,
+        use_of: Callable[[str], CpuUse],
+        linked: Mapping[str, Sequence[str]],
+        loaders: Mapping[str, Loader],
+        built_for: Collection[str] = (),
+    ) -> None:
+        self._use_of = use_of
+        self._linked = linked
+        self._loaders = loaders
+        self._built_for = built_for
+
+    def entry_points(self, aliases: Collection[str] = ()) -> list[str]:
+        """The files that are imported or opened by name. Each other file is loaded with one."""
+        libraries = {each for files in self._linked.values() for each in files[1:]}
+        found = [name for name in self._loaders if name in self._linked]
+        loaded = {*aliases, *(each for name in found for each in self._loaded_with(name))}
+        for name in sorted(self._linked, key=lambda name: (name in libraries, name)):
+            if name not in loaded or (name not in self._loaders and self._use_of(name).is_module):
+                found.append(name)
+                loaded.update(self._linked[name])
+        return found
+
+    def findings(self, entry: str, have: frozenset[str] | None) -> list[CpuFinding]:
+        """For an entry point and all that it loads, on a CPU with the features in `have`."""
+        loader = self._loaders.get(entry, Loader())
+        findings = []
+        for name in self._loaded_with(entry):
+            use = self._use_of(name)
+            used = use.used.keys() - loader.checked
+            if not used:
+                continue
+            chooser = self._chooser(entry, name)
+            unchecked = {} if loader.self_dispatch else self._unchecked(entry, name, chooser)
+            unchecked = {feature: unchecked[feature] for feature in used & unchecked.keys()}
+            who = "its loader does not check for" if entry in self._loaders else "the target lacks"
+            findings += _unchecked_findings(name, unchecked, have, who)
+            if trusted := frozenset(used - unchecked.keys()):
+                # A sample may have missed the code that the CPU lacks.
+                is_doubtful = not trusted <= _or_v2(have) or (use.asks and not use.complete)
+                finding = _finding(Verdict.RUNS, name, trusted)
+                if is_doubtful:
+                    reason = "it picks its CPU code at run time"
+                    finding = replace(finding, verdict=Verdict.PROBABLY, reason=reason)
+                findings.append(replace(finding, is_trusted=True, chooser=chooser))
+        return findings
+
+    def _loaded_with(self, entry: str) -> list[str]:
+        files = [entry, *self._loaders.get(entry, Loader()).helpers]
+        return list(dict.fromkeys(each for name in files for each in self._linked[name]))
+
+    def _chooser(self, entry: str, name: str) -> str:
+        """A module that asks the CPU, and may open this library by name only afterwards."""
+        if name not in self._linked[entry]:  # one of its helpers
+            return entry if self._use_of(entry).asks else ""
+        if entry in self._loaders or self._use_of(entry).is_module:
+            return ""
+        for other, loader in self._loaders.items():
+            if loader.self_dispatch or (entry in loader.may_open and self._use_of(other).asks):
+                return other
+        for other in self._linked:
+            use = self._use_of(other)
+            if use.asks and use.opens_libraries and (use.is_module or other in self._loaders):
+                return other
+        return ""
+
+    def _unchecked(self, entry: str, name: str, chooser: str) -> Functions:
+        """What a file uses that neither it nor another file checks the CPU for."""
+        use = self._use_of(name)
+        if self._loaders.get(chooser, Loader()).self_dispatch:
+            return {}
+        users = [each for each in self._loaded_with(entry) if name in self._linked[each][1:]]
+        if use.native:
+            unchecked = use.unchecked
+        elif chooser:
+            # A library that asks the CPU itself is meant to be loaded on any.
+            unchecked = use.on_load if use.asks and not _named_features(name) else {}
+        elif not use.is_module and any(self._use_of(each).asks for each in users):
+            unchecked = use.on_load  # it is loaded before the file that links to it can ask
+        else:
+            unchecked = use.unchecked
+        leaked = use.used if use.asks else use.unchecked
+        return {**{each: leaked[each] for each in leaked if each in self._built_for}, **unchecked}
+
+
+def _unchecked_findings(
+    name: str, unchecked: Functions, have: frozenset[str] | None, who: str
+) -> list[CpuFinding]:
+    lacking = unchecked.keys() - _or_v2(have)
+    findings = []
+    if lacking:
+        verdict, remedy = Verdict.UNKNOWN, "State the CPU with --cpu." if have is None else ""
+        # No list of a CPU's features need name those that our table lacks.
+        if have is not None and lacking & cpu_arch("x86_64").known:
+            verdict = Verdict.FAILS
+            remedy = "Install a build for this CPU: an older release, or one without -march=native."
+        else:
+            who = "the target is not known to have"
+        reason = f"it uses {', '.join(sorted(lacking))}, which {who}"
+        functions = {feature: unchecked[feature] for feature in lacking}
+        finding = _finding(verdict, name, lacking)
+        findings.append(replace(finding, reason=reason, remedy=remedy, functions=functions))
+    if present := unchecked.keys() - lacking:
+        findings.append(_finding(Verdict.RUNS, name, present))
+    return findings
+
+
+def _finding(verdict: Verdict, name: str, features: Iterable[str]) -> CpuFinding:
+    reason = "the CPU has the instructions that it uses"
+    return CpuFinding(verdict, Topic.CPU, reason, name, features=frozenset(features))
+
+
+def _or_v2(have: frozenset[str] | None) -> frozenset[str]:
+    return X86_64_V2 if have is None else have
 
 
 def features_of(cpu: Cpu) -> frozenset[str]:
@@ -27,83 +167,59 @@ def features_of(cpu: Cpu) -> frozenset[str]:
 
 def judge_cpu(
     binaries: Sequence[Binary],
-    surveys: Mapping[str, Survey],
-    have: frozenset[str] | None,
+    uses: Mapping[str, CpuUse],
+    loaders: Mapping[str, Loader],
     arch: str,
-    functions: Mapping[str, Mapping[str, list[str]]] | None = None,
+    have: Callable[[str], frozenset[str] | None],
 ) -> dict[str, list[Finding]]:
-    """The findings for each file, on a CPU of `arch` with the features in `have`.
-
-    With `functions`, by file and feature, they name the code.
-    """
-    linked = linked_files(binaries)
-    findings = {}
+    """The findings for each file of a finished package. `have` is asked for each entry point."""
+    findings: dict[str, list[Finding]] = {}
+    usable = dict(uses)
     for binary in binaries:
         name = binary.name
-        if binary.is_gpu_code or not binary.machine:
-            continue
-        if cpu_arch(arch).elf not in (0, binary.machine):
+        if (
+            binary.machine
+            and not binary.is_gpu_code
+            and cpu_arch(arch).elf not in (0, binary.machine)
+        ):
             reason = f"it is for {binary.arch}, and the target is {arch}"
             remedy = f"Install a build for {arch}."
             findings[name] = [Finding(Verdict.FAILS, Topic.LOADING, reason, name, remedy)]
-        elif name in surveys:
-            # One library of a package often asks the CPU for all of them.
-            others = [surveys[each.name] for each in linked[name] if each.name in surveys]
-            dispatches = any(each.dispatches for each in others)
-            users = (functions or {}).get(name, {})
-            findings[name] = _judge(name, surveys[name], dispatches, have, users)
+            usable.pop(name, None)
+        elif name in uses and not loaders:
+            # A build that is named for an instruction set is chosen only by a CPU that has it.
+            declared = _named_features(name) & uses[name].used.keys()
+            if declared - _or_v2(have(name)):
+                usable[name] = replace(uses[name], unchecked=uses[name].used)
+
+    linked = linked_files(binaries)
+    names = {name: [each.name for each in files] for name, files in linked.items()}
+    judge = CpuJudge(lambda name: usable.get(name, CpuUse()), names, loaders)
+    # A wheel holds no links, so libx.so may be a copy of libx.so.1.
+    libraries = {(each.soname, each.size) for files in linked.values() for each in files[1:]}
+    aliases = [
+        each.name for each in binaries if each.soname and (each.soname, each.size) in libraries
+    ]
+    for entry in judge.entry_points(aliases):
+        for finding in judge.findings(entry, have(entry)):
+            if finding.verdict is not Verdict.RUNS or have(entry) is not None:
+                findings.setdefault(finding.subject, []).append(finding)
     return findings
 
 
-def _judge(
-    name: str,
-    survey: Survey,
-    dispatches: bool,
-    have: frozenset[str] | None,
-    users: Mapping[str, list[str]],
-) -> list[Finding]:
-    lacking = survey.features - (_X86_64_V2 if have is None else have)
-    needed = lacking
-    if dispatches and not lacking & _named_features(name):
-        needed = lacking & survey.required
-    # No list of a CPU's features need name those that our table lacks.
-    fatal = needed & cpu_arch("x86_64").known
-
-    if fatal and have is not None:
-        remedy = "Install a build for this CPU: an older release, or one without -march=native."
-        reasons = lacking_reasons(fatal, "the target lacks", users)
-        return [Finding(Verdict.FAILS, Topic.CPU, reason, name, remedy) for reason in reasons]
-    if needed:
-        remedy = "State the CPU with --cpu." if have is None else ""
-        reasons = lacking_reasons(needed, "the target is not known to have", users)
-        return [Finding(Verdict.UNKNOWN, Topic.CPU, reason, name, remedy) for reason in reasons]
-    may_use_more = survey.dispatches and not survey.complete and survey.features > survey.required
-    if lacking or may_use_more:
-        return [Finding(Verdict.PROBABLY, Topic.CPU, DISPATCHES, name)]
-    if have is None or not survey.features:
-        return []
-    return [Finding(Verdict.RUNS, Topic.CPU, "the CPU has the instructions that it uses", name)]
-
-
 def _named_features(name: str) -> set[str]:
-    """A build that is named for an instruction set is chosen only by a CPU that has it."""
+    """The features that a file's name declares, as libkernels_avx2.so does."""
     words = re.split(r"[_.-]", name.rpartition("/")[2].lower())
     return {feature for word in words for feature in _NAMED_FEATURES.get(word, ())}
 
 
-def lacking_reasons(features: Iterable[str], who: str, users: Mapping[str, list[str]]) -> list[str]:
-    """One for each feature if its functions are known, else one for all."""
-    if not users:
-        return [f"it uses {', '.join(sorted(features))}, which {who}"]
-    reasons = []
-    for name in sorted(features):
-        reasons.append(f"it uses {name}, which {who}, in {name_a_few(users[name])}")
-    return reasons
+def name_functions(functions: Iterable[str]) -> str:
+    """A few functions, those with a short name first and those with only an address last."""
+    return first_few(sorted(set(functions), key=lambda name: (name[:2] == "0x", len(name), name)))
 
 
-def name_a_few(functions: list[str]) -> str:
-    """A few functions, those with a short name first."""
-    shown = sorted(functions, key=lambda name: (name.startswith("0x"), len(name)))[:3]
-    if len(functions) > len(shown):
-        return f"{', '.join(shown)} and {len(functions) - len(shown)} more"
-    return ", ".join(shown)
+def first_few(names: list[str]) -> str:
+    """Up to three names, and how many more there are."""
+    if len(names) > 3:
+        return f"{', '.join(names[:3])} and {len(names) - 3} more"
+    return ", ".join(names)

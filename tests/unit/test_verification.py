@@ -207,6 +207,50 @@ def test_asking_the_cpu_does_not_excuse_a_constructor(cc, stop, package):
     assert "is trusted" in notes(package(cc(INIT + BUILTIN), helpers=[opened_later]))
 
 
+START = "__attribute__((constructor)) void start(void)"
+WIDE = '__attribute__((noinline)) void wide(void) { asm("vpxord %zmm0, %zmm0, %zmm0"); }\n'
+HAS_WIDE = '(__builtin_cpu_init(), __builtin_cpu_supports("avx512f"))'
+
+
+@pytest.mark.parametrize("flags", [("-O0",), ("-s",)])
+@pytest.mark.parametrize(
+    "start",
+    [
+        START + '{ asm("vpxord %zmm0, %zmm0, %zmm0"); }',
+        "int done; void later(void) { if (!done++) wide(); }" + START + "{ later(); }",
+        "int n = 2;" + START + "{ for (int i = 0; i < n; i++) wide(); }",
+        "int best;" + START + f"{{ if ({HAS_WIDE}) best = 1; wide(); }}",
+        "static void *choose(void) { wide(); return wide; }"
+        'void chosen(void) __attribute__((ifunc("choose"))); void (*kept)(void) = chosen;',
+    ],
+)
+def test_a_library_that_dies_when_it_is_loaded_is_stopped(cc, stop, start, flags):
+    data = {"demo/lib/libk.so": cc(BUILTIN + WIDE + start, *flags)}
+    assert "demo/lib/libk.so uses avx512f (in " in stop(cc(INIT), others=data, cpu="haswell")
+
+
+def test_the_linkers_init_function_is_a_constructor_too(cc, stop):
+    data = {"demo/libk.so": cc(BUILTIN + WIDE, "-Wl,-init=wide")}
+    assert "demo/libk.so uses avx512f (in wide)" in stop(cc(INIT), others=data)
+
+
+@pytest.mark.parametrize("flags", [("-O0",), ("-s",)])
+@pytest.mark.parametrize(
+    "start",
+    [
+        START + f"{{ if ({HAS_WIDE}) wide(); }}",
+        START + f'{{ if ({HAS_WIDE}) asm("vpxord %zmm0, %zmm0, %zmm0"); }}',
+        "void set_up(int can) { if (can) wide(); }" + START + f"{{ set_up({HAS_WIDE}); }}",
+        f"int can; __attribute__((constructor(200))) void ask(void) {{ can = {HAS_WIDE}; }}"
+        + START
+        + "{ if (can) wide(); }",
+    ],
+)
+def test_a_constructor_may_ask_the_cpu_first(cc, package, start, flags):
+    data = {"demo/libk.so": cc(WIDE + start, *flags)}
+    assert "libk.so uses avx512f, and is trusted" in notes(package(cc(INIT), others=data))
+
+
 def test_a_helper_library_is_held_to_the_loader_of_its_user(cc, package, stop):
     helper = cc(SCALE, "-mavx", "-Wl,-soname,libh.so", name="libh.so")
     calls = "void scale(float *); void call(float *a) { scale(a); }\n"

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ...binaries import x86
-from ...binaries.self_dispatch import SelfDispatch, read_self_dispatch
+from ...binaries.cpu_use import CpuUse, Functions, read_cpu_use
+from ...binaries.x86_features import all_features
 from ...data.cpu import cpu_arch
 from ...errors import HwconfigError
 from ...plan.checks import stop_unless_waived
 from ...plan.model import Binary, Plan
 from ...probe.hardware.cpu import from_cpuinfo
 from ...probe.hardware.resources import cores
+from ...runtime.fit.finding import Verdict
+from ...verdicts.cpu_code import CpuFinding, CpuJudge, Loader, first_few, name_functions
 from .binary import BinaryFile
-from .contents import Contents, Guard, ShippedVariant, first_few
+from .contents import Contents, Guard, ShippedVariant
 
 _WHERE_FROM = (
     "Such code usually comes from -march=native or a -m flag: in a CMakeLists.txt, a Makefile or"
@@ -28,14 +31,6 @@ _REMEDY = "Remove the flag, or state a CPU that has these instructions in HWCONF
 _OPTION = "If it asks the CPU before it runs that code, give it self_dispatch = true."
 
 
-@dataclass
-class _Leak:
-    """The features that a binary uses unchecked, each with the functions that use it."""
-
-    binary: BinaryFile
-    functions: dict[str, list[str]] = field(default_factory=dict)
-
-
 class CpuLeakCheck:
     """Its methods raise if the check fails and is not waived."""
 
@@ -44,11 +39,21 @@ class CpuLeakCheck:
         self._contents = contents
         self._native_target = native_target
         self._table = cpu_arch(plan.target.cpu.arch)
-        self._usages: dict[BinaryFile, x86.Usage] = {}
-        self._dispatches: dict[BinaryFile, SelfDispatch] = {}
+        self._uses: dict[BinaryFile, CpuUse] = {}
         self._unexamined: dict[BinaryFile, str] = {}  # with the reason
-        self._checked: set[str] = set()
         self._notes: list[str] = []
+        self._loaders: dict[str, Loader] = {}
+        for each in contents.variants:
+            builds = plan.compiled.extensions[each.extension].binaries
+            checked = next(build.features for build in builds if build.variant == each.variant)
+            self_dispatch = plan.spec.extensions[each.extension].self_dispatch
+            self._loaders[each.path] = Loader(frozenset(checked), self_dispatch, each.helpers)
+        self._judge = CpuJudge(
+            use_of=lambda path: self._use(contents.binaries[path]),
+            linked={path: contents.linked(path) for path in contents.binaries},
+            loaders=self._loaders,
+            built_for=self._native_features(),
+        )
 
     def notes(self) -> list[str]:
         notes = list(self._notes)
@@ -71,8 +76,6 @@ class CpuLeakCheck:
     def check_variant(self, shipped: ShippedVariant, binary: Binary) -> Binary:
         """Returns the variant with all the features that must be checked before it is loaded."""
         name = shipped.extension
-        paths = self._contents.linked(*self._contents.linked(shipped.path), *shipped.helpers)
-        self._checked.update(paths)
         if self._plan.spec.extensions[name].self_dispatch:
             return binary
         subject = name
@@ -82,62 +85,58 @@ class CpuLeakCheck:
         if shipped.guard is Guard.NONE:
             unchecked = _NOT_ON_TARGET
 
-        available = self._on_target(binary.features)
         added: set[str] = set()
-        at_import = []
-        if shipped.guard is Guard.LOADER:
-            at_import = self._contents.linked(shipped.path)
-        for leak in self._leaks(paths, frozenset(binary.features), at_import):
+        for finding in self._findings(shipped.path, self._on_target(binary.features)):
             who = subject
-            if leak.binary.label != name:
-                who = f"{leak.binary.label}, which {subject} loads,"
-            self._stop_beyond(available, leak, who, unchecked, _OPTION)
-            added.update(available.intersection(leak.functions))
+            if finding.subject != shipped.path:
+                who = f"{self._label(finding.subject)}, which {subject} loads,"
+            if finding.verdict is Verdict.RUNS:
+                added |= finding.features
+            else:
+                self._stop(finding.functions, who, unchecked, _OPTION)
         return self._widened(binary, added, subject)
 
     def check_the_rest(self) -> None:
         """The binaries that no extension links to: package data, and modules with no loader."""
-        available = self._on_target(())
-        aliases = self._contents.aliases()
-        rest = sorted(self._contents.binaries.keys() - self._checked - aliases)
-        linked = {each for path in rest for each in self._contents.linked(path)[1:]}
-        rest.sort(key=lambda path: path in linked)  # a library goes with what links to it
-        for path in rest:
-            if path in self._checked:
+        for path in self._judge.entry_points(self._contents.aliases()):
+            if path in self._loaders:
                 continue
-            paths = self._contents.linked(path)
-            self._checked.update(paths)
-            leaks = self._leaks(paths, checked=frozenset())
-            if leaks and not self._is_module(path) and (chooser := self._chooser()):
-                self._notes.append(f"{chooser} is trusted to ask the CPU before it opens {path}")
-                continue
-            for leak in leaks:
-                label = leak.binary.label
-                self._stop_beyond(available, leak, label, _NOT_ON_TARGET)
-                if used := available.intersection(leak.functions):
-                    self._notes.append(
-                        f"{label} uses {self._names(used)}, and no loader checks the CPU for it"
-                    )
+            for finding in self._findings(path, self._on_target(())):
+                label = self._label(finding.subject)
+                if finding.verdict is Verdict.RUNS:
+                    used = self._names(finding.features)
+                    self._notes.append(f"{label} uses {used}, and no loader checks the CPU for it")
+                else:
+                    self._stop(finding.functions, label, _NOT_ON_TARGET)
 
     def check_cpu_check(self, binary: BinaryFile) -> None:
         """The module that asks the CPU runs before anything is known, so nothing excuses it."""
-        usage = self._usage(binary)
-        leak = _Leak(binary, usage.functions)
-        self._stop_beyond(frozenset(), leak, binary.label, "nothing can check for before it runs")
+        if used := self._use(binary).used:
+            self._stop(used, binary.label, "nothing can check for before it runs")
 
-    def _chooser(self) -> str | None:
-        """An extension that may choose among the package's libraries, and open one by name."""
-        for each in self._contents.variants:
-            binary = self._contents.binaries[each.path]
-            if self._plan.spec.extensions[each.extension].self_dispatch:
-                return each.extension
-            if "dlopen" in binary.symbols.undefined and self._is_trusted_to_ask(binary):
-                return each.extension
-        return None
+    def _findings(self, path: str, available: frozenset[str]) -> list[CpuFinding]:
+        """The findings about unchecked code. Code that is trusted gets a note instead."""
+        findings = self._judge.findings(path, available)
+        for finding in findings:
+            label = self._label(finding.subject)
+            if finding.chooser:
+                chooser = self._label(finding.chooser)
+                self._notes.append(f"{chooser} is trusted to ask the CPU before it opens {label}")
+            elif finding.is_trusted:
+                self._notes.append(
+                    f"{label} uses {self._names(finding.features)}, and is trusted to ask the CPU"
+                    " first, since it dispatches by itself"
+                )
+        return [each for each in findings if not each.is_trusted]
 
-    def _is_module(self, path: str) -> bool:
-        defined = self._contents.binaries[path].symbols.defined
-        return any(name.startswith("PyInit_") for name in defined)
+    def _label(self, path: str) -> str:
+        return self._contents.binaries[path].label
+
+    def _native_features(self) -> frozenset[str]:
+        """-march=native may have put anything that this machine has anywhere in a binary."""
+        if not self._native_target or not x86.available():
+            return frozenset()
+        return from_cpuinfo(Path("/"), self._table.name).features or all_features()
 
     def _on_target(self, features: tuple[str, ...]) -> frozenset[str]:
         """What the target has. In a fleet, only the members that could load the binary count."""
@@ -147,74 +146,9 @@ class CpuLeakCheck:
             return frozenset.intersection(*members)
         return cpu.features or frozenset()
 
-    def _leaks(
-        self, paths: list[str], checked: frozenset[str], at_import: Collection[str] = ()
-    ) -> list[_Leak]:
-        """Of binaries that are loaded together. One that asks the CPU guards those it links to.
-
-        The first is the one that loads the others, if only by name. Those in `at_import` are
-        loaded before any of them can ask.
-        """
-        leaks = []
-        for path in paths:
-            binary = self._contents.binaries[path]
-            usage = self._usage(binary)
-            beyond = usage.functions.keys() - checked
-            if not beyond:
-                continue
-            dispatch = self._dispatch(binary)
-            excused: set[str] = set()
-            if dispatch.asks or self._is_guarded_by_a_user(path, paths):
-                excused = self._excused_by_asking(dispatch, beyond)
-            exposed = dispatch.exposed
-            if path in at_import:
-                exposed |= dispatch.constructors
-            leak = _Leak(binary)
-            for feature in beyond:
-                functions = zip(usage.addresses[feature], usage.functions[feature], strict=True)
-                for address, function in functions:
-                    is_covered = feature in excused or address in dispatch.guarded
-                    if address in exposed or not is_covered:
-                        leak.functions.setdefault(feature, []).append(function)
-            if leak.functions:
-                leaks.append(leak)
-            else:
-                self._notes.append(
-                    f"{binary.label} uses {self._names(beyond)}, and is trusted to ask the CPU"
-                    " first, since it dispatches by itself"
-                )
-        return leaks
-
-    def _excused_by_asking(self, dispatch: SelfDispatch, used: set[str]) -> set[str]:
-        """-march=native may have put anything that its machine has anywhere in a binary."""
-        if self._native_target:
-            builder = from_cpuinfo(Path("/"), self._table.name)
-            return used - (builder.features or used)
-        if dispatch.native:  # it may have been built on another machine
-            return set()
-        return used
-
-    def _is_guarded_by_a_user(self, path: str, paths: list[str]) -> bool:
-        for other in paths:
-            is_user = other == paths[0] or path in self._contents.linked(other)[1:]
-            if is_user and self._is_trusted_to_ask(self._contents.binaries[other]):
-                return True
-        return False
-
-    def _is_trusted_to_ask(self, binary: BinaryFile) -> bool:
-        dispatch = self._dispatch(binary)
-        return dispatch.asks and not dispatch.native
-
-    def _stop_beyond(
-        self, available: frozenset[str], leak: _Leak, who: str, unchecked: str, option: str = ""
-    ) -> None:
-        lacking = leak.functions.keys() - available
-        if not lacking:
-            return
-        functions = {name for feature in lacking for name in leak.functions[feature]}
-        # Functions with a name come before those with only an address.
-        ordered = sorted(functions, key=lambda name: (name.startswith("0x"), len(name), name))
-        problem = f"{who} uses {self._names(lacking)} (in {first_few(ordered)}), which {unchecked}"
+    def _stop(self, leak: Functions, who: str, unchecked: str, option: str = "") -> None:
+        functions = name_functions(name for names in leak.values() for name in names)
+        problem = f"{who} uses {self._names(leak)} (in {functions}), which {unchecked}"
         cause = _WHERE_FROM
         if self._native_target:
             cause = f"CMake compiled its target {self._native_target} with -march=native."
@@ -240,12 +174,12 @@ class CpuLeakCheck:
         features = features.union(binary.features)
         return replace(binary, features=tuple(name for name in checkable if name in features))
 
-    def _usage(self, binary: BinaryFile) -> x86.Usage:
-        if binary not in self._usages:
-            self._usages[binary] = self._decode(binary)
-        return self._usages[binary]
+    def _use(self, binary: BinaryFile) -> CpuUse:
+        if binary not in self._uses:
+            self._uses[binary] = self._decode(binary)
+        return self._uses[binary]
 
-    def _decode(self, binary: BinaryFile) -> x86.Usage:
+    def _decode(self, binary: BinaryFile) -> CpuUse:
         if not binary.is_elf:
             reason = "only ELF files are read"
         elif self._table.name != "x86_64":
@@ -257,21 +191,12 @@ class CpuLeakCheck:
             try:
                 with binary.open() as elf:
                     if elf.sections and elf.wide:
-                        return x86.read_usage(elf, workers=workers)
+                        return read_cpu_use(elf, x86.read_usage(elf, workers=workers))
                 reason = "there is no table of 64-bit sections"
             except HwconfigError:
                 reason = "the table of functions cannot be read"
         self._unexamined[binary] = reason
-        return x86.Usage()
-
-    def _dispatch(self, binary: BinaryFile) -> SelfDispatch:
-        if binary not in self._dispatches:
-            usage = self._usage(binary)
-            if binary in self._unexamined:
-                return SelfDispatch()
-            with binary.open() as elf:
-                self._dispatches[binary] = read_self_dispatch(elf, usage)
-        return self._dispatches[binary]
+        return CpuUse()
 
     def _names(self, features: Collection[str]) -> str:
         known = self._table.ordered(features)

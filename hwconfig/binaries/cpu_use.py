@@ -1,0 +1,209 @@
+"""Which x86 features a binary uses, and which of them with no check of the CPU in the way.
+
+Where a binary asks the CPU, the answer may travel anywhere, even through Python. So asking counts
+for all of its code, unless the question is a runtime library's own, or something shows that the
+code runs whatever the answer is.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from . import x86_sample
+from .elf import DYNAMIC_SYMBOLS, Elf
+from .linking import symbols_in
+from .references import References
+from .startup_code import ASKING_SYMBOL, StartupCode, Users, constructors
+from .x86 import Usage, read_usage
+
+Functions = Mapping[str, list[str]]  # by the feature that they use; a sample names none
+
+# Limits in bytes of code, for a file that the caller has not decoded.
+_DECODED_WHOLE, _TRACED_WHOLE, _SEARCHED_WHOLE = 2**18, 2**20, 2**25
+_SAMPLED_CONSTRUCTORS, _CONSTRUCTOR_SIZE = 48, 2048
+_STARTUP_BUDGET, _SAMPLED_STARTUP_BUDGET = 2**18, 2**14
+
+# GCC records its options in the debug information, and spells -march=native out like this.
+_MARCH_NATIVE = re.compile(rb" -mno-(?:lwp|avx512f) [^\0]* --param[ =]l1-cache-size=")
+_LARGEST_DEBUG_TABLE = 2**28
+# The static CUDA runtime's one use of CPUID: mov rsi, rbx; cpuid; xchg rbx, rsi.
+_CUDART_CPUID = bytes.fromhex("4889de0fa24887f3")
+_CPU_MODEL_SIZE = 16  # of the variable that __builtin_cpu_supports reads
+
+
+@dataclass(frozen=True)
+class CpuUse:
+    used: Functions = field(default_factory=dict)
+    unchecked: Functions = field(default_factory=dict)  # no check in this file is in their way
+    on_load: Functions = field(default_factory=dict)  # the unchecked ones that loading it runs
+    asks: bool = False  # its own code asks the CPU, and so may choose other files' code too
+    native: bool = False  # some of it is known to be compiled with -march=native
+    is_module: bool = False
+    opens_libraries: bool = False  # it calls dlopen
+    complete: bool = True  # every function was decoded
+
+
+def read_cpu_use(elf: Elf, usage: Usage | None = None) -> CpuUse:
+    """For an x86-64 file. Without the `usage` of all its functions, a large file is sampled."""
+    references = References(elf)
+    size = references.code_size
+    if usage is None and size <= (_DECODED_WHOLE if references.index else _SEARCHED_WHOLE):
+        usage = read_usage(elf)
+    inits = []
+    for table in elf.of_kind(DYNAMIC_SYMBOLS):
+        inits += [each.address for each in symbols_in(elf, table, "PyInit_") if each.is_function]
+
+    questions = _Questions(references, usage)
+    sample = x86_sample.even_sample(references) if not usage or usage.functions else {}
+    users = _sampled_users(references, sample, inits, questions.asks) if not usage else {}
+    names: dict[int, str] = {}
+    if usage:
+        for feature, addresses in usage.addresses.items():
+            users[feature] = set(addresses)
+            names.update(zip(addresses, usage.functions[feature], strict=True))
+
+    on_load: Users = {}
+    exposed: Users = {}
+    if users or (questions.asks and not usage):
+        on_load, exposed = _startup_users(references, inits, usage)
+        for feature in x86_sample.compiled_throughout(references, sample):
+            exposed[feature] = users.get(feature, set())
+    # Importing runs the first kind. The second is what target_clones falls back to.
+    always = {each for each in inits if usage and each not in usage.cpuid_functions}
+    always.update(at for at, name in names.items() if re.search(r"\.default(\.\d+)?$", name))
+    native = bool(users or questions.asks) and _was_built_for_native(elf)
+    asks = questions.asks and not native
+    unchecked = {}
+    for feature in users.keys() | exposed.keys():
+        functions = users.setdefault(feature, set())
+        functions |= exposed.get(feature, set())
+        unchecked[feature] = exposed.get(feature, set()) | (functions & always)
+        if not asks:
+            unchecked[feature] |= questions.unguarded(feature, functions)
+
+    def named(found: Users) -> Functions:
+        return {
+            feature: [names[each] for each in sorted(functions) if each in names]
+            for feature, functions in found.items()
+            if functions
+        }
+
+    return CpuUse(
+        used=named(users),
+        unchecked=named(unchecked),
+        on_load=named(on_load),
+        asks=asks,
+        native=native,
+        is_module=bool(inits),
+        opens_libraries="dlopen" in references.imports.values(),
+        complete=usage is not None,
+    )
+
+
+def _sampled_users(
+    references: References, sample: x86_sample.Sample, inits: list[int], asks: bool
+) -> Users:
+    entries = [*inits, *_thinned(constructors(references))]
+    samples = [sample, x86_sample.features_at(references, entries, _CONSTRUCTOR_SIZE)]
+    is_known_to_choose = asks and any(sample.values())
+    if references.code_size <= _SEARCHED_WHOLE and not is_known_to_choose:
+        samples.append(x86_sample.vector_functions(references))
+    users: Users = {}
+    for each in samples:
+        for function, features in each.items():
+            for feature in features:
+                users.setdefault(feature, set()).add(function)
+    return users
+
+
+def _thinned(functions: list[int]) -> list[int]:
+    return functions[:: len(functions) // _SAMPLED_CONSTRUCTORS + 1]
+
+
+def _startup_users(
+    references: References, inits: list[int], usage: Usage | None
+) -> tuple[Users, Users]:
+    """What is used unchecked when the file is loaded, and when it is loaded and imported."""
+    loading = constructors(references)
+    # There may be thousands of constructors, so those that are seen to use a feature come first.
+    if usage:
+        suspects = {address for each in usage.addresses.values() for address in each}
+    else:
+        sample = x86_sample.features_at(references, _thinned(loading), _CONSTRUCTOR_SIZE)
+        suspects = {address for address, features in sample.items() if features}
+    loading.sort(key=lambda address: address not in suspects)
+    loading += sorted(references.resolvers)
+    budget = _STARTUP_BUDGET if usage else _SAMPLED_STARTUP_BUDGET
+    code = StartupCode(references, [*inits, *loading], budget)
+    return code.unchecked(loading), code.unchecked([*loading, *inits])
+
+
+class _Questions:
+    """Where a binary asks the CPU, and how much of its code the answers may choose."""
+
+    def __init__(self, references: References, usage: Usage | None) -> None:
+        self._references = references
+        self._chosen: set[int] = set()  # the functions that the resolvers of ifuncs lead to
+        self._has_random_device = False
+        self.asks = self._asks(usage)
+
+    def unguarded(self, feature: str, functions: set[int]) -> set[int]:
+        """Those of these functions that neither an ifunc nor a runtime library chooses."""
+        if self._has_random_device and feature in ("rdrand", "rdseed"):
+            return set()
+        if not self._chosen:
+            self._chosen = self._references.reachable(self._references.resolvers)
+        return functions - self._chosen
+
+    def _asks(self, usage: Usage | None) -> bool:
+        references = self._references
+        if any(map(ASKING_SYMBOL.search, references.imports.values())):
+            return True
+        can_trace = usage is not None or references.code_size <= _TRACED_WHOLE
+        askers = set()
+        for function in usage.cpuid_functions if usage else x86_sample.cpuid_functions(references):
+            if self._is_random_device(function):
+                self._has_random_device = True
+            elif not self._is_cudart(function):
+                if not can_trace or not references.resolvers:
+                    return True
+                askers.add(function)
+        if usage and usage.cpu_model and not references.elf.of_kind(DYNAMIC_SYMBOLS):
+            return True  # an object file, which is not yet linked with libgcc
+        if not askers:
+            return False
+        self._chosen = references.reachable(references.resolvers)
+        return bool(askers - self._chosen) or self._answer_escapes(askers)
+
+    def _is_cudart(self, function: int) -> bool:
+        body = self._references.body(function)
+        return len(body) < 64 and _CUDART_CPUID in body
+
+    def _is_random_device(self, function: int) -> bool:
+        """A static libstdc++ asks for RDRAND and RDSEED in the function that parses their names."""
+        # Only libstdc++ spells it so; the instruction and its CPUID flag are called rdrand.
+        targets = self._references.operands(function)
+        return any(self._references.bytes_at(each, 6) == b"rdrnd\0" for each in targets)
+
+    def _answer_escapes(self, askers: set[int]) -> bool:
+        """Whether more than the ifuncs' own functions may depend on what their resolvers learn."""
+        references = self._references
+        for function in self._chosen:
+            if any(map(references.pointer_at, references.targets(function))):
+                return True  # it reads a table of pointers, which may lead anywhere
+        answers = set(askers)
+        for resolver in references.resolvers:
+            for variable in filter(references.is_variable, references.targets(resolver)):
+                answers.update(range(variable - _CPU_MODEL_SIZE + 1, variable + _CPU_MODEL_SIZE))
+        others = references.sizes.keys() - self._chosen
+        return any(references.targets(function) & answers for function in others)
+
+
+def _was_built_for_native(elf: Elf) -> bool:
+    """No dispatch can be written for the CPU of whichever machine does the build."""
+    for section in elf.named(".debug_str", ".GCC.command.line"):
+        if section.size < _LARGEST_DEBUG_TABLE and _MARCH_NATIVE.search(elf.contents(section)):
+            return True
+    return False
