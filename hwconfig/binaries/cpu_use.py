@@ -163,10 +163,12 @@ class _Questions:
             return True
         can_trace = usage is not None or references.code_size <= _TRACED_WHOLE
         askers = set()
-        for function in usage.cpuid_functions if usage else x86_sample.cpuid_functions(references):
-            if self._is_random_device(function):
+        names = dict(zip(usage.cpuid_functions, usage.cpuid, strict=True)) if usage else {}
+        for function in names if usage else x86_sample.cpuid_functions(references):
+            name = names.get(function, "")
+            if "random_device" in name or self._is_random_device(function):
                 self._has_random_device = True
-            elif not self._is_cudart(function):
+            elif not (name.startswith("libcudart_static") or self._is_cudart(function)):
                 if not can_trace or not references.resolvers:
                     return True
                 askers.add(function)

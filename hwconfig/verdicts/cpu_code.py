@@ -59,8 +59,10 @@ class CpuJudge:
         libraries = {each for files in self._linked.values() for each in files[1:]}
         found = [name for name in self._loaders if name in self._linked]
         loaded = {*aliases, *(each for name in found for each in self._loaded_with(name))}
-        for name in sorted(self._linked, key=lambda name: (name in libraries, name)):
-            if name not in loaded or (name not in self._loaders and self._use_of(name).is_module):
+        for name in sorted(
+            self._linked.keys() - loaded, key=lambda name: (name in libraries, name)
+        ):
+            if name not in loaded or self._use_of(name).is_module:
                 found.append(name)
                 loaded.update(self._linked[name])
         return found
@@ -97,12 +99,16 @@ class CpuJudge:
         """A module that asks the CPU, and may open this library by name only afterwards."""
         if name not in self._linked[entry]:  # one of its helpers
             return entry if self._use_of(entry).asks else ""
-        if entry in self._loaders or self._use_of(entry).is_module:
+        if entry in self._loaders:
             return ""
         for other, loader in self._loaders.items():
-            if loader.self_dispatch or (entry in loader.may_open and self._use_of(other).asks):
+            if entry in loader.may_open and (loader.self_dispatch or self._use_of(other).asks):
                 return other
+        if self._use_of(entry).is_module:  # which anyone may import
+            return ""
         for other in self._linked:
+            if self._loaders.get(other, Loader()).self_dispatch:
+                return other
             use = self._use_of(other)
             if use.asks and use.opens_libraries and (use.is_module or other in self._loaders):
                 return other
@@ -119,7 +125,7 @@ class CpuJudge:
         elif chooser:
             # A library that asks the CPU itself is meant to be loaded on any.
             unchecked = use.on_load if use.asks and not _named_features(name) else {}
-        elif not use.is_module and any(self._use_of(each).asks for each in users):
+        elif any(self._use_of(each).asks for each in users):
             unchecked = use.on_load  # it is loaded before the file that links to it can ask
         else:
             unchecked = use.unchecked

@@ -275,6 +275,47 @@ def test_a_module_that_asks_the_cpu_may_open_libraries_by_name(cc, package, stop
     assert "is trusted" in notes(package(linked, others={**data, "demo/libh.so": fast}))
 
 
+def test_a_library_that_asks_the_cpu_must_load_on_any_unless_its_name_says_otherwise(
+    cc, package, stop
+):
+    opens = "#include <dlfcn.h>\nvoid *best(char *name) { return dlopen(name, RTLD_NOW); }\n"
+    module, library = cc(INIT + CPUID + opens), cc(BUILTIN + WIDE + START + "{ wide(); }")
+    assert "uses avx512f (in wide)" in stop(module, others={"demo/libk.so": library})
+    named = package(module, others={"demo/libk_avx512.so": library})
+    assert "before it opens demo/libk_avx512.so" in notes(named)
+
+
+def test_audit_agrees_with_the_build_on_which_files_cover_which(tmp_path, cli, cc, package):
+    fast = cc(SCALE, "-mavx", "-Wl,-soname,libh.so.1", name="libh.so.1")
+    opens = '#include <dlfcn.h>\nvoid *best(void) { return dlopen("libh.so.1", RTLD_NOW); }\n'
+    data = {"demo/libh.so.1": fast}
+    asks, linked = cc(INIT + CPUID), cc(INIT + CPUID, "-Wl,--no-as-needed", fast)
+    cases = [
+        (asks, [fast], {}, True),
+        (asks, [], data, False),
+        (cc(INIT + CPUID + opens), [], data, True),
+        (cc(INIT + opens), [], data, False),
+        (linked, [], {**data, "demo/libh.so": fast}, True),
+    ]
+    for number, (module, helpers, others, passes) in enumerate(cases):
+        built = package(module, helpers, others, allow="cpu-leak")
+        assert ("waives cpu-leak" not in notes(built)) == passes
+        site = install(built, tmp_path / f"site{number}")
+        for path, source in others.items():
+            (site / path).write_bytes(source.read_bytes())
+        cli("audit", site, "--cpu", "nehalem", "--gpu", "none", status=int(not passes))
+
+
+def test_audit_holds_each_variants_helper_to_that_variants_loader(tmp_path, cli, cc, cpu_check):
+    built = {}
+    for variant, flags in (("avx2", ["-mavx2"]), ("baseline", [])):
+        helper = cc(SCALE, *flags, "-Wl,-soname,libh.so", name="libh.so")
+        built[variant] = BuiltVariant(cc(INIT, "-Wl,--no-as-needed", helper), {"libh.so": helper})
+    plan = plan_for(Extension(variants=("avx2", "baseline")))
+    found = assemble(plan, Finished(extensions={"demo._k": built}, cpu_check=cpu_check))
+    cli("audit", install(found, tmp_path / "site"), "--cpu", "nehalem", "--gpu", "none")
+
+
 def test_a_helper_that_asks_the_cpu_does_not_excuse_its_user(cc, stop):
     helper = cc(CPUID, "-Wl,-soname,libh.so", name="libh.so")
     user = cc(INIT + FAST + "int has_avx(void); int f(void) { return has_avx(); }", helper)
