@@ -23,7 +23,7 @@ Functions = Mapping[str, list[str]]  # by the feature that they use; a sample na
 # Limits in bytes of code, for a file that the caller has not decoded.
 _DECODED_WHOLE, _TRACED_WHOLE, _SEARCHED_WHOLE = 2**18, 2**20, 2**25
 _SAMPLED_CONSTRUCTORS, _CONSTRUCTOR_SIZE = 48, 2048
-_STARTUP_BUDGET, _SAMPLED_STARTUP_BUDGET = 2**18, 2**14
+_STARTUP_BUDGET, _SAMPLED_STARTUP_BUDGET = 2**16, 2**13
 
 # GCC records its options in the debug information, and spells -march=native out like this.
 _MARCH_NATIVE = re.compile(rb" -mno-(?:lwp|avx512f) [^\0]* --param[ =]l1-cache-size=")
@@ -56,7 +56,8 @@ def read_cpu_use(elf: Elf, usage: Usage | None = None) -> CpuUse:
         inits += [each.address for each in symbols_in(elf, table, "PyInit_") if each.is_function]
 
     questions = _Questions(references, usage)
-    sample = x86_sample.even_sample(references) if not usage or usage.functions else {}
+    may_be_all_avx = not usage or (questions.asks and "avx" in usage.functions)
+    sample = x86_sample.even_sample(references) if may_be_all_avx else {}
     users = _sampled_users(references, sample, inits, questions.asks) if not usage else {}
     names: dict[int, str] = {}
     if usage:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
+from bisect import bisect_left
 from collections.abc import Iterable
 from functools import cached_property
 
 from .eh_frame import FunctionIndex, function_ranges
-from .elf import DYNAMIC_SYMBOLS, NO_BITS, RELOCATIONS, Elf, Section, string_at
+from .elf import DYNAMIC, DYNAMIC_SYMBOLS, NO_BITS, RELOCATIONS, Elf, Section, string_at
 from .linking import all_symbols
 
 _RELATIVE, _IRELATIVE = 8, 37  # kinds of relocation
 _IFUNC = 10  # a kind of symbol
 _WRITABLE, _ALLOCATED = 1, 2  # flags of a section
-_STUB_SIZE = 16
+_RELATIVE_COUNT = 0x6FFFFFF9  # a tag of the dynamic section
+_SMALL_CODE = 2**20
+_STUB_SIZE, _ROW_SIZE = 16, 24
 
 
 class References:
@@ -47,7 +51,9 @@ class References:
     def resolvers(self) -> set[int]:
         """The functions that choose the code of an ifunc."""
         found = {at for _, info, section, at in self._symbols if section and info & 0xF == _IFUNC}
-        return found | {at for kind, _, at in self._relocations.values() if kind == _IRELATIVE}
+        return found | {
+            at for kind, _, at in self._other_relocations.values() if kind == _IRELATIVE
+        }
 
     @cached_property
     def _symbols(self) -> list[tuple[int, ...]]:
@@ -55,19 +61,41 @@ class References:
             return list(self.elf.rows(table, "IBxHQ8x"))
         return []
 
+    def dynamic_values(self, wanted: int) -> list[int]:
+        """The values of one tag in the dynamic section."""
+        tables = [self.elf.rows(section, "QQ") for section in self.elf.of_kind(DYNAMIC)]
+        return [value for tag, value in itertools.chain(*tables) if tag == wanted]
+
     @cached_property
-    def _relocations(self) -> dict[int, tuple[int, ...]]:
-        """The kind, the symbol and the addend, by the address that they fill in."""
-        found: dict[int, tuple[int, ...]] = {}
+    def _sorted_relocations(self) -> range:
+        """The offsets of the relative relocations. They are most, and linkers sort them first."""
+        for section in self.elf.named(".rela.dyn"):
+            size = min(sum(self.dynamic_values(_RELATIVE_COUNT)) * _ROW_SIZE, section.size)
+            return range(section.offset, section.offset + size, _ROW_SIZE)
+        return range(0)
+
+    @cached_property
+    def _other_relocations(self) -> dict[int, tuple[int, ...]]:
+        found = {}
         for section in self.elf.of_kind(RELOCATIONS):
-            if section.flags & _ALLOCATED:
-                places = (place for (place,) in self.elf.rows(section, "Q16x"))
-                found.update(zip(places, self.elf.rows(section, "8xIIq"), strict=True))
+            skipped = len(self._sorted_relocations) * _ROW_SIZE * (section.name == ".rela.dyn")
+            rest = section._replace(offset=section.offset + skipped, size=section.size - skipped)
+            if section.flags & _ALLOCATED and rest.size > 0:
+                found.update({row[0]: row[1:] for row in self.elf.rows(rest, "QIIq")})
         return found
+
+    def _relocation(self, address: int) -> tuple[int, ...]:
+        """The kind, the symbol and the addend of the relocation that fills in an address."""
+        if address in self._other_relocations:
+            return self._other_relocations[address]
+        rows = self._sorted_relocations
+        number = bisect_left(rows, address, key=lambda at: self.elf.unpack("<Q", at)[0])
+        row = self.elf.unpack("<QIIq", rows[number]) if number < len(rows) else (-1,)
+        return row[1:] if row[0] == address else (0, 0, 0)
 
     def pointer_at(self, address: int) -> int:
         """What the dynamic linker stores at an address, or 0 if that is not in this file."""
-        kind, symbol, addend = self._relocations.get(address, (0, 0, 0))
+        kind, symbol, addend = self._relocation(address)
         if kind in (_RELATIVE, _IRELATIVE):
             return addend
         if 0 < symbol < len(self._symbols) and self._symbols[symbol][2]:
@@ -84,7 +112,7 @@ class References:
             address = slots[0] if slots else 0
         elif not section.name.startswith(".got"):
             return address
-        _, symbol, _ = self._relocations.get(address, (0, 0, 0))
+        _, symbol, _ = self._relocation(address)
         return self.pointer_at(address) or self.imports.get(symbol, "")
 
     def bytes_at(self, address: int, size: int) -> bytes:
@@ -95,7 +123,11 @@ class References:
         return self.elf.read(section.offset + offset, min(size, section.size - offset))
 
     def body(self, function: int) -> bytes:
-        start, size = self.index.around(function) or (function, self.sizes.get(function, 0))
+        """In a large file, code that has no frame is not worth reading all symbols for."""
+        found = self.index.around(function)
+        if found is None and (not self.index or self.code_size <= _SMALL_CODE):
+            found = function, self.sizes.get(function, 0)
+        start, size = found or (function, 0)
         return self.bytes_at(function, size) if start == function else b""
 
     def is_code(self, address: int) -> bool:

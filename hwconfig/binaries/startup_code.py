@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .elf import DYNAMIC, INIT_ARRAY
+from .elf import INIT_ARRAY
 from .references import References
 from .x86_features import features_of
 
@@ -56,9 +56,7 @@ class _Function:
 def constructors(references: References) -> list[int]:
     """The functions that the dynamic linker runs when it loads the file."""
     elf = references.elf
-    found = []
-    for section in elf.of_kind(DYNAMIC):
-        found += [value for tag, value in elf.rows(section, "QQ") if tag == _INIT_TAG]
+    found = references.dynamic_values(_INIT_TAG)
     for section in [*elf.of_kind(INIT_ARRAY), *elf.named(".ctors")]:
         for index, (stored,) in enumerate(elf.rows(section, "Q")):
             # Some linkers leave the table empty, and give its addresses only as relocations.

@@ -201,16 +201,26 @@ def judge_cpu(
     linked = linked_files(binaries)
     names = {name: [each.name for each in files] for name, files in linked.items()}
     judge = CpuJudge(lambda name: usable.get(name, CpuUse()), names, loaders)
-    # A wheel holds no links, so libx.so may be a copy of libx.so.1.
-    libraries = {(each.soname, each.size) for files in linked.values() for each in files[1:]}
-    aliases = [
-        each.name for each in binaries if each.soname and (each.soname, each.size) in libraries
-    ]
+    aliases = _aliases(binaries, linked)
     for entry in judge.entry_points(aliases):
         for finding in judge.findings(entry, have(entry)):
             if finding.verdict is not Verdict.RUNS or have(entry) is not None:
                 findings.setdefault(finding.subject, []).append(finding)
+    for alias, library in aliases.items():
+        findings[alias] = [replace(each, subject=alias) for each in findings.get(library, [])]
     return findings
+
+
+def _aliases(binaries: Sequence[Binary], linked: Mapping[str, list[Binary]]) -> dict[str, str]:
+    """A wheel holds no links, so libx.so may be a copy of the libx.so.1 that is linked to."""
+    libraries = {each.name: each for files in linked.values() for each in files[1:]}
+    originals = {(each.soname, each.size): name for name, each in libraries.items() if each.soname}
+    unlinked = [each for each in binaries if each.name not in libraries]
+    return {
+        each.name: originals[each.soname, each.size]
+        for each in unlinked
+        if (each.soname, each.size) in originals
+    }
 
 
 def _named_features(name: str) -> set[str]:
