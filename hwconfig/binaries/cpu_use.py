@@ -55,10 +55,13 @@ def read_cpu_use(elf: Elf, usage: Usage | None = None) -> CpuUse:
     for table in elf.of_kind(DYNAMIC_SYMBOLS):
         inits += [each.address for each in symbols_in(elf, table, "PyInit_") if each.is_function]
 
+    sample = x86_sample.even_sample(references) if not usage or "avx" in usage.functions else {}
+    users = {} if usage else _sampled_users(references, sample, inits)
+    if not (usage or users or size <= _SEARCHED_WHOLE):
+        return CpuUse(is_module=bool(inits), complete=False)
     questions = _Questions(references, usage)
-    may_be_all_avx = not usage or (questions.asks and "avx" in usage.functions)
-    sample = x86_sample.even_sample(references) if may_be_all_avx else {}
-    users = _sampled_users(references, sample, inits, questions.asks) if not usage else {}
+    if not usage and size <= _SEARCHED_WHOLE and not (questions.asks and users):
+        _add_users(users, x86_sample.vector_functions(references))
     names: dict[int, str] = {}
     if usage:
         for feature, addresses in usage.addresses.items():
@@ -71,9 +74,7 @@ def read_cpu_use(elf: Elf, usage: Usage | None = None) -> CpuUse:
         on_load, exposed = _startup_users(references, inits, usage)
         for feature in x86_sample.compiled_throughout(references, sample):
             exposed[feature] = users.get(feature, set())
-    # Importing runs the first kind. The second is what target_clones falls back to.
-    always = {each for each in inits if usage and each not in usage.cpuid_functions}
-    always.update(at for at, name in names.items() if re.search(r"\.default(\.\d+)?$", name))
+    always = _always_run(inits, names, usage) if usage else set()
     native = bool(users or questions.asks) and _was_built_for_native(elf)
     asks = questions.asks and not native
     unchecked = {}
@@ -86,7 +87,7 @@ def read_cpu_use(elf: Elf, usage: Usage | None = None) -> CpuUse:
 
     def named(found: Users) -> Functions:
         return {
-            feature: [names[each] for each in sorted(functions) if each in names]
+            feature: [names.get(each, hex(each)) for each in sorted(functions) if usage]
             for feature, functions in found.items()
             if functions
         }
@@ -103,20 +104,24 @@ def read_cpu_use(elf: Elf, usage: Usage | None = None) -> CpuUse:
     )
 
 
-def _sampled_users(
-    references: References, sample: x86_sample.Sample, inits: list[int], asks: bool
-) -> Users:
+def _always_run(inits: list[int], names: dict[int, str], usage: Usage) -> set[int]:
+    """A module's init function, and what target_clones falls back to, must run on any CPU."""
+    fallbacks = {at for at, name in names.items() if re.search(r"\.default(\.\d+)?$", name)}
+    return fallbacks | set(inits).difference(usage.cpuid_functions)
+
+
+def _sampled_users(references: References, sample: x86_sample.Sample, inits: list[int]) -> Users:
     entries = [*inits, *_thinned(constructors(references))]
-    samples = [sample, x86_sample.features_at(references, entries, _CONSTRUCTOR_SIZE)]
-    is_known_to_choose = asks and any(sample.values())
-    if references.code_size <= _SEARCHED_WHOLE and not is_known_to_choose:
-        samples.append(x86_sample.vector_functions(references))
     users: Users = {}
-    for each in samples:
-        for function, features in each.items():
-            for feature in features:
-                users.setdefault(feature, set()).add(function)
+    _add_users(users, sample)
+    _add_users(users, x86_sample.features_at(references, entries, _CONSTRUCTOR_SIZE))
     return users
+
+
+def _add_users(users: Users, sample: x86_sample.Sample) -> None:
+    for function, features in sample.items():
+        for feature in features:
+            users.setdefault(feature, set()).add(function)
 
 
 def _thinned(functions: list[int]) -> list[int]:

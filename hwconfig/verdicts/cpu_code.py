@@ -219,7 +219,7 @@ def _aliases(binaries: Sequence[Binary], linked: Mapping[str, list[Binary]]) -> 
     return {
         each.name: originals[each.soname, each.size]
         for each in unlinked
-        if (each.soname, each.size) in originals
+        if each.soname and (each.soname, each.size) in originals
     }
 
 
