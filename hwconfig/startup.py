@@ -8,26 +8,22 @@ from collections.abc import Iterator
 
 
 def tune_interpreter() -> None:
-    """Tunes the interpreter for good. Only the command, whose process is ours alone, may do so."""
-    _tune()
-    atexit.register(gc.freeze)  # spares the last search for garbage
+    """Tunes the interpreter for good, which suits a process that is ours alone."""
+    # Nearly all that we make lives until exit, and looking for garbage would take a tenth of a run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # spares the last search, which is a quarter of a pure Python build
+    # Templates compile in a thread while the probes run. After each of its system calls, a probe
+    # would wait 5 ms for that thread, and so start only when it had finished.
+    sys.setswitchinterval(1e-4)
 
 
 @contextlib.contextmanager
 def tuned_interpreter() -> Iterator[None]:
-    """Tunes the interpreter for one hook call, and gives the caller its own settings back."""
+    """Tunes the interpreter for one hook call. Afterwards only the step at exit remains."""
     thresholds, interval = gc.get_threshold(), sys.getswitchinterval()
-    tune_interpreter()  # what it does at exit stays, and saves a quarter of a pure Python build
+    tune_interpreter()
     try:
         yield
     finally:
         gc.set_threshold(*thresholds)
         sys.setswitchinterval(interval)
-
-
-def _tune() -> None:
-    # Nearly all that we make lives until exit, and looking for garbage would take a tenth of a run.
-    gc.set_threshold(100_000)
-    # Templates compile in a thread while the probes run. After each of its system calls, a probe
-    # would wait 5 ms for that thread, and so start only when it had finished.
-    sys.setswitchinterval(1e-4)

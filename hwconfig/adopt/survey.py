@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import HwconfigError
-from ..probe.process import run
 from ..project import layout
 from ..project.discovery import Discovered, discover
 from ..project.setup_script import SetupScript
+from ..runtime.process import run
 
 _SCRIPT = """
 import os, runpy, sys

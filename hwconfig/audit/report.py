@@ -201,6 +201,8 @@ def _record(file: _File, findings: list[Finding], request: Request) -> None:
             report.unexamined += _with_functions(finding)
         elif finding.verdict is Verdict.PROBABLY or finding.topic is Topic.LOADING:
             report.notes.append(finding.reason)
+        elif finding.topic is Topic.EXECUTABLE_STACK:
+            report.notes.append(f"{finding.reason}. {finding.remedy}")
 
     cpu = request.target.cpu
     cpu_fails = any(f.topic is Topic.CPU and f.verdict is Verdict.FAILS for f in findings)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..runtime.fit.elf import Links, dynamic_links, string_at
 from ..runtime.fit.libraries import search_folders, walk_libraries
-from .elf import DYNAMIC, DYNAMIC_SYMBOLS, RELOCATIONS, SHARED, SYMBOLS, Elf, Section
+from .elf import DYNAMIC, DYNAMIC_SYMBOLS, SHARED, SYMBOLS, Elf, Section
 
 _FUNCTION, _IFUNC = 2, 10
 _LOCAL, _WEAK = 0, 2
@@ -161,18 +161,3 @@ def symbols_in(elf: Elf, table: Section, starting: str = "") -> Iterator[Symbol]
             name, address, size, info, _, section = row
         kind, binding = info & 0xF, info >> 4
         yield Symbol(string_at(names, name), section, address, size, kind, binding)
-
-
-def read_ifuncs(elf: Elf) -> tuple[str, ...]:
-    """The functions that are chosen at load time: by name, else by their resolver's address."""
-    names = {}
-    for symbol in all_symbols(elf):
-        if symbol.kind == _IFUNC and symbol.section:
-            names[symbol.address] = symbol.name
-    irelative = _IRELATIVE.get(elf.arch)
-    if irelative and elf.wide:
-        for section in elf.of_kind(RELOCATIONS):
-            for _, info, resolver in elf.rows(section, "QQQ"):
-                if info == irelative:
-                    names.setdefault(resolver, hex(resolver))
-    return tuple(sorted(names.values()))

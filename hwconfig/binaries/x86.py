@@ -40,11 +40,6 @@ class Usage:
     undecoded: int = 0  # functions that hold bytes which are no instruction
     outside: int = 0  # bytes of code sections that belong to no known function
 
-    @property
-    def asks_cpu(self) -> bool:
-        """If so, it may choose its code at run time."""
-        return bool(self.cpuid) or self.cpu_model
-
 
 class Decoded(NamedTuple):
     features: frozenset[str]

@@ -256,7 +256,7 @@ def _is_beyond_check(finding: Finding) -> bool:
     """Whether a finding adds to the fit check, which knows what a package of ours would load."""
     if finding.topic is Topic.CPU:
         return finding.verdict is not Verdict.RUNS
-    return finding.topic in (Topic.SERVES_GPU, Topic.UNREAD)
+    return finding.topic in (Topic.SERVES_GPU, Topic.UNREAD, Topic.EXECUTABLE_STACK)
 
 
 def _unchecked(target: Target, decodes: bool) -> list[str]:

@@ -5,13 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
-from inspect import getsource
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from ..plan.triton import has_back_end, ptxas_problem
-from ..probe.packages.environment import Environment
-from ..probe.process import run
+from ..probe.packages.environment import Environment, describe_interpreter
 from ..runtime.fit import triton_cache
 from ..runtime.fit.finding import Finding, Topic, Verdict
 from ..runtime.gpu.torch_support import torch_problem
@@ -27,12 +25,6 @@ _COMPILER_IMPORT = re.compile(
     rb"^[ \t]*(?:import|from) (triton|cutlass|tilelang|cupy|warp|numba(?=\.cuda| import cuda))\b",
     re.MULTILINE,
 )
-_DESCRIBE = """
-import sys
-sys.path[:] = [entry for entry in sys.path if entry]
-exec(sys.argv[1])
-print("\\n" + ascii(describe_python()))
-"""
 
 
 def torch_findings(torch: Torch, target: Target) -> list[Finding]:
@@ -73,7 +65,7 @@ def triton_findings(
             faults.append(problem)
 
     findings = [Finding(Verdict.PROBABLY, Topic.SERVES_GPU, "it compiles its GPU code at run time")]
-    result = run([environment.python, "-c", _DESCRIBE, getsource(triton_cache)], environ)
+    result = describe_interpreter(environment.python, environ)
     python = cast("PythonDescription | None", result.report())
     if python is None:
         reason = f"{environment.python} {result.failure}, so Triton's cache was not checked"

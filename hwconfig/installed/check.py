@@ -11,9 +11,8 @@ from ..pipeline import runtime_target
 from ..plan.model import Plan
 from ..plan.needs import plan_needs
 from ..probe.build_environment import BuildEnvironment
-from ..probe.process import run
+from ..probe.packages.environment import describe_interpreter
 from ..project import layout
-from ..render.inline import inline
 from ..runtime.fit.file_checks import (
     file_findings,
     library_findings,
@@ -115,16 +114,10 @@ def _on_disk(
     if not found.packages.triton:
         return
     if needs["uses_triton"] and found.gpu.present:
-        yield from triton_findings(needs, machine, place, _describe_python(place))
+        python: Any = None
+        if environment:
+            python = describe_interpreter(environment.python, build_env.environ).report()
+        yield from triton_findings(needs, machine, place, python)
     elif "cpu" in found.probed:
         for fault, remedy in triton_folder_faults(build_env.environ):
             yield triton_finding(HINT, fault, remedy)
-
-
-def _describe_python(place: Place) -> Any:
-    """What describe_python() gives in the package's own interpreter."""
-    if place["python"] is None:
-        return None
-    source = inline("fit.triton_cache", ["describe_python"], enclosed=True)
-    script = f"{source}\nprint()\nprint(ascii(describe_python()))"
-    return run([place["python"], "-c", script], place["environ"]).report()

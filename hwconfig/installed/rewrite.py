@@ -12,8 +12,8 @@ from pathlib import Path
 from ..errors import HwconfigError
 from ..probe.build_environment import BuildEnvironment
 from ..probe.packages.distributions import Distribution
-from ..probe.process import run
 from ..render.files import cannot_write, record_row, staged_path, write_all
+from ..runtime.process import run
 
 
 def rewrite(

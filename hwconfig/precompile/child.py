@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..errors import HwconfigError
-from ..probe.process import Result
+from ..runtime.process import Result
 from .messages import Kernel, Report, Request
 
 # That environment has no hwconfig, or another one. So ours is mounted under a private name, without

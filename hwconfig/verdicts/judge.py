@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from ..runtime.fit.elf import STACK_REASON, STACK_REMEDY
 from ..runtime.fit.finding import Finding, Topic, Verdict, in_order, worst_verdict
 from ..target import archs
 from ..target.model import Target
@@ -199,4 +200,7 @@ def _loading_findings(file: FileNeeds, vendor: str | None) -> list[Finding]:
         reason = "it links NVIDIA's driver, and the target has no NVIDIA GPU"
         remedy = "If the machine that it will run on has such a GPU, state it with --gpu."
         return [Finding(Verdict.FAILS, Topic.LOADING, reason, file.name, remedy)]
+    if file.executable_stack:  # where glibc is known to refuse it, that is the file's fault
+        reason = f"it {STACK_REASON}"
+        return [Finding(Verdict.RUNS, Topic.EXECUTABLE_STACK, reason, file.name, STACK_REMEDY)]
     return []

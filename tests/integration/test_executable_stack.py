@@ -145,3 +145,23 @@ def test_a_packages_own_check_fails_where_its_import_does(built, recent):
         checked = run(python, built.site / "demo/_hwruntime.py", status=imported.returncode)
         assert (REASON in checked.stdout + checked.stderr) == bool(imported.returncode)
         assert imported.returncode == 1 or python == sys.executable
+
+
+def test_audit_gives_a_note_because_it_knows_no_glibc(cli, built):
+    files = cli("audit", built.wheel, "--json", "--cpu", "haswell").json["files"]
+    note = f"it {REASON}. {REMEDY}"
+    assert {each["file"]: (each["verdict"], each["notes"]) for each in files if each["notes"]} == {
+        f"demo/_v.baseline{EXTENSION}": ("runs", [note]),
+        "demo/libold.so": ("runs", [note]),
+    }
+
+
+def test_doctor_gives_a_note_where_the_library_loads(cli, built, recent, monkeypatch):
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.rtld.execstack=2")
+    install(recent / SITE, "asking", {f"asking/_C{EXTENSION}": ("int a;", EXECSTACK)})
+    shutil.copytree(built.site, recent / SITE, dirs_exist_ok=True)
+    rows = cli("doctor", "--json", "--python", recent, "--target", "portable").json["packages"]
+    assert [row["name"] for row in rows] == ["asking", "demo"]
+    for row in rows:
+        assert (row["verdict"], row["cure"]) == ("runs", REMEDY)
+        assert row["reason"].endswith(f".so: it {REASON}")

@@ -9,7 +9,7 @@ from support import extra, need, need_x86, run, write
 from hwconfig.binaries.elf import open_elf
 from hwconfig.binaries.gpu_code import read_gpu_code
 from hwconfig.binaries.gpu_module import Unread
-from hwconfig.binaries.linking import read_ifuncs, read_links, read_symbols
+from hwconfig.binaries.linking import read_links, read_symbols
 from hwconfig.binaries.x86 import read_usage
 
 
@@ -36,14 +36,11 @@ def test_links_and_symbols(tmp_path):
     assert "maybe" in symbols.weak
 
 
-def test_ifuncs_and_questions_to_the_cpu_are_seen_even_when_stripped(tmp_path):
-    source = 'static void a(void) {} static void *pick(void) { return a; } static void f(void) __attribute__((ifunc("pick"))); void g(void) { f(); }'
-    assert len(read(read_ifuncs, library(tmp_path / "a.so", source, "-s"))) == 1
-    assert not read(read_usage, tmp_path / "a.so").asks_cpu
+def test_questions_to_the_cpu_are_seen_even_when_stripped(tmp_path):
     usage = read(read_usage, library(tmp_path / "b.so", ASKS))
     assert usage.cpu_model
     assert "__cpu_indicator_init" in usage.cpuid
-    assert read(read_usage, library(tmp_path / "c.so", ASKS, "-s")).asks_cpu
+    assert read(read_usage, library(tmp_path / "c.so", ASKS, "-s")).cpuid
 
 
 def test_instruction_sets_outside_our_table_are_reported_and_hints_are_not(tmp_path):

@@ -16,6 +16,7 @@ from ...errors import HwconfigError
 from ...plan.checks import stop_unless_waived
 from ...plan.model import Plan
 from ...project.layout import in_package
+from ...verdicts.cpu_code import first_few
 from ..finished import Finished, is_binary
 from .binary import BinaryFile, libraries_among
 from .helpers import HelperLibraries
@@ -136,12 +137,6 @@ def _unguarded_notes(variants: list[ShippedVariant]) -> list[str]:
     if len(names) == 1:
         return [f"{names[0]} is not a Python module, so no loader checks the CPU for it"]
     return [f"{first_few(names)} are not Python modules, so no loader checks the CPU for them"]
-
-
-def first_few(names: list[str]) -> str:
-    if len(names) > 3:
-        return f"{', '.join(names[:3])} and {len(names) - 3} more"
-    return ", ".join(names)
 
 
 def _modules_in(binary: BinaryFile) -> list[str]:

@@ -16,11 +16,11 @@ from pathlib import Path
 from ...data.cpu import cpu_arch
 from ...data.cpu_rows import CpuArch
 from ...errors import HwconfigError, quoted
+from ...runtime.process import run
 from ...settings.cpu_names import tuning
 from ...target.cflags import gnu_flags
 from ...target.model import Cpu
 from ...target.toolchain import Compiler
-from ..process import run
 
 LAUNCHERS = ("ccache", "sccache", "distcc")
 

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from ...runtime.process import run
 from ...runtime.versions import cuda_number, hip_number
 from ...target.toolchain import Compiler, Hipcc, Nvcc
-from ..process import run
 from .cc import command_in, find_compiler, identify, split_launcher
 
 USUAL_CUDA = Path("/usr/local/cuda")

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...data.cpu import cpu_arch
+from ...runtime.process import run
 from ...target.cpuinfo import NameCpu, parse_cpuinfo
 from ...target.model import Cpu
-from ..process import run
 
 #: From a leaf and a subleaf to eax, ebx, ecx and edx.
 Cpuid = Callable[[int, int], tuple[int, ...]]

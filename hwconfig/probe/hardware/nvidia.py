@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...runtime.gpu import cuda
-from ..process import Result, run
+from ...runtime.process import Result, run
 
 TIMEOUT = 30.0
 

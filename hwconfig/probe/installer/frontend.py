@@ -12,7 +12,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from ...data.installers import PACKAGING_VARIABLES
-from ..process import run
+from ...runtime.process import run
 from .ancestors import Process, lineage
 from .command_line import CommandLine, pip_defaults, uv_defaults, uv_variables
 from .install_command import (

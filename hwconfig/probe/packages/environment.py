@@ -12,7 +12,8 @@ from typing import Any
 
 from ...errors import HwconfigError
 from ...runtime.fit import finder
-from ..process import Result, run
+from ...runtime.fit.triton_cache import describe_python
+from ...runtime.process import Result, run
 
 # Only the interpreter itself knows what its .pth files and editable installs add.
 _SCRIPT = """
@@ -67,6 +68,15 @@ def inspect(
             "Name a current Python interpreter or an environment's folder instead.",
         )
     return _from_report(report, sys.executable)
+
+
+def describe_interpreter(python: str, environ: Mapping[str, str]) -> Result:
+    """Its report is what describe_python() gives in that interpreter."""
+    start = (
+        "from __future__ import annotations\nimport os, sys\nsys.path[:] = filter(None, sys.path)"
+    )
+    end = 'print("\\n" + ascii(describe_python()))'
+    return run([python, "-c", f"{start}\n{getsource(describe_python)}\n{end}"], environ)
 
 
 def _why_not(python: Path, result: Result) -> str:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...runtime.fit.triton_files import find_ptxas
+from ...runtime.process import run
 from ...runtime.versions import cuda_number
-from ..process import run
 
 # Triton's get_ptxas(arch) chooses by `arch >= 100`, or from 3.9 on by `arch < 90`.
 _CHOICE = re.compile(r"^def get_ptxas\(.*\n((?:[ \t].*\n|\n)+)", re.MULTILINE)

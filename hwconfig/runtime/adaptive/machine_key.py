@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # Masks, overrides and search paths: any variable with one of these in its name may steer a driver.
 _GPU_WORDS = ("CUDA", "NVIDIA", "GPU", "HIP_", "HSA_", "ROCM", "ROCR", "PTXAS", "VISIBLE_DEVICES")
-_SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
+_SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "GLIBC_TUNABLES")
 _DRIVER_FILES = ("/etc/ld.so.cache", "/usr/lib/wsl/lib/libcuda.so.1", "/opt/rocm")
 _KFD_TOPOLOGY = "/sys/class/kfd/kfd/topology"
 

@@ -41,6 +41,7 @@ class Topic(Enum):
     SERVES_GPU = auto()
     CPU = auto()
     UNREAD = auto()
+    EXECUTABLE_STACK = auto()  # it loads only where glibc allows one
 
 
 @dataclass(frozen=True)
