@@ -11,10 +11,11 @@ from ...plan.model import Build, Plan
 from ...project.layout import CPU_CHECK, in_package
 from ...runtime.fit.digest import code_digest
 from ...runtime.fit.elf import STACK_REASON
+from ...verdicts.cpu_code import first_few
 from ..finished import Finished, Verified
 from .archs import check_cpu_arch, check_gpu_archs
 from .binary import BinaryFile
-from .contents import Contents, Guard, first_few, gather_contents
+from .contents import Contents, Guard, gather_contents
 from .cpu_leak import CpuLeakCheck
 from .symbols import check_symbols
 
