@@ -31,7 +31,7 @@ def shipped_module(with_audit: bool) -> str:
         tree = ast.parse(source)
         text = without_prose(source, tree)
         sources[relative.as_posix()] = text.replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
-        pending.append(path.with_name("__init__.py"))
+        pending += [_LIBRARY / package / "__init__.py" for package in relative.parents]
         for statement in statements_in(tree):
             if isinstance(statement, ast.Import):
                 standard_modules.update(alias.name for alias in statement.names)
