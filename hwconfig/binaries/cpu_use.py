@@ -10,12 +10,12 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from . import x86_sample
 from .elf import DYNAMIC_SYMBOLS, Elf
-from .linking import symbols_in
 from .references import References
-from .startup_code import ASKING_SYMBOL, StartupCode, Users, constructors
+from .startup_code import StartupCode, Users, asks_cpu, constructors
 from .x86 import Usage, read_usage
 
 Functions = Mapping[str, list[str]]  # by the feature that they use; a sample names none
@@ -30,6 +30,7 @@ _MARCH_NATIVE = re.compile(rb" -mno-(?:lwp|avx512f) [^\0]* --param[ =]l1-cache-s
 _LARGEST_DEBUG_TABLE = 2**28
 # The static CUDA runtime's one use of CPUID: mov rsi, rbx; cpuid; xchg rbx, rsi.
 _CUDART_CPUID = bytes.fromhex("4889de0fa24887f3")
+_DEFAULT_CLONE = re.compile(r"\.default(\.\d+)?$")
 _CPU_MODEL_SIZE = 16  # of the variable that __builtin_cpu_supports reads
 
 
@@ -51,12 +52,14 @@ def read_cpu_use(elf: Elf, usage: Usage | None = None) -> CpuUse:
     size = references.code_size
     if usage is None and size <= (_DECODED_WHOLE if references.index else _SEARCHED_WHOLE):
         usage = read_usage(elf)
-    inits = []
-    for table in elf.of_kind(DYNAMIC_SYMBOLS):
-        inits += [each.address for each in symbols_in(elf, table, "PyInit_") if each.is_function]
+    inits = references.init_functions()
 
     sample = x86_sample.even_sample(references) if not usage or "avx" in usage.functions else {}
-    users = {} if usage else _sampled_users(references, sample, inits)
+    users: Users = {}
+    if not usage:
+        _add_users(users, sample)
+        entries = [*inits, *_thinned(constructors(references))]
+        _add_users(users, x86_sample.features_at(references, entries, _CONSTRUCTOR_SIZE))
     if not (usage or users or size <= _SEARCHED_WHOLE):
         return CpuUse(is_module=bool(inits), complete=False)
     questions = _Questions(references, usage)
@@ -87,7 +90,7 @@ def read_cpu_use(elf: Elf, usage: Usage | None = None) -> CpuUse:
 
     def named(found: Users) -> Functions:
         return {
-            feature: [names.get(each, hex(each)) for each in sorted(functions) if usage]
+            feature: [names.get(at) or hex(at) for at in sorted(functions) if usage]
             for feature, functions in found.items()
             if functions
         }
@@ -106,16 +109,8 @@ def read_cpu_use(elf: Elf, usage: Usage | None = None) -> CpuUse:
 
 def _always_run(inits: list[int], names: dict[int, str], usage: Usage) -> set[int]:
     """A module's init function, and what target_clones falls back to, must run on any CPU."""
-    fallbacks = {at for at, name in names.items() if re.search(r"\.default(\.\d+)?$", name)}
-    return fallbacks | set(inits).difference(usage.cpuid_functions)
-
-
-def _sampled_users(references: References, sample: x86_sample.Sample, inits: list[int]) -> Users:
-    entries = [*inits, *_thinned(constructors(references))]
-    users: Users = {}
-    _add_users(users, sample)
-    _add_users(users, x86_sample.features_at(references, entries, _CONSTRUCTOR_SIZE))
-    return users
+    fallbacks = {at for at, name in names.items() if _DEFAULT_CLONE.search(name)}
+    return fallbacks | set(inits).difference(usage.cpuid)
 
 
 def _add_users(users: Users, sample: x86_sample.Sample) -> None:
@@ -151,7 +146,6 @@ class _Questions:
 
     def __init__(self, references: References, usage: Usage | None) -> None:
         self._references = references
-        self._chosen: set[int] = set()  # the functions that the resolvers of ifuncs lead to
         self._has_random_device = False
         self.asks = self._asks(usage)
 
@@ -159,17 +153,20 @@ class _Questions:
         """Those of these functions that neither an ifunc nor a runtime library chooses."""
         if self._has_random_device and feature in ("rdrand", "rdseed"):
             return set()
-        if not self._chosen:
-            self._chosen = self._references.reachable(self._references.resolvers)
         return functions - self._chosen
+
+    @cached_property
+    def _chosen(self) -> set[int]:
+        """The functions that the resolvers of ifuncs lead to."""
+        return self._references.reachable(self._references.resolvers)
 
     def _asks(self, usage: Usage | None) -> bool:
         references = self._references
-        if any(map(ASKING_SYMBOL.search, references.imports.values())):
+        if any(map(asks_cpu, references.imports.values())):
             return True
         can_trace = usage is not None or references.code_size <= _TRACED_WHOLE
         askers = set()
-        names = dict(zip(usage.cpuid_functions, usage.cpuid, strict=True)) if usage else {}
+        names = usage.cpuid if usage else {}
         for function in names if usage else x86_sample.cpuid_functions(references):
             name = names.get(function, "")
             if "random_device" in name or self._is_random_device(function):
@@ -180,10 +177,7 @@ class _Questions:
                 askers.add(function)
         if usage and usage.cpu_model and not references.elf.of_kind(DYNAMIC_SYMBOLS):
             return True  # an object file, which is not yet linked with libgcc
-        if not askers:
-            return False
-        self._chosen = references.reachable(references.resolvers)
-        return bool(askers - self._chosen) or self._answer_escapes(askers)
+        return bool(askers) and (not askers <= self._chosen or self._answer_escapes(askers))
 
     def _is_cudart(self, function: int) -> bool:
         body = self._references.body(function)

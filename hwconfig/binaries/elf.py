@@ -14,7 +14,6 @@ from typing import BinaryIO
 from ..data.cpu import CPU_ARCHS
 from ..errors import HwconfigError
 from ..runtime.fit.elf import ELF_MAGIC, SHT_NOBITS, ElfFile, SectionHeader, section_headers
-from ..runtime.fit.elf import string_at as string_at
 
 MAGIC = ELF_MAGIC
 
@@ -24,6 +23,9 @@ CUDA_MACHINE, AMD_GPU_MACHINE = 190, 224
 
 # Kinds of section.
 SYMBOLS, RELOCATIONS, DYNAMIC, NO_BITS, DYNAMIC_SYMBOLS, INIT_ARRAY = 2, 4, 6, SHT_NOBITS, 11, 14
+
+# Kinds of symbol.
+FUNCTION, IFUNC = 2, 10
 
 _CODE_FLAG = 4
 _GPU_MACHINES = {CUDA_MACHINE: "a CUDA cubin", AMD_GPU_MACHINE: "an AMD GPU"}

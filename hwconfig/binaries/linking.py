@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..runtime.fit.elf import Links, dynamic_links, string_at
 from ..runtime.fit.libraries import search_folders, walk_libraries
-from .elf import DYNAMIC, DYNAMIC_SYMBOLS, SHARED, SYMBOLS, Elf, Section
+from .elf import DYNAMIC, DYNAMIC_SYMBOLS, FUNCTION, IFUNC, SHARED, SYMBOLS, Elf
 
-_FUNCTION, _IFUNC = 2, 10
 _LOCAL, _WEAK = 0, 2
-_WIDE_SYMBOL = "IBBHQQ"
-_IRELATIVE = {"x86_64": 37, "aarch64": 1032}  # the relocation that calls an ifunc's resolver
 
 
 class PackageLibraries:
@@ -71,22 +68,8 @@ def _distance(user: str, library: str) -> tuple[int, int]:
 class Symbols(NamedTuple):
     """The dynamic symbols, by their names without a version."""
 
-    defined: frozenset[str]
-    undefined: frozenset[str]  # loading fails without these
-    weak: frozenset[str]  # undefined too, but it loads without them
-
-
-class Symbol(NamedTuple):
-    name: str
-    section: int  # its index; 0 if it is undefined
-    address: int
-    size: int
-    kind: int
-    binding: int
-
-    @property
-    def is_function(self) -> bool:
-        return self.kind in (_FUNCTION, _IFUNC) and self.section != 0
+    defined: frozenset[str] = frozenset()
+    undefined: frozenset[str] = frozenset()  # loading fails without these, so none is weak
 
 
 class FunctionSymbols:
@@ -99,8 +82,8 @@ class FunctionSymbols:
         for table in elf.of_kind(SYMBOLS, DYNAMIC_SYMBOLS):
             strings = elf.contents(elf.strings_of(table))
             self._tables.append(strings)
-            for name, info, _, section, address, size in elf.rows(table, _WIDE_SYMBOL):
-                if section and info & 0xF in (_FUNCTION, _IFUNC):
+            for name, info, section, address, size in elf.rows(table, "IBxHQQ"):
+                if section and info & 0xF in (FUNCTION, IFUNC):
                     self._names[section, address] = strings, name
                     self.ranges[section].append((address, size))
 
@@ -127,37 +110,15 @@ def is_library_with_executable_stack(elf: Elf, links: Links) -> bool:
 
 
 def read_symbols(elf: Elf) -> Symbols:
-    defined, undefined, weak = set[str](), set[str](), set[str]()
+    defined, undefined = set[str](), set[str]()
     for table in elf.of_kind(DYNAMIC_SYMBOLS):
-        for symbol in symbols_in(elf, table):
-            if symbol.binding == _LOCAL:
+        names = elf.contents(elf.strings_of(table))
+        for name, info, section in elf.rows(table, "IBxH16x" if elf.wide else "I8xBxH"):
+            binding = info >> 4
+            if binding == _LOCAL:
                 continue
-            if symbol.section:
-                defined.add(symbol.name)
-            elif symbol.binding == _WEAK:
-                weak.add(symbol.name)
-            else:
-                undefined.add(symbol.name)
-    return Symbols(frozenset(defined), frozenset(undefined), frozenset(weak))
-
-
-def all_symbols(elf: Elf) -> Iterator[Symbol]:
-    """The dynamic symbols, and the private ones if the file is not stripped. Some come twice."""
-    for table in elf.of_kind(SYMBOLS, DYNAMIC_SYMBOLS):
-        yield from symbols_in(elf, table)
-
-
-def symbols_in(elf: Elf, table: Section, starting: str = "") -> Iterator[Symbol]:
-    names = elf.contents(elf.strings_of(table))
-    prefix = starting.encode()
-    if prefix not in names:
-        return
-    for row in elf.rows(table, _WIDE_SYMBOL if elf.wide else "IIIBBH"):
-        if not names.startswith(prefix, row[0]):
-            continue
-        if elf.wide:
-            name, info, _, section, address, size = row
-        else:
-            name, address, size, info, _, section = row
-        kind, binding = info & 0xF, info >> 4
-        yield Symbol(string_at(names, name), section, address, size, kind, binding)
+            if section:
+                defined.add(string_at(names, name))
+            elif binding != _WEAK:
+                undefined.add(string_at(names, name))
+    return Symbols(frozenset(defined), frozenset(undefined))

@@ -7,12 +7,12 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from functools import cached_property
 
+from ..runtime.fit.elf import string_at
 from .eh_frame import FunctionIndex, function_ranges
-from .elf import DYNAMIC, DYNAMIC_SYMBOLS, NO_BITS, RELOCATIONS, Elf, Section, string_at
-from .linking import all_symbols
+from .elf import DYNAMIC, DYNAMIC_SYMBOLS, FUNCTION, IFUNC, NO_BITS, RELOCATIONS, Elf, Section
+from .linking import FunctionSymbols
 
 _RELATIVE, _IRELATIVE = 8, 37  # kinds of relocation
-_IFUNC = 10  # a kind of symbol
 _WRITABLE, _ALLOCATED = 1, 2  # flags of a section
 _RELATIVE_COUNT = 0x6FFFFFF9  # a tag of the dynamic section
 _SMALL_CODE = 2**20
@@ -31,35 +31,44 @@ class References:
         loaded = [each for each in elf.sections if each.flags & _ALLOCATED and each.name != ".tbss"]
         self._loaded = sorted(loaded, key=lambda each: -each.size)
         self._targets: dict[int, frozenset[int]] = {}
+        self._followed: dict[int, int | str] = {}
+        self._names = b""
+        self._symbols: list[tuple[int, ...]] = []  # the dynamic ones
+        for table in elf.of_kind(DYNAMIC_SYMBOLS)[:1]:
+            self._names = elf.contents(elf.strings_of(table))
+            self._symbols = list(elf.rows(table, "IBxHQ8x"))
 
     @cached_property
     def sizes(self) -> dict[int, int]:
         """The size of every function."""
-        symbols = [each for each in all_symbols(self.elf) if each.is_function and each.size]
-        return {each.address: each.size for each in symbols} | dict(function_ranges(self.elf))
+        named = itertools.chain(*FunctionSymbols(self.elf).ranges.values())
+        return {at: size for at, size in named if size} | dict(function_ranges(self.elf))
 
     @cached_property
     def imports(self) -> dict[int, str]:
         """The names of the undefined dynamic symbols, by their numbers."""
-        for table in self.elf.of_kind(DYNAMIC_SYMBOLS):
-            names = self.elf.contents(self.elf.strings_of(table))
-            rows = enumerate(self._symbols)
-            return {n: string_at(names, name) for n, (name, _, section, _) in rows if not section}
-        return {}
+        rows = enumerate(self._symbols)
+        return {n: string_at(self._names, name) for n, (name, _, section, _) in rows if not section}
+
+    def init_functions(self) -> list[int]:
+        """The functions through which Python imports the file."""
+        if b"PyInit_" not in self._names:
+            return []
+        return [
+            at
+            for name, info, section, at in self._symbols
+            if section
+            and info & 0xF in (FUNCTION, IFUNC)
+            and self._names.startswith(b"PyInit_", name)
+        ]
 
     @cached_property
     def resolvers(self) -> set[int]:
         """The functions that choose the code of an ifunc."""
-        found = {at for _, info, section, at in self._symbols if section and info & 0xF == _IFUNC}
+        found = {at for _, info, section, at in self._symbols if section and info & 0xF == IFUNC}
         return found | {
             at for kind, _, at in self._other_relocations.values() if kind == _IRELATIVE
         }
-
-    @cached_property
-    def _symbols(self) -> list[tuple[int, ...]]:
-        for table in self.elf.of_kind(DYNAMIC_SYMBOLS):
-            return list(self.elf.rows(table, "IBxHQ8x"))
-        return []
 
     def dynamic_values(self, wanted: int) -> list[int]:
         """The values of one tag in the dynamic section."""
@@ -104,6 +113,11 @@ class References:
 
     def follow(self, address: int) -> int | str:
         """Looks through the PLT and the GOT. Something in another file is given by its name."""
+        if address not in self._followed:
+            self._followed[address] = self._follow(address)
+        return self._followed[address]
+
+    def _follow(self, address: int) -> int | str:
         section = self._section_at(address)
         if section is None:
             return ""

@@ -17,12 +17,11 @@ from .elf import INIT_ARRAY
 from .references import References
 from .x86_features import features_of
 
-#: The names of other libraries' ways to ask the CPU: libgcc's, glibc's, torch's, cpuinfo's,
-#: cpu_features', Arrow's, FFmpeg's, OpenCV's, OpenSSL's and Highway's.
-ASKING_SYMBOL = re.compile(
+# The names of other libraries' ways to ask the CPU: libgcc's, glibc's, torch's, cpuinfo's,
+# cpu_features', Arrow's, FFmpeg's, OpenCV's, OpenSSL's and Highway's. All are in lower case.
+_ASKING_SYMBOL = re.compile(
     r"cpu_?(capab|info|flags|feat|model|supports|has|detect)|x86_get_cpu|_rtld_global_ro"
-    r"|GetX86Info|HardwareSupport|ia32cap|hwy\d+(GetChosenTarget|SupportedTargets)",
-    re.IGNORECASE,
+    r"|getx86info|hardwaresupport|ia32cap|hwy\d+(getchosentarget|supportedtargets)"
 )
 
 Users = dict[str, set[int]]  # the functions that use each feature
@@ -51,6 +50,11 @@ class _Function:
     variables: set[int] = field(default_factory=set)  # the addresses that it names
     may_write: set[int] = field(default_factory=set)  # those, and the bytes that follow them
     may_ask: bool = False
+
+
+def asks_cpu(symbol: str) -> bool:
+    """Whether a symbol that a file imports is a way to ask the CPU."""
+    return bool(_ASKING_SYMBOL.search(symbol.lower()))  # re.IGNORECASE is much slower
 
 
 def constructors(references: References) -> list[int]:
@@ -134,7 +138,7 @@ class StartupCode:
 
     def _note(self, function: _Function, target: int | str, size: int) -> None:
         if isinstance(target, str):
-            function.may_ask |= bool(ASKING_SYMBOL.search(target))
+            function.may_ask |= asks_cpu(target)
         elif self._references.is_code(target):
             function.refers_to.add(target)
         elif self._references.is_variable(target):

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import itertools
+import signal
+import sys
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from operator import attrgetter
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .eh_frame import function_ranges
 from .elf import RELOCATABLE, Elf, Section
 from .linking import FunctionSymbols
-from .workers import parallel_map
 from .x86_features import all_features, features_of
 
 _Range = tuple[int, int]  # an address and a size
@@ -33,8 +35,7 @@ class Usage:
 
     functions: dict[str, list[str]] = field(default_factory=dict)  # by the feature that they use
     addresses: dict[str, list[int]] = field(default_factory=dict)  # where those functions start
-    cpuid: list[str] = field(default_factory=list)  # the functions that run CPUID
-    cpuid_functions: list[int] = field(default_factory=list)  # where those start
+    cpuid: dict[int, str] = field(default_factory=dict)  # the functions that run CPUID, by address
     # It is linked with __builtin_cpu_supports. Once stripped, it shows only by that code's CPUID.
     cpu_model: bool = False
     undecoded: int = 0  # functions that hold bytes which are no instruction
@@ -80,8 +81,7 @@ def read_usage(
                 if decoded.holds_data:
                     usage.undecoded += 1
                 if decoded.runs_cpuid:
-                    usage.cpuid.append(name)
-                    usage.cpuid_functions.append(address)
+                    usage.cpuid[address] = name
                 for feature in decoded.features:
                     usage.functions.setdefault(feature, []).append(name)
                     usage.addresses.setdefault(feature, []).append(address)
@@ -162,3 +162,27 @@ def _functions(section: Section, frames: list[_Range], symbols: list[_Range]) ->
             piece = min(_LARGEST_FUNCTION, stop - done)
             yield done, piece
             done += piece
+
+
+@contextlib.contextmanager
+def parallel_map(workers: int) -> Iterator[Callable[..., Iterator[Any]]]:
+    """A lazy, ordered `map` over processes, since the decoder holds the GIL.
+
+    With more than one worker it forks, so the caller may have no threads.
+    """
+    pool = None
+    if workers > 1 and sys.platform == "linux":
+        import multiprocessing
+
+        # A container with no /dev/shm has no semaphores, and so no pool.
+        with contextlib.suppress(OSError):
+            pool = multiprocessing.get_context("fork").Pool(workers, _leave_interrupts_to_parent)
+    if pool is None:
+        yield map
+        return
+    with pool:
+        yield pool.imap
+
+
+def _leave_interrupts_to_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)

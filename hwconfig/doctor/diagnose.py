@@ -13,7 +13,6 @@ from ..binaries import x86
 from ..binaries.cpu_use import CpuUse, read_cpu_use
 from ..binaries.elf import open_elf
 from ..binaries.parts import Binary, unreadable_binary
-from ..binaries.workers import parallel_map
 from ..binaries.x86_features import all_features
 from ..errors import HwconfigError
 from ..probe.build_environment import BuildEnvironment
@@ -100,7 +99,7 @@ def _read_all(subjects: Sequence[Subject], decodes: bool) -> Iterator[Iterator[_
             jobs.append((name, path, decodes))
     if jobs and decodes:
         all_features()  # loads the decoder once, for all workers
-    with parallel_map(min(cores(), _MOST_WORKERS, len(jobs) // _FILES_PER_WORKER)) as mapped:
+    with x86.parallel_map(min(cores(), _MOST_WORKERS, len(jobs) // _FILES_PER_WORKER)) as mapped:
         yield mapped(_read, jobs)
 
 

@@ -33,13 +33,12 @@ def test_links_and_symbols(tmp_path):
     assert (links.rpath, links.runpath) == ("", "$ORIGIN/a:/b")
     symbols = read(read_symbols, path)
     assert (symbols.defined, symbols.undefined) == ({"offered"}, {"wanted"})
-    assert "maybe" in symbols.weak
 
 
 def test_questions_to_the_cpu_are_seen_even_when_stripped(tmp_path):
     usage = read(read_usage, library(tmp_path / "b.so", ASKS))
     assert usage.cpu_model
-    assert "__cpu_indicator_init" in usage.cpuid
+    assert "__cpu_indicator_init" in usage.cpuid.values()
     assert read(read_usage, library(tmp_path / "c.so", ASKS, "-s")).cpuid
 
 

@@ -43,7 +43,7 @@ class BinaryFile:
     @cached_property
     def symbols(self) -> Symbols:
         if not self.is_elf:
-            return Symbols(defined=frozenset(), undefined=frozenset(), weak=frozenset())
+            return Symbols()
         with self.open() as elf:
             return read_symbols(elf)
 
