@@ -9,14 +9,14 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from ..binaries.elf import MAGIC, Elf, open_elf
+from ..binaries.elf import Elf, open_elf
 from ..binaries.gpu_code import read_gpu_code
 from ..binaries.linking import PackageLibraries, Symbols, read_symbols
 from ..binaries.parts import Binary, arrange, linked_files, read_binary, unreadable_binary
 from ..errors import HwconfigError
 from ..probe.packages.distributions import Distribution, distributions, owner
 from ..probe.packages.environment import Environment
-from ..runtime.fit.elf import Links
+from ..runtime.fit.elf import ELF_MAGIC, Links
 from ..runtime.fit.libraries import LinkProblem, link_problems, links_of_file
 from ..runtime.fit.torch_files import torch_version
 from ..target.module_needs import FileNeeds, ModuleNeeds
@@ -63,7 +63,7 @@ def read_file(name: str, path: Path) -> Binary | None:
             return None
         with path.open("rb") as file:
             start = file.read(4)
-            if start == MAGIC:
+            if start == ELF_MAGIC:
                 elf = Elf(file, "it")
                 return read_binary(elf, name, read_gpu_code(elf))
     except (HwconfigError, OSError) as error:

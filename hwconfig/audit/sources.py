@@ -14,9 +14,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
 
-from ..binaries.elf import MAGIC
 from ..errors import HwconfigError
 from ..project import layout
+from ..runtime.fit.elf import ELF_MAGIC
 from ..text import MAX_FILE_BYTES, read_text
 from ..verdicts.cpu_code import Loader
 
@@ -68,7 +68,7 @@ def members(path: Path) -> Iterator[Member]:
             return
         with path.open("rb") as file:
             start = file.read(4)
-            if start == MAGIC:
+            if start == ELF_MAGIC:
                 yield Member(path.name, file, is_alone=True)
             elif start.startswith(b"PK"):
                 yield from _in_archive(file, path)
@@ -149,7 +149,7 @@ def _opened(member: Member, path: Path) -> Iterator[Member]:
     """The member with its file, if it is a binary."""
     try:
         with path.open("rb") as file:
-            if file.read(4) == MAGIC:
+            if file.read(4) == ELF_MAGIC:
                 yield replace(member, file=file)
                 return
         unreadable = _NOT_ELF
@@ -188,9 +188,9 @@ def _extracted(
 ) -> Iterator[Member]:
     """A binary is copied to a nameless temporary file, and never to the path that it gives."""
     with archive.open(entry) as packed:
-        if packed.read(4) == MAGIC:
+        if packed.read(4) == ELF_MAGIC:
             with tempfile.TemporaryFile() as copy:
-                copy.write(MAGIC)
+                copy.write(ELF_MAGIC)
                 shutil.copyfileobj(packed, copy, 2**20)
                 copy.flush()
                 yield replace(member, file=cast(BinaryIO, copy))

@@ -11,11 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from ..data.cpu import CPU_ARCHS
+from ..data.cpu import CPU_ARCHS, cpu_arch
 from ..errors import HwconfigError
 from ..runtime.fit.elf import ELF_MAGIC, SHT_NOBITS, ElfFile, SectionHeader, section_headers
-
-MAGIC = ELF_MAGIC
 
 # Kinds of file, and of machine.
 RELOCATABLE, EXECUTABLE, SHARED = 1, 2, 3
@@ -95,9 +93,14 @@ class Elf(ElfFile):
         return self.sections[section.link]
 
 
+def is_other_arch(machine: int, arch: str) -> bool:
+    """Whether ELF's number for a machine rules out an arch. That of a rare arch is not known."""
+    return cpu_arch(arch).elf not in (0, machine)
+
+
 def is_elf(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(4) == MAGIC
+        return file.read(4) == ELF_MAGIC
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ from ..errors import HwconfigError
 from ..plan import plan_constants
 from ..plan.model import Build, Plan
 from ..project.layout import in_package
+from ..runtime.fit.elf import ELF_MAGIC
 from .finished import Finished, Verified, has_binaries
 
 #: How a binary begins on each system: PE, and Mach-O for one arch or several. Others use ELF.
@@ -82,7 +83,7 @@ def _final_plan(
 def _is_native(binary: Path) -> bool:
     """Whether this system could load it. Another system's binary does not tie the wheel to ours."""
     with binary.open("rb") as file:
-        return file.read(4).startswith(_MAGIC.get(sys.platform, b"\x7fELF"))
+        return file.read(4).startswith(_MAGIC.get(sys.platform, ELF_MAGIC))
 
 
 def _relative(path: str | None, user: str, locate: Callable[[str], Path]) -> str:

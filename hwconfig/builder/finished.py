@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..plan.model import Build, Plan
+from ..runtime.fit.elf import ELF_MAGIC
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def is_binary(path: Path) -> bool:
     if path.suffix in (".so", ".dylib", ".pyd", ".dll"):
         return True
     with path.open("rb") as file:
-        return file.read(4) == b"\x7fELF"
+        return file.read(4) == ELF_MAGIC
 
 
 def has_binaries(finished: Finished) -> bool:
@@ -59,9 +60,7 @@ def has_binaries(finished: Finished) -> bool:
 
 def may_need_cpu_check(plan: Plan) -> bool:
     """Whether to compile _hwcpu. A loader's check may be widened to anything the target has."""
-    builds = [build for build in plan.compiled.extensions.values() if build.binaries]
-    if not builds:
+    binaries = [each for build in plan.compiled.extensions.values() for each in build.binaries]
+    if not binaries:
         return False
-    if plan.compiled.plain.features:
-        return True
-    return any(binary.features for build in builds for binary in build.binaries)
+    return any(binary.features for binary in [plan.compiled.plain, *binaries])

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..binaries.cpu_use import CpuUse, Functions
+from ..binaries.elf import is_other_arch
 from ..binaries.parts import Binary, linked_files
 from ..data.cpu import cpu_arch
 from ..runtime.fit.finding import Finding, Topic, Verdict
@@ -183,11 +184,7 @@ def judge_cpu(
     usable = dict(uses)
     for binary in binaries:
         name = binary.name
-        if (
-            binary.machine
-            and not binary.is_gpu_code
-            and cpu_arch(arch).elf not in (0, binary.machine)
-        ):
+        if binary.machine and not binary.is_gpu_code and is_other_arch(binary.machine, arch):
             reason = f"it is for {binary.arch}, and the target is {arch}"
             remedy = f"Install a build for {arch}."
             findings[name] = [Finding(Verdict.FAILS, Topic.LOADING, reason, name, remedy)]

@@ -5,15 +5,18 @@ from __future__ import annotations
 import posixpath
 from dataclasses import replace
 
+from ...binaries.elf import is_other_arch
+from ...binaries.gpu_code import read_gpu_code
 from ...binaries.linking import is_library_with_executable_stack
 from ...errors import HwconfigError
+from ...plan.checks import stop_unless_waived
 from ...plan.model import Build, Plan
 from ...project.layout import CPU_CHECK, in_package
 from ...runtime.fit.digest import code_digest
 from ...runtime.fit.elf import STACK_REASON
+from ...target import archs
 from ...verdicts.cpu_code import first_few
 from ..finished import Finished, Verified
-from .archs import check_cpu_arch, check_gpu_archs
 from .binary import BinaryFile
 from .contents import Contents, Guard, gather_contents
 from .cpu_leak import CpuLeakCheck
@@ -50,12 +53,53 @@ def verify(plan: Plan, finished: Finished) -> Verified:
 
 
 def _check_archs(plan: Plan, contents: Contents) -> list[str]:
+    """Each binary must hold the code that the constants will say that it does."""
     notes = []
     for each in contents.variants:
         for path in (each.path, *each.helpers):
-            check_cpu_arch(plan, contents.binaries[path])
-        notes += check_gpu_archs(plan, each.extension, contents.binaries[each.path])
+            _check_cpu_arch(plan, contents.binaries[path])
+        notes += _check_gpu_archs(plan, each.extension, contents.binaries[each.path])
     return notes
+
+
+def _check_cpu_arch(plan: Plan, binary: BinaryFile) -> None:
+    if not binary.is_elf:
+        return
+    arch = plan.target.cpu.arch
+    with binary.open() as elf:
+        if is_other_arch(elf.machine, arch):
+            raise HwconfigError(
+                f"{binary.label} was compiled for {elf.arch}, and the target is {arch}.",
+                "Check that the project's own build steps use the compiler in CC.",
+            )
+
+
+def _check_gpu_archs(plan: Plan, name: str, binary: BinaryFile) -> list[str]:
+    """The `uncovered-arch` check. Raises, or returns notes."""
+    planned = plan.compiled.extensions[name].code
+    if not planned or not binary.is_elf:
+        return []
+    with binary.open() as elf:
+        found = read_gpu_code(elf)
+    wanted = archs.in_order(map(archs.arch_of, planned))
+    toolkit = plan.compiled.toolkit
+    missing = ", ".join(arch for arch in wanted if not archs.covers(found.code, arch, toolkit))
+    if not missing:
+        return []
+    if found.unexamined:
+        kinds = "; ".join(each.value for each in found.unexamined)
+        return [f"{name} was not examined for {missing}: it holds {kinds}"]
+    # An extension whose sources are not in view may rightly have no GPU code of its own.
+    if not found.code and not plan.spec.extensions[name].vendors:
+        return []
+    note = stop_unless_waived(
+        plan.target,
+        "uncovered-arch",
+        f"{name} should run on {missing}, but holds code for {', '.join(found.code) or 'no GPU'}",
+        "Something in the project's build sets its own archs: let it read hwconfig.cmake or"
+        " `hwconfig flags nvcc`.",
+    )
+    return [note]
 
 
 def _stack_warnings(binaries: dict[str, BinaryFile]) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import filecmp
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -46,6 +47,10 @@ class BinaryFile:
             return Symbols()
         with self.open() as elf:
             return read_symbols(elf)
+
+    def is_copy_of(self, other: BinaryFile) -> bool:
+        """Whether the two hold the same bytes, as libx.so and libx.so.1 do."""
+        return filecmp.cmp(self.source, other.source, shallow=False)
 
     def contents(self) -> bytes:
         """The file as it ships. Renaming in place moves nothing, so it needs no patchelf."""

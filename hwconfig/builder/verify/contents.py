@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import filecmp
 import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
 
-from ...binaries.elf import EXECUTABLE, SHARED
+from ...binaries.elf import EXECUTABLE, SHARED, is_other_arch
 from ...binaries.linking import PackageLibraries
-from ...data.cpu import cpu_arch
 from ...errors import HwconfigError
 from ...plan.checks import stop_unless_waived
 from ...plan.model import Plan
@@ -60,13 +58,9 @@ class Contents:
     def aliases(self) -> set[str]:
         """Copies of linked libraries that nothing links to, as libx.so is of libx.so.1."""
         linked = {each for path in self.binaries for each in self.linked(path)[1:]}
-        sources = [self.binaries[path].source for path in linked]
-        found = set()
-        for path in self.binaries.keys() - linked:
-            source = self.binaries[path].source
-            if any(filecmp.cmp(source, each, shallow=False) for each in sources):
-                found.add(path)
-        return found
+        libraries = [self.binaries[path] for path in linked]
+        unlinked = self.binaries.keys() - linked
+        return {path for path in unlinked if any(map(self.binaries[path].is_copy_of, libraries))}
 
 
 def gather_contents(plan: Plan, finished: Finished) -> Contents:
@@ -159,7 +153,7 @@ def _add_other(plan: Plan, contents: Contents, path: str, source: Path) -> None:
             with binary.open() as elf:
                 if elf.is_gpu_code or elf.kind not in (SHARED, EXECUTABLE):
                     return
-                if cpu_arch(plan.target.cpu.arch).elf not in (0, elf.machine):
+                if is_other_arch(elf.machine, plan.target.cpu.arch):
                     contents.notes.append(f"{path} was not examined: it is for {elf.arch}")
                     return
             _ = binary.links, binary.symbols  # a corrupt file fails here, and not in a check

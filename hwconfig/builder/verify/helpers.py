@@ -7,10 +7,8 @@ folder. That leaves every RPATH as it was, and no search order can pick the wron
 
 from __future__ import annotations
 
-import filecmp
 import posixpath
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from ...errors import HwconfigError
 from ...plan.model import Plan
@@ -39,13 +37,11 @@ class HelperLibraries:
         self._origins: dict[str, str] = {}
         self._shipped: dict[str, BinaryFile] = {}
         for name, variant in sorted(self._features, key=lambda key: self._rank(*key)):
-            for path, source in self._built(name, variant).items():
-                self._ship(path, origin=path, binary=BinaryFile(source=source, label=path))
+            for path, library in self._built(name, variant).items():
+                self._ship(path, origin=path, binary=library)
 
     def for_variant(self, name: str, variant: str) -> VariantHelpers:
-        built = {}
-        for path, source in self._built(name, variant).items():
-            built[path] = BinaryFile(source=source, label=path)
+        built = self._built(name, variant)
         source = self._finished.extensions[name][variant].path
         extension = in_package(name.rpartition(".")[0], source.name)
         binaries = {**built, extension: BinaryFile(source=source, label=name)}
@@ -55,7 +51,7 @@ class HelperLibraries:
             each for path in libraries.linked(extension) for each in binaries[path].links.needed
         }
         linked = [path for path in built if posixpath.basename(path) in needed]
-        different = {path for path in built if not self._is_shipped(path, built[path])}
+        different = {path for path in built if not built[path].is_copy_of(self._shipped[path])}
         result = VariantHelpers()
         for path in linked:
             # A library that is the same for all still needs a copy, if it links to one that is not.
@@ -71,7 +67,7 @@ class HelperLibraries:
                 result.files[own] = self._ship(own, origin=path, binary=renamed)
             elif path not in different:
                 result.files[path] = self._shipped[path]
-            elif not _is_alias(path, linked, built):
+            elif not any(binary.is_copy_of(built[each]) for each in linked):
                 result.notes.append(
                     f"{path} differs by variant, but only the lowest variant's ships: to get its"
                     f" own, each variant of {name} must be an ELF file that links to it"
@@ -81,16 +77,14 @@ class HelperLibraries:
     def _rank(self, name: str, variant: str) -> int:
         return self._ranks.index(self._features[name, variant])
 
-    def _built(self, name: str, variant: str) -> dict[str, Path]:
+    def _built(self, name: str, variant: str) -> dict[str, BinaryFile]:
         folder = name.rpartition(".")[0]
         found = {}
         for relative, source in sorted(self._finished.extensions[name][variant].helpers.items()):
             if source.is_file():  # a link may lead nowhere
-                found[posixpath.normpath(in_package(folder, relative))] = source
+                path = posixpath.normpath(in_package(folder, relative))
+                found[path] = BinaryFile(source=source, label=path)
         return found
-
-    def _is_shipped(self, path: str, binary: BinaryFile) -> bool:
-        return filecmp.cmp(self._shipped[path].source, binary.source, shallow=False)
 
     def _ship(self, path: str, origin: str, binary: BinaryFile) -> BinaryFile:
         """The first file for a path stays. Extensions that are built alike share it."""
@@ -101,12 +95,6 @@ class HelperLibraries:
                 "Start the name of each with lib.",
             )
         return self._shipped.setdefault(path, binary)
-
-
-def _is_alias(path: str, linked: list[str], libraries: dict[str, BinaryFile]) -> bool:
-    """Whether it is another name for a linked library, as libx.so is for libx.so.1."""
-    source = libraries[path].source
-    return any(filecmp.cmp(source, libraries[each].source, shallow=False) for each in linked)
 
 
 def _numbered(file: str, rank: int) -> str:
