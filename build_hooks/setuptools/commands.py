@@ -44,7 +44,7 @@ def building(
 
             extend_compiling_commands(distribution, context)
         _set_platform(distribution, build.platform_tag())
-        extend(distribution, "build", _Build)
+        extend(distribution, "build", _BuildThenPlace)
         distribution.cmdclass[PLACE_FILES] = type(PLACE_FILES, (PlaceFiles,), {"build": build})
         yield build
 
@@ -71,7 +71,7 @@ def _set_platform(distribution: Any, tag: str | None) -> None:
             running.plat_name, running.plat_name_supplied = tag, True
 
 
-class _Build(Mixin):
+class _BuildThenPlace(Mixin):
     """Goes in front of the project's own `build`, and ends it with our step."""
 
     _libraries_at_placing: set[str] | None = None

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from .elf import INIT_ARRAY
 from .references import References
-from .x86_features import features_of
+from .x86_features import features_needed
 
 # The names of other libraries' ways to ask the CPU: libgcc's, glibc's, torch's, cpuinfo's,
 # cpu_features', Arrow's, FFmpeg's, OpenCV's, OpenSSL's and Highway's. All are in lower case.
@@ -107,7 +107,7 @@ class StartupCode:
         goes_on = (FlowControl.NEXT, FlowControl.CONDITIONAL_BRANCH, *calls)
         for instruction in Decoder(64, body or b"\xc3", ip=start):
             code, flow = instruction.code, instruction.flow_control
-            features = features_of(code)
+            features = features_needed(code)
             target: int | str | None = None
             if instruction.is_ip_rel_memory_operand:
                 operand = instruction.ip_rel_memory_address

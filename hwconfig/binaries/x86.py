@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from .eh_frame import function_ranges
 from .elf import RELOCATABLE, Elf, Section
 from .linking import FunctionSymbols
-from .x86_features import all_features, features_of
+from .x86_features import all_features, features_needed
 
 _Range = tuple[int, int]  # an address and a size
 
@@ -110,7 +110,7 @@ def decode(body: bytes) -> Decoded | None:
         codes = set(in_order[: in_order.index(iced.Code.INVALID)])
     features: set[str] = set()
     for code in codes:
-        if needed := features_of(code):
+        if needed := features_needed(code):
             features.update(needed)
         elif code != iced.Code.CPUID:
             _plain_codes.add(code)

@@ -49,7 +49,7 @@ def all_features() -> frozenset[str]:
 
 
 @cache
-def features_of(code: int) -> frozenset[str]:
+def features_needed(code: int) -> frozenset[str]:
     """`code` is the decoder's number for one form of an instruction."""
     from iced_x86 import Instruction, Mnemonic
 

@@ -21,7 +21,7 @@ _MAGIC = {"win32": (b"MZ",), "darwin": (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"
 
 
 @dataclass(frozen=True)
-class Package:
+class Assembled:
     plan: Plan  # for what was really compiled
     files: dict[str, bytes]  # by path below the site folder, in the order to write them
     binaries: frozenset[str]  # those of the files that are binaries
@@ -30,7 +30,7 @@ class Package:
 
 def assemble(
     plan: Plan, finished: Finished, editable: bool = False, locate: Callable[[str], Path] = Path
-) -> Package:
+) -> Assembled:
     """Raises if a check fails. `locate` says where a path below the site folder will lie."""
     verified = Verified(builds=plan.compiled.extensions)
     if has_binaries(finished):
@@ -60,7 +60,7 @@ def assemble(
     )
     for name, text in texts.items():
         files[in_package(package, name)] = text.encode()
-    return Package(
+    return Assembled(
         plan=final, files=files, binaries=frozenset(verified.files), warnings=verified.warnings
     )
 

@@ -25,7 +25,7 @@ from ..render import exports
 from ..render.files import write_all
 from ..target.frameworks import Torch
 from . import platforms
-from .assemble import Package, assemble
+from .assemble import Assembled, assemble
 from .context import BuildContext, Jobs, Notes
 from .finished import Finished, has_binaries
 from .folders import Folders, find_kept_root, open_folders
@@ -54,8 +54,8 @@ class PackageBuild(contextlib.ExitStack):
         self._plan, self._why_unfrozen = _plan_or_reason(project, spec)
         self._notes = Notes()
         self._has_extensions = False
-        self._draft: Package | None = None  # the package as planned, before anything is compiled
-        self._placed: Package | None = None
+        self._draft: Assembled | None = None  # the package as planned, before anything is compiled
+        self._placed: Assembled | None = None
         temporary = self.enter_context(tempfile.TemporaryDirectory(prefix="hwconfig-"))
         self.scratch = Path(temporary).absolute()
 
@@ -139,7 +139,7 @@ class PackageBuild(contextlib.ExitStack):
         plan = self._placed.plan if self._placed else self._plan
         if plan is None or self._project.is_hwconfig:
             return None
-        return platforms.tag(self._project.build_env, plan, self._has_extensions)
+        return platforms.platform_tag(self._project.build_env, plan, self._has_extensions)
 
     def remove_last_build(self, folder: Path) -> None:
         """Removes what an earlier build, perhaps for another target, placed below a folder."""
@@ -157,7 +157,7 @@ class PackageBuild(contextlib.ExitStack):
 
     def _assemble(
         self, plan: Plan, finished: Finished, editable: bool, locate: Callable[[str], Path]
-    ) -> Package:
+    ) -> Assembled:
         """The draft stands unless compiling has added something to it."""
         as_planned = editable == self._editable and not finished.notes
         if self._draft and as_planned and not has_binaries(finished):
@@ -193,7 +193,7 @@ def _replace_files(files: dict[Path, bytes], stale: set[Path]) -> None:
             cached.unlink()
 
 
-def _show_notes(package: Package) -> None:
+def _show_notes(package: Assembled) -> None:
     """Shows each note once: a warning at the terminal if there is one, the rest in the log."""
     plan = package.plan
     warnings = [*plan.warnings, *package.warnings, *filter(is_waiver, plan.notes)]

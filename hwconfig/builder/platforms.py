@@ -16,7 +16,7 @@ from ..probe.build_environment import BuildEnvironment
 from ..probe.compilers.cc import builds_for, find_compiler
 
 
-def tag(build_env: BuildEnvironment, plan: Plan, has_extensions: bool) -> str | None:
+def platform_tag(build_env: BuildEnvironment, plan: Plan, has_extensions: bool) -> str | None:
     """The platform tag, or None where the back end's own choice is right."""
     if plan.any_cpu and not has_extensions:
         return None

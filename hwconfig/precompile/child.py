@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..errors import HwconfigError
 from ..runtime.process import Result
-from .messages import Kernel, Report, Request
+from .messages import Kernel, Report, WorkerRequest
 
 # That environment has no hwconfig, or another one. So ours is mounted under a private name, without
 # running its __init__ and without putting its neighbours on the path.
@@ -29,7 +29,7 @@ main(request, report)
 _STDERR = 2
 
 
-def run_worker(python: str, request: Request, environ: Mapping[str, str]) -> Report:
+def run_worker(python: str, request: WorkerRequest, environ: Mapping[str, str]) -> Report:
     """What the function prints goes to stderr, which keeps stdout for the report."""
     environ = {**environ, "TRITON_CACHE_DIR": request.cache}
     if request.tune:

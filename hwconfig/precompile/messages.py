@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Request:
+class WorkerRequest:
     """One call of the function, for one model of GPU."""
 
     module: str

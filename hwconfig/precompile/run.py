@@ -16,7 +16,7 @@ from ..probe.hardware.local import hardware_target
 from ..target.model import Device, Gpu
 from .child import run_worker
 from .folder import prepare_folder, write_manifest
-from .messages import Report, Request
+from .messages import Report, WorkerRequest
 
 _BYTES_PER_JOB = 2**30
 
@@ -45,7 +45,7 @@ def precompile(function: str, cache: Path, tune: bool, build_env: BuildEnvironme
     side_by_side = min(jobs, len(devices))
 
     def run_for(device: Device, on_gpu: bool = False) -> Report:
-        request = Request(
+        request = WorkerRequest(
             module=module,
             function=name,
             cache=str(cache),

@@ -16,7 +16,7 @@ from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.cache import triton_key
 from triton.runtime.errors import OutOfResources, PTXASError
 
-from ..messages import Kernel, Report, Request
+from ..messages import Kernel, Report, WorkerRequest
 from .errors import WorkerError
 from .helpers import Helper, HelperRecorder, StoredHelper, store_helper
 from .launches import Launches, Variant, kernel_name
@@ -35,7 +35,7 @@ class _Outcome:
 
 
 def compile_all(
-    launches: Launches, recorder: HelperRecorder | None, request: Request, report: Report
+    launches: Launches, recorder: HelperRecorder | None, request: WorkerRequest, report: Report
 ) -> None:
     """`recorder` is None where the C helpers cannot be built."""
     triton_key()  # it hashes hundreds of megabytes, which each process would do again
@@ -73,7 +73,7 @@ def compile_all(
     _count(launches.variants, outcomes, report)
 
 
-def add_helpers(helpers: Iterable[StoredHelper], request: Request, report: Report) -> None:
+def add_helpers(helpers: Iterable[StoredHelper], request: WorkerRequest, report: Report) -> None:
     for helper in helpers:
         report.helper_count += 1
         report.helper_files += [os.path.relpath(file, request.cache) for file in helper.files]
@@ -108,13 +108,13 @@ def _describe(error: BaseException) -> str:
     return text
 
 
-def _failure(variant: Variant, outcome: _Outcome, request: Request) -> WorkerError:
+def _failure(variant: Variant, outcome: _Outcome, request: WorkerRequest) -> WorkerError:
     found = f"{kernel_name(variant.source)} does not compile for {request.arch}:"
     return WorkerError(found, *outcome.error.splitlines())
 
 
 def _check_rejected(
-    launches: Launches, outcomes: dict[Variant, _Outcome], request: Request
+    launches: Launches, outcomes: dict[Variant, _Outcome], request: WorkerRequest
 ) -> None:
     """A variant may fail only if an autotuner has another to choose."""
     replaceable = set()

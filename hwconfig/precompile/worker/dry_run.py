@@ -6,7 +6,7 @@ import importlib.util
 import tempfile
 from pathlib import Path
 
-from ..messages import Report, Request
+from ..messages import Report, WorkerRequest
 from .compiling import compile_all
 from .driver import install_driver
 from .function import call_function
@@ -16,7 +16,7 @@ from .launches import collect_launches
 from .libcuda import install_libcuda
 
 
-def dry_run(request: Request, report: Report) -> None:
+def dry_run(request: WorkerRequest, report: Report) -> None:
     gpu = StandInGpu(request.arch, request.gpu)
     install_driver(gpu)
     launches = collect_launches()
@@ -43,7 +43,7 @@ def dry_run(request: Request, report: Report) -> None:
     report.stores_timings = launches.stores_timings
 
 
-def _call(request: Request, gpu: StandInGpu, report: Report) -> None:
+def _call(request: WorkerRequest, gpu: StandInGpu, report: Report) -> None:
     if not importlib.util.find_spec("torch"):
         call_function(request, "cuda")
         return

@@ -12,13 +12,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..messages import Request
+from ..messages import WorkerRequest
 from .errors import NeedsGpu, WorkerError
 
 _OWN_FOLDER = str(Path(__file__).parent)
 
 
-def call_function(request: Request, device: Any) -> None:
+def call_function(request: WorkerRequest, device: Any) -> None:
     name = f"{request.module}:{request.function}"
     # Last, so that a checkout does not hide its own installed package, which has the binaries.
     sys.path.append(os.getcwd())
@@ -42,7 +42,7 @@ def call_function(request: Request, device: Any) -> None:
         raise WorkerError(f"{name} failed for {request.arch}:", *lines) from None
 
 
-def _find_function(request: Request) -> Callable[[Any], object]:
+def _find_function(request: WorkerRequest) -> Callable[[Any], object]:
     try:
         module = importlib.import_module(request.module)
     except ModuleNotFoundError as error:

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from ...runtime.fit.triton_cache import c_compiler_faults, describe_python
-from ..messages import Report, Request
+from ..messages import Report, WorkerRequest
 from .errors import WorkerError
 
 # The worker relies on Triton's internals, so it refuses a version that it was not tried with.
@@ -19,7 +19,7 @@ _NEWEST_TRITON = (3, 9)
 
 
 def main(request_json: str, report_path: str) -> None:
-    request = Request(**json.loads(request_json))
+    request = WorkerRequest(**json.loads(request_json))
     report = Report()
     try:
         _check_environment(report)

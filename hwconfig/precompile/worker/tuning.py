@@ -8,7 +8,7 @@ from typing import Any
 import triton
 from triton.runtime.autotuner import Autotuner
 
-from ..messages import Kernel, Report, Request
+from ..messages import Kernel, Report, WorkerRequest
 from .compiling import add_helpers
 from .errors import WorkerError
 from .function import call_function
@@ -16,7 +16,7 @@ from .helpers import HelperRecorder, store_helper
 from .launches import kernel_name
 
 
-def tune(request: Request, report: Report) -> None:
+def tune(request: WorkerRequest, report: Report) -> None:
     recorder = HelperRecorder(is_amd=request.arch.startswith("gfx"), load=True)
     device = _real_device(request)
     _count_kernels(report)
@@ -35,7 +35,7 @@ def tune(request: Request, report: Report) -> None:
         )
 
 
-def _real_device(request: Request) -> Any:
+def _real_device(request: WorkerRequest) -> Any:
     device: Any = "cuda"
     if importlib.util.find_spec("torch"):
         import torch

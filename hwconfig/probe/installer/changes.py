@@ -14,12 +14,12 @@ from ...runtime.fit.distributions import normalize_name
 from ...target.model import Package
 from ...target.packages import Arrivals
 from ..packages.distributions import Distribution
-from .install_command import Request
+from .install_command import InstallRequest
 
 
 def with_request(
     arrivals: Arrivals,
-    request: Request,
+    request: InstallRequest,
     spec: Spec,
     visible: list[Distribution],
     markers: Mapping[str, str],

@@ -16,7 +16,7 @@ from ...runtime.process import run
 from .ancestors import Process, lineage
 from .command_line import CommandLine, pip_defaults, uv_defaults, uv_variables
 from .install_command import (
-    Request,
+    InstallRequest,
     is_harmless,
     pip_request,
     unread_request,
@@ -45,11 +45,11 @@ class Destination:
     source: str
     environ: Mapping[str, str]  # the variables to ask it with
     purpose: Purpose = Purpose.INSTALL
-    request: Request | None = None  # None if nothing but the project's dependencies can come
+    request: InstallRequest | None = None  # None if nothing but the project's dependencies can come
 
 
 @dataclass(frozen=True)
-class _Build:
+class _Invocation:
     """This build, and the front end's process where it can be seen."""
 
     environ: Mapping[str, str]
@@ -83,11 +83,11 @@ class _Build:
             environ["PYTHONPATH"] = os.pathsep.join(map(str, path))
         return environ
 
-    def found(self, python: Path, request: Request, *folders: Path) -> Destination:
+    def found(self, python: Path, request: InstallRequest, *folders: Path) -> Destination:
         return Destination(python, _INSTALLING, self.users_environ(*folders), request=request)
 
     def not_found(self, why: str) -> Destination:
-        return Destination(None, f"unknown: {why}", self.users_environ(), request=Request())
+        return Destination(None, f"unknown: {why}", self.users_environ(), request=InstallRequest())
 
     def release(self, isolated: bool) -> Destination:
         """With no isolation, what the build has is taken to be there later too."""
@@ -95,7 +95,7 @@ class _Build:
             nowhere = self.not_found("this build installs into no environment")
             return replace(nowhere, purpose=Purpose.RELEASE)
         source = "the environment being built in"
-        return Destination(self.executable, source, self.environ, Purpose.RELEASE, Request())
+        return Destination(self.executable, source, self.environ, Purpose.RELEASE, InstallRequest())
 
 
 def find_destination(
@@ -110,10 +110,10 @@ def find_destination(
     found = _under_frontend(environ, prefix, executable, processes)
     if found is None:
         is_alone = standalone and not any(process.calls_hook for process in processes)
-        request = None if is_alone else Request()
+        request = None if is_alone else InstallRequest()
         found = Destination(executable, _INSTALLING, environ, request=request)
     if any(environ.get(name, "") not in ("", "0") for name in PACKAGING_VARIABLES):
-        return replace(found, purpose=Purpose.RELEASE, request=Request())
+        return replace(found, purpose=Purpose.RELEASE, request=InstallRequest())
     return found
 
 
@@ -122,7 +122,9 @@ def _under_frontend(
 ) -> Destination | None:
     in_uv_cache = bool(re.fullmatch(r"builds-v\d+", prefix.parent.name))
     hook, frontend = _hook_and_frontend(processes, prefix, in_uv_cache)
-    build = _Build(environ, prefix, executable, frontend, source=hook.folder if hook else Path())
+    build = _Invocation(
+        environ, prefix, executable, frontend, source=hook.folder if hook else Path()
+    )
     program = frontend.program if frontend else ""
     path = environ.get("PYTHONPATH", "")
 
@@ -164,7 +166,7 @@ def _is_isolated_by_path(environ: Mapping[str, str]) -> bool:
     return _PIP_BUILD in path or _PDM_BUILD in path
 
 
-def _under_pip(build: _Build) -> Destination:
+def _under_pip(build: _Invocation) -> Destination:
     python, prefix = build.executable, build.prefix
     if build.prefix.name.startswith(_PIP_BUILD):  # pip --use-feature=venv-isolation
         creator = _venv_config(build.prefix).get("command", "").partition(" -m venv")[0]
@@ -174,9 +176,9 @@ def _under_pip(build: _Build) -> Destination:
 
     line = build.line
     if build.frontend is None:
-        return build.found(python, Request())
+        return build.found(python, InstallRequest())
     if line.subcommand == "wheel":
-        return replace(build.found(python, Request()), purpose=Purpose.WHEEL)
+        return replace(build.found(python, InstallRequest()), purpose=Purpose.WHEEL)
     if line.subcommand != "install":
         return build.found(python, unread_request("this command of pip"))
     line = CommandLine(line.words[1:], line.options).over(pip_defaults(build.environ, prefix))
@@ -200,7 +202,7 @@ def _other_sites(line: CommandLine, folder: Path, prefix: Path) -> list[Path]:
     return sorted([*prefix.glob(pattern), *prefix.glob(f"local/{pattern}")])
 
 
-def _under_uv(build: _Build, isolated: bool) -> Destination:
+def _under_uv(build: _Invocation, isolated: bool) -> Destination:
     line = build.line
     if line.subcommand == "build":
         return build.release(isolated)
@@ -237,7 +239,7 @@ def _locked_by(uv: Process) -> list[Path]:
     return [path.parent for path in uv.open_files() if path.name == ".lock"]
 
 
-def _under_poetry(build: _Build) -> Destination:
+def _under_poetry(build: _Invocation) -> Destination:
     """Poetry builds in a fresh environment that keeps no trace of the target, so it is asked."""
     assert build.frontend is not None
     line = build.line
@@ -264,7 +266,7 @@ def _under_poetry(build: _Build) -> Destination:
     return build.not_found("Poetry does not say what it installs into")
 
 
-def _under_pdm(build: _Build) -> Destination:
+def _under_pdm(build: _Invocation) -> Destination:
     if build.line.subcommand in ("build", "publish"):
         return build.release(_is_isolated_by_path(build.environ))
     if build.frontend is None:
@@ -276,7 +278,7 @@ def _under_pdm(build: _Build) -> Destination:
     return build.found(build.executable, request)
 
 
-def _locked_request(line: CommandLine, installer: str) -> Request:
+def _locked_request(line: CommandLine, installer: str) -> InstallRequest:
     """Poetry and PDM may replace any package, even while this one builds."""
     only_adds = line.subcommand in ("install", "add") and is_harmless(line)
     return unread_request(f"{installer}'s lock file", removes_others=not only_adds)

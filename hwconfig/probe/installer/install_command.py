@@ -25,7 +25,7 @@ _REPOSITORY = re.compile(r"git\+[^#]*/([\w.-]+?)(?:\.git)?/?(?:@[^#/]*)?")
 
 
 @dataclass(frozen=True)
-class Request:
+class InstallRequest:
     """What an installer was asked for, beside the project that it is building."""
 
     complete: bool = False  # the command was seen, so these fields say all that it does
@@ -41,11 +41,11 @@ class Request:
     only_sees: Path | None = None  # it takes packages outside this folder for missing
 
 
-def unread_request(what: str, removes_others: bool = False) -> Request:
-    return Request(unread=what, follows_dependencies=True, removes_others=removes_others)
+def unread_request(what: str, removes_others: bool = False) -> InstallRequest:
+    return InstallRequest(unread=what, follows_dependencies=True, removes_others=removes_others)
 
 
-def pip_request(line: CommandLine, folder: Path, source: Path) -> Request:
+def pip_request(line: CommandLine, folder: Path, source: Path) -> InstallRequest:
     """For `pip install`, run in `folder`, which is building `source`.
 
     `line` holds only requirements as its words, and includes the options from pip's defaults.
@@ -75,7 +75,7 @@ def pip_request(line: CommandLine, folder: Path, source: Path) -> Request:
     is_eager = line.values("upgrade-strategy")[-1:] == ["eager"] and line.is_on("upgrade")
     ignores_installed = line.is_on("reinstall", "ignore-installed") or "target" in line.options
     skips_dependencies = line.is_on("no-deps") or bool(unlisted)
-    return Request(
+    return InstallRequest(
         complete=True,
         unread=", ".join([*unlisted, *unread]),
         requirements=tuple(filter(is_named, named)),
@@ -87,7 +87,9 @@ def pip_request(line: CommandLine, folder: Path, source: Path) -> Request:
     )
 
 
-def uv_pip_request(line: CommandLine, defaults: Options, folder: Path, source: Path) -> Request:
+def uv_pip_request(
+    line: CommandLine, defaults: Options, folder: Path, source: Path
+) -> InstallRequest:
     """For `uv pip install` and `uv pip sync`."""
     action, *words = line.words[1:]
     asked = CommandLine(words, {**line.options, "upgrade-strategy": ["eager"]})
@@ -102,7 +104,7 @@ def uv_pip_request(line: CommandLine, defaults: Options, folder: Path, source: P
     return replace(pip_request(asked, folder, source), removes_others=removes_others)
 
 
-def uv_lock_request(line: CommandLine, folder: Path, environment: Path) -> Request:
+def uv_lock_request(line: CommandLine, folder: Path, environment: Path) -> InstallRequest:
     """For `uv sync`, `uv run` and `uv add`, which write uv.lock before they install from it."""
     exact = "exact" in line.options or (line.subcommand == "sync" and "inexact" not in line.options)
     start = folder.joinpath(*line.values("project")[-1:]).resolve()
@@ -116,7 +118,7 @@ def uv_lock_request(line: CommandLine, folder: Path, environment: Path) -> Reque
     except (HwconfigError, ValueError, KeyError, TypeError):
         return unread_request("the file uv.lock", exact)
     unlisted = _unlisted(line.options, HARMLESS, INTERPRETED, WITHIN_LOCK)
-    return Request(
+    return InstallRequest(
         complete=True,
         unread=", ".join(unlisted),
         locked=tuple(locked),
