@@ -101,12 +101,11 @@ class FunctionSymbols:
 def read_links(elf: Elf) -> Links:
     if elf.sections and not elf.of_kind(DYNAMIC):
         return Links()  # a file of debug information has the segments of the file that it describes
-    return dynamic_links(elf, with_versions=False)
-
-
-def is_library_with_executable_stack(elf: Elf, links: Links) -> bool:
-    """A program may have an executable stack. Only loading a library that needs one can fail."""
-    return links.executable_stack and elf.kind == SHARED and not links.interpreter
+    links = dynamic_links(elf, with_versions=False)
+    if elf.kind != SHARED or links.interpreter:
+        # A program may have an executable stack. Only loading a library that needs one can fail.
+        return links._replace(executable_stack=False)
+    return links
 
 
 def read_symbols(elf: Elf) -> Symbols:

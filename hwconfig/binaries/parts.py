@@ -16,7 +16,7 @@ from . import exceptions
 from .elf import DYNAMIC_SYMBOLS, Elf
 from .gpu_code import GpuCode
 from .gpu_module import Unread
-from .linking import PackageLibraries, is_library_with_executable_stack, read_links
+from .linking import PackageLibraries, read_links
 
 # The libraries that show whose GPU a binary is for, even if it holds no kernel.
 _RUNTIMES = {
@@ -81,7 +81,7 @@ def read_binary(elf: Elf, name: str, gpu_code: GpuCode | None) -> Binary:
                 vendors.add(vendor)
         if gpu_code and (runtime := _CUDA_RUNTIME.match(library)):
             cuda = max(cuda or 0, cuda_number(int(runtime[1])))
-    stack = is_library_with_executable_stack(elf, links)
+    stack = links.executable_stack
     return Binary(
         needs=replace(needs, vendors=tuple(sorted(vendors)), cuda=cuda, executable_stack=stack),
         size=elf.size,

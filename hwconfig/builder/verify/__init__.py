@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from ...binaries.elf import is_other_arch
 from ...binaries.gpu_code import read_gpu_code
-from ...binaries.linking import is_library_with_executable_stack
 from ...errors import HwconfigError
 from ...plan.checks import stop_unless_waived
 from ...plan.model import Build, Plan
@@ -104,12 +103,7 @@ def _check_gpu_archs(plan: Plan, name: str, binary: BinaryFile) -> list[str]:
 
 def _stack_warnings(binaries: dict[str, BinaryFile]) -> list[str]:
     """The build goes on, because the package works wherever glibc is older."""
-    paths = []
-    for path, binary in sorted(binaries.items()):
-        if binary.links.executable_stack:
-            with binary.open() as elf:
-                if is_library_with_executable_stack(elf, binary.links):
-                    paths.append(path)
+    paths = sorted(path for path, binary in binaries.items() if binary.links.executable_stack)
     if not paths:
         return []
     subject = paths[0] if len(paths) == 1 else f"each of {first_few(paths)}"
