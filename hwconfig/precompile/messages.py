@@ -45,3 +45,7 @@ class Report:
     tuned_on: str | None = None
     tuned_count: int = 0
     notes: list[str] = field(default_factory=list)
+
+
+class WorkerError(Exception):
+    """Stops the worker. Its arguments become the report's `error`."""

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import math
+import subprocess
+import tempfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,12 +16,27 @@ from ..errors import HwconfigError, quoted
 from ..probe.build_environment import BuildEnvironment
 from ..probe.hardware import resources
 from ..probe.hardware.local import hardware_target
+from ..runtime.process import Result
 from ..target.model import Device, Gpu
-from .child import run_worker
 from .folder import prepare_folder, write_manifest
-from .messages import Report, WorkerRequest
+from .messages import Kernel, Report, WorkerRequest
 
 _BYTES_PER_JOB = 2**30
+
+# The worker's environment has no hwconfig, or another one. So ours is mounted under a private name,
+# without running its __init__ and without putting its neighbours on the path.
+_BOOTSTRAP = """
+import sys
+sys.path[:] = [entry for entry in sys.path if entry]
+package = sys.modules["_hwconfig_precompile"] = type(sys)("_hwconfig_precompile")
+folder, request, report = sys.argv[1:]
+package.__path__ = [folder]
+del sys.argv[1:]
+from _hwconfig_precompile.precompile.worker.main import main
+main(request, report)
+"""
+
+_STDERR = 2
 
 
 @dataclass(frozen=True)
@@ -54,7 +72,7 @@ def precompile(function: str, cache: Path, tune: bool, build_env: BuildEnvironme
             arch=device.arch,
             gpu={**dataclasses.asdict(device), "cuda_driver": target.driver.cuda},
         )
-        return run_worker(python, request, build_env.environ)
+        return _run_worker(python, request, build_env.environ)
 
     runs = []
     notes = []
@@ -89,6 +107,40 @@ def precompile(function: str, cache: Path, tune: bool, build_env: BuildEnvironme
     if tune:
         variables["TRITON_CACHE_AUTOTUNING"] = "1"
     return Precompiled(runs=runs, variables=variables, notes=list(dict.fromkeys(notes)))
+
+
+def _run_worker(python: str, request: WorkerRequest, environ: Mapping[str, str]) -> Report:
+    """What the worker prints goes to stderr, to keep stdout for the report."""
+    environ = {**environ, "TRITON_CACHE_DIR": request.cache}
+    if request.tune:
+        environ["TRITON_CACHE_AUTOTUNING"] = "1"
+    else:
+        environ["CUDA_VISIBLE_DEVICES"] = ""
+        environ["TORCHDYNAMO_DISABLE"] = "1"  # torch.compile's own kernels need the real GPU
+
+    with tempfile.TemporaryDirectory(prefix="hwconfig-precompile-") as scratch:
+        report_path = Path(scratch, "report.json")
+        package = Path(__file__).parent.parent
+        request_json = json.dumps(dataclasses.asdict(request))
+        command = [python, "-c", _BOOTSTRAP, str(package), request_json, str(report_path)]
+        try:
+            child = subprocess.run(command, env=environ, stdin=subprocess.DEVNULL, stdout=_STDERR)
+        except OSError as error:
+            raise HwconfigError(f"{python} did not start: {error.strerror}.") from None
+        if not report_path.exists():
+            lines = [
+                f"{python} {Result(child.returncode).failure} while precompiling "
+                f"{request.module}:{request.function} for {request.arch}."
+            ]
+            if child.returncode < 0 and not request.tune:
+                lines.append(
+                    "Compiled code can crash on tensors with no data: leave such calls out."
+                )
+            return Report(error=lines)
+        report = Report(**json.loads(report_path.read_text(encoding="utf-8")))
+    stored_kernels: dict[str, dict[str, int]] = vars(report)["kernels"]
+    report.kernels = {name: Kernel(**counts) for name, counts in stored_kernels.items()}
+    return report
 
 
 def _split_function(text: str) -> tuple[str, str]:

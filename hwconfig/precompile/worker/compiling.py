@@ -16,8 +16,7 @@ from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.cache import triton_key
 from triton.runtime.errors import OutOfResources, PTXASError
 
-from ..messages import Kernel, Report, WorkerRequest
-from .errors import WorkerError
+from ..messages import Kernel, Report, WorkerError, WorkerRequest
 from .helpers import Helper, HelperRecorder, StoredHelper, store_helper
 from .launches import Launches, Variant, kernel_name
 

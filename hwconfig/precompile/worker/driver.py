@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 import triton
 from triton.backends.compiler import GPUTarget
 
-from .errors import NeedsGpu, WorkerError
-from .gpu import StandInGpu
+from ..messages import WorkerError
+from .gpu import NeedsGpu, StandInGpu
 
 _FACT_OF_PROPERTY = {
     "max_shared_mem": "shared_memory_per_block_optin",

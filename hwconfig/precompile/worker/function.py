@@ -12,8 +12,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..messages import WorkerRequest
-from .errors import NeedsGpu, WorkerError
+from ..messages import WorkerError, WorkerRequest
+from .gpu import NeedsGpu
 
 _OWN_FOLDER = str(Path(__file__).parent)
 

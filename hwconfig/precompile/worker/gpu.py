@@ -17,6 +17,14 @@ _ASSUMED: dict[str, str | int] = {
 }
 
 
+class NeedsGpu(BaseException):
+    """The function asked for something that only a real GPU gives.
+
+    It is no Exception, so that a library cannot catch it and quietly take another path than the one
+    that it takes on the GPU.
+    """
+
+
 class StandInGpu:
     def __init__(self, arch: str, facts: Mapping[str, str | int | None]) -> None:
         self.arch = arch

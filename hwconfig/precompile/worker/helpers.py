@@ -20,7 +20,7 @@ from unittest import mock
 from triton.runtime import build
 
 from ...runtime.fit.triton_cache import libcuda_folders
-from .errors import WorkerError
+from ..messages import WorkerError
 from .libcuda import build_libcuda
 
 # Where distributions, NVIDIA's container runtime, GKE and WSL put the driver.

@@ -11,7 +11,7 @@ from typing import Any
 import triton
 from triton.runtime.autotuner import Autotuner
 
-from .errors import NeedsGpu
+from .gpu import NeedsGpu
 
 _real_compile = triton.compiler.compile
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import triton
 from triton.runtime.build import _build
 
-from .errors import WorkerError
+from ..messages import WorkerError
 from .gpu import StandInGpu
 
 _FACT_OF_ATTRIBUTE = {

@@ -10,8 +10,7 @@ import sys
 from pathlib import Path
 
 from ...runtime.fit.triton_cache import c_compiler_faults, describe_python
-from ..messages import Report, WorkerRequest
-from .errors import WorkerError
+from ..messages import Report, WorkerError, WorkerRequest
 
 # The worker relies on Triton's internals, so it refuses a version that it was not tried with.
 _OLDEST_TRITON = (3, 6)

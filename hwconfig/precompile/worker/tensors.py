@@ -17,7 +17,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._device import DeviceContext
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .errors import NeedsGpu
+from .gpu import NeedsGpu
 
 DEVICE = torch.device("cuda", 0)
 _META = torch.device("meta")

@@ -7,8 +7,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from .errors import NeedsGpu
-from .gpu import StandInGpu
+from .gpu import NeedsGpu, StandInGpu
 
 _FACT_OF_PROPERTY = {
     "name": "name",

@@ -8,9 +8,8 @@ from typing import Any
 import triton
 from triton.runtime.autotuner import Autotuner
 
-from ..messages import Kernel, Report, WorkerRequest
+from ..messages import Kernel, Report, WorkerError, WorkerRequest
 from .compiling import add_helpers
-from .errors import WorkerError
 from .function import call_function
 from .helpers import HelperRecorder, store_helper
 from .launches import kernel_name
