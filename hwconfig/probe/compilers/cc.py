@@ -10,7 +10,7 @@ import shutil
 import sysconfig
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...data.cpu import cpu_arch
@@ -108,7 +108,8 @@ def probe_cc(
     wanted = table.ordered(features)
     tune = tuning(cpu.name, compiler.kind, compiler.version)
     with tempfile.TemporaryDirectory() as folder:
-        trial = _Trial(split_launcher(compiler.command)[1], table, environ, folder)
+        output = os.path.join(folder, "trial.o")
+        trial = _Trial(split_launcher(compiler.command)[1], table, environ, output)
         if not (wanted or tune) or trial.passes(wanted, tune):
             return replace(compiler, tune=tune)
         if not trial.passes(()):  # it compiles nothing at all, which says nothing of features
@@ -118,14 +119,14 @@ def probe_cc(
         return replace(compiler, rejected=frozenset(trial.failing(wanted)), tune=tune)
 
 
+@dataclass(frozen=True)
 class _Trial:
-    def __init__(
-        self, command: Sequence[str], table: CpuArch, environ: Mapping[str, str], folder: str
-    ) -> None:
-        self.command = command
-        self.table = table
-        self.environ = environ
-        self.output = os.path.join(folder, "trial.o")
+    """Compiles a function that holds one instruction of each feature."""
+
+    command: Sequence[str]
+    table: CpuArch
+    environ: Mapping[str, str]
+    output: str
 
     def passes(self, features: Sequence[str], tune: str | None = None) -> bool:
         turned_on = self.table.ordered(self.table.closure(features))

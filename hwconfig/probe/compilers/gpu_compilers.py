@@ -28,15 +28,19 @@ def find_nvcc(
     environ: Mapping[str, str], site: Iterable[Path], usual: Path = USUAL_CUDA
 ) -> str | None:
     """`site` lists the folders that may hold NVIDIA's pip packages."""
-    search = []
-    for name in ("CUDA_HOME", "CUDA_PATH"):
-        if environ.get(name):
-            search.append(str(Path(environ[name], "bin")))
-    search.append(environ.get("PATH", ""))
+    others: list[str] = []
     for folder in site:
-        search += map(str, sorted(folder.glob("nvidia/*/bin"), reverse=True))
-    search.append(str(usual / "bin"))
-    return shutil.which("nvcc", path=os.pathsep.join(filter(None, search)))
+        others += map(str, sorted(folder.glob("nvidia/*/bin"), reverse=True))
+    return _find_tool("nvcc", ("CUDA_HOME", "CUDA_PATH"), environ, [*others, str(usual / "bin")])
+
+
+def _find_tool(
+    name: str, homes: Iterable[str], environ: Mapping[str, str], others: Iterable[str]
+) -> str | None:
+    """Looks in the toolkits that the variables in `homes` name, then on PATH, then in `others`."""
+    stated = [str(Path(environ[each], "bin")) for each in homes if environ.get(each)]
+    search = filter(None, [*stated, environ.get("PATH"), *others])
+    return shutil.which(name, path=os.pathsep.join(search))
 
 
 def probe_nvcc(path: str, arch: str, host_arch: str, environ: Mapping[str, str]) -> Nvcc | None:
@@ -118,12 +122,7 @@ def _newest_host(include: Path | None, host: Compiler | None) -> int | None:
 
 
 def probe_hipcc(environ: Mapping[str, str]) -> Hipcc | None:
-    search = []
-    for name in ("HIP_PATH", "ROCM_PATH", "ROCM_HOME"):
-        if environ.get(name):
-            search.append(f"{environ[name]}/bin")
-    search += [environ.get("PATH", ""), "/opt/rocm/bin"]
-    path = shutil.which("hipcc", path=os.pathsep.join(filter(None, search)))
+    path = _find_tool("hipcc", ("HIP_PATH", "ROCM_PATH", "ROCM_HOME"), environ, ["/opt/rocm/bin"])
     if path is None:
         return None
     answer = run([path, "--version", "--offload-arch=gfx900"], {**environ, "HIP_PLATFORM": "amd"})
