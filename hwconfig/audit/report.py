@@ -186,7 +186,7 @@ def _with_functions(finding: Finding) -> list[str]:
     """A finding about instructions gets a line for each feature, which names its functions."""
     if not isinstance(finding, CpuFinding):
         return [finding.reason]
-    _, _, why = finding.reason.partition(", which ")
+    why = finding.why_lacking
     rows = sorted(finding.functions.items())
     return [f"it uses {name}, which {why}, in {name_functions(users)}" for name, users in rows]
 

@@ -32,6 +32,7 @@ class Loader(NamedTuple):
 class CpuFinding(Finding):
     features: frozenset[str] = frozenset()
     functions: Functions = field(default_factory=dict, compare=False)  # where it lacks them
+    why_lacking: str = ""  # what follows "it uses FEATURE, which"
     is_trusted: bool = False  # the CPU is asked, and the answer is trusted to guard these features
     chooser: str = ""  # the file that is trusted to ask before it opens this one
 
@@ -149,8 +150,8 @@ def _unchecked_findings(
             who = "the target is not known to have"
         reason = f"it uses {', '.join(sorted(lacking))}, which {who}"
         functions = {feature: unchecked[feature] for feature in lacking}
-        finding = _finding(verdict, name, lacking)
-        findings.append(replace(finding, reason=reason, remedy=remedy, functions=functions))
+        finding = replace(_finding(verdict, name, lacking), reason=reason, remedy=remedy)
+        findings.append(replace(finding, functions=functions, why_lacking=who))
     if present := unchecked.keys() - lacking:
         findings.append(_finding(Verdict.RUNS, name, present))
     return findings
