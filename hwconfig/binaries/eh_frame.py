@@ -40,6 +40,7 @@ class FunctionIndex:
             table.byteswap()
         self._starts, self._frames = table[0::2], table[1::2]
         self._section = next(iter(elf.named(".eh_frame")), None)
+        self._sizes: dict[int, int] = {}  # of the functions that were asked for, by address
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -50,13 +51,14 @@ class FunctionIndex:
         if position < 0 or self._section is None:
             return None
         start = self._base + self._starts[position]
-        frame = self._base + self._frames[position]
-        at = self._section.offset + frame - self._section.address
-        # The usual frame names its function by a 32-bit distance, and the size follows.
-        distance, size = self._elf.unpack("<ii", at + 8)
-        if frame + 8 + distance != start or address >= start + size:
-            return None
-        return start, size
+        if start not in self._sizes:
+            frame = self._base + self._frames[position]
+            at = self._section.offset + frame - self._section.address
+            # The usual frame names its function by a 32-bit distance, and the size follows.
+            distance, size = self._elf.unpack("<ii", at + 8)
+            self._sizes[start] = size if frame + 8 + distance == start else 0
+        size = self._sizes[start]
+        return (start, size) if address < start + size else None
 
 
 def _ranges(data: bytes, address: int) -> Iterator[tuple[int, int]]:

@@ -11,6 +11,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from .elf import INIT_ARRAY
@@ -52,6 +53,7 @@ class _Function:
     may_ask: bool = False
 
 
+@cache
 def asks_cpu(symbol: str) -> bool:
     """Whether a symbol that a file imports is a way to ask the CPU."""
     return bool(_ASKING_SYMBOL.search(symbol.lower()))  # re.IGNORECASE is much slower

@@ -100,16 +100,14 @@ def _iced() -> ModuleType:
 def decode(body: bytes) -> Decoded | None:
     """What one function needs, or None if it is all baseline code."""
     iced = _iced()
-    # Nearly all functions end here, and this is a third faster than making a set of their codes.
-    if _plain_codes.issuperset(map(_code_of, iced.Decoder(64, body))):
+    codes = list(map(_code_of, iced.Decoder(64, body)))
+    if _plain_codes.issuperset(codes):
         return None
-    codes = set(map(_code_of, iced.Decoder(64, body))) - _plain_codes
     holds_data = iced.Code.INVALID in codes
     if holds_data:  # what is decoded after data is not real code
-        in_order = list(map(_code_of, iced.Decoder(64, body)))
-        codes = set(in_order[: in_order.index(iced.Code.INVALID)])
+        del codes[codes.index(iced.Code.INVALID) :]
     features: set[str] = set()
-    for code in codes:
+    for code in set(codes) - _plain_codes:
         if needed := features_needed(code):
             features.update(needed)
         elif code != iced.Code.CPUID:
