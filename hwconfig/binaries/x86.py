@@ -117,10 +117,14 @@ def decode(body: bytes) -> Decoded | None:
 
 def _decode_batch(batch: _Batch) -> tuple[int, int, list[tuple[int, Decoded]]]:
     """The section's index, the bytes decoded, and each function that needs something."""
+    decoder = _iced().Decoder
     found = []
     for address, size in batch.functions:
         start = address - batch.address
-        if decoded := decode(batch.data[start : start + size]):
+        body = batch.data[start : start + size]
+        if _plain_codes.issuperset(map(_code_of, decoder(64, body))):
+            continue  # nearly all whole functions end here, with no list made of their codes
+        if decoded := decode(body):
             found.append((address, decoded))
     return batch.section, sum(size for _, size in batch.functions), found
 
