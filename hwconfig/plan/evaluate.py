@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from ..errors import quoted
 from ..project.spec import Spec
@@ -17,15 +16,13 @@ from ..rules.usage import Usage
 from ..rules.values import Case
 from ..rules.versions import bounds
 from ..runtime.fit.measures import MEASURED_TERMS
+from ..runtime.schema import Machine
 from ..target.model import Device, Target
 from . import facts, terms
 from .facts import Fact
 from .model import Build, Compiled, Selection
 from .torch import torch_facts
 from .triton import triton_facts
-
-if TYPE_CHECKING:
-    from ..runtime.schema import Machine
 
 
 def evaluator_for(target: Target, spec: Spec, compiled: Compiled) -> RuleEvaluator:

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..data.constants import CONSTANTS, Measure
 from ..data.cpu import cpu_arch
 from ..data.vendors import VENDORS
 from ..project.spec import Spec
 from ..rules.truth import Outcome, any_of, known, unknown
-from ..runtime.fit.measures import MEASURED_TERMS, as_release, measure_holds, read_measure
+from ..runtime.fit.measures import (
+    MEASURED_TERMS,
+    Bound,
+    Row,
+    as_release,
+    measure_holds,
+    read_measure,
+)
+from ..runtime.schema import Machine, MachineGpu
 from ..target import archs
 from ..target.model import Device, Gpu, Package, Target
 from ..target.variants import BASELINE, best, ladder
 from .model import Compiled
-
-if TYPE_CHECKING:
-    from ..runtime.fit.measures import Bound, Row
-    from ..runtime.schema import Machine, MachineGpu
 
 REMEDY_CPU = "HWCONFIG_CPU"
 REMEDY_GPU = "HWCONFIG_GPU"

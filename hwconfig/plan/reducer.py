@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from ..data.cpu import CPU_ARCHS, cpu_arch
 from ..data.vendors import VENDORS
@@ -12,7 +11,7 @@ from ..rules import syntax, values
 from ..rules.names import Kind, Reference, reference
 from ..rules.syntax import AnyArch, Not, Rule, Term
 from ..rules.versions import bounds
-from ..runtime.fit.measures import MEASURED_TERMS, package_row
+from ..runtime.fit.measures import MEASURED_TERMS, Bound, Row, package_row
 from ..runtime.gpu.coverage import oldest_driver
 from ..runtime.gpu.torch_support import torch_toolkit
 from ..runtime.schema import Condition
@@ -23,9 +22,6 @@ from ..target.variants import BASELINE, ladder
 from .evaluate import RuleEvaluator
 from .terms import vendors_asked
 from .torch import torch_build
-
-if TYPE_CHECKING:
-    from ..runtime.fit.measures import Bound, Row
 
 _TABULATED_VENDORS = ("nvidia", "amd")
 

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from ..runtime.gpu.devices import model_key
+from ..runtime.schema import DeviceData, DispatchData, OpChoices
 from .by_arch import NO_GPU, per_arch, per_device
 from .dispatch import conditions
 from .facts import describe_device
 from .model import ArchPlan, Dispatch, Plan, project_name
-
-if TYPE_CHECKING:
-    from ..runtime.schema import DeviceData, DispatchData, OpChoices
 
 
 def plan_devices(plan: Plan) -> dict[str, ArchPlan]:

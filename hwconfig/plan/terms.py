@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from ..data.constants import Measure
 from ..data.cpu import CPU_ARCHS, cpu_arch
@@ -15,6 +14,7 @@ from ..rules.syntax import Term
 from ..rules.truth import Outcome, known, unknown
 from ..rules.versions import bounds
 from ..runtime.fit.measures import gpu_code_works, meets, package_row, torch_works
+from ..runtime.schema import Machine
 from ..target import archs, module_needs
 from ..target.model import Device, Target
 from ..target.variants import BASELINE, ladder
@@ -22,9 +22,6 @@ from ..verdicts.judge import module_runs
 from . import facts
 from .facts import Fact, without_archs
 from .model import Build
-
-if TYPE_CHECKING:
-    from ..runtime.schema import Machine
 
 
 def toolkit_term(term: Term, used: Reference, found: Fact) -> Outcome:

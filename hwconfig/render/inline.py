@@ -13,6 +13,8 @@ from typing import Any
 from .source import without_annotations
 
 _LIBRARY = Path(__file__).parent.parent
+# Annotations are never evaluated, so the types that only they name are not copied.
+_NOT_RUN = {"annotation", "returns", "ctx"}
 
 
 @dataclass
@@ -100,7 +102,7 @@ def _parse(name: str) -> _Module:
 
 @cache
 def _names_in(node: ast.AST) -> list[str]:
-    """The names that code mentions. ast.walk would be slower, and every build runs this."""
+    """The names that code needs in order to run. This is faster than ast.walk."""
     names: dict[str, None] = {}
     pending: list[Any] = [node]
     for each in pending:
@@ -110,7 +112,7 @@ def _names_in(node: ast.AST) -> list[str]:
         elif kind is list:
             pending += each
         elif kind is not ast.Constant and isinstance(each, ast.AST):
-            pending += [getattr(each, part) for part in each._fields if part != "ctx"]
+            pending += [getattr(each, part) for part in each._fields if part not in _NOT_RUN]
     return list(names)
 
 

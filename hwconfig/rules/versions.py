@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 from ..data.constants import Measure
-from ..runtime.fit.measures import as_release
+from ..runtime.fit.measures import Bound, as_release
 from ..runtime.versions import hip_number, release_of
 from ..target.archs import parse_sm
 from ..target.driver import parse_cuda
 from .syntax import Comparison, RuleError, Term
-
-if TYPE_CHECKING:
-    from ..runtime.fit.measures import Bound
 
 Release = tuple[int, ...]
 

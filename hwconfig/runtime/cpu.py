@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 import sys
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    Fields = dict[str, list[str]]
+#: Each label in lower case, with its value on each core.
+Fields = dict[str, list[str]]
 
 
 def process_arch() -> str:
@@ -21,7 +20,6 @@ def process_arch() -> str:
 
 
 def cpuinfo_fields(text: str) -> Fields:
-    """Each label in lower case, with its value on each core."""
     fields: Fields = {}
     for line in text.split("\n"):
         label, colon, value = line.partition(":")

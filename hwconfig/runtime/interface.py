@@ -4,26 +4,22 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
+from typing import Any, TypedDict
 
+from .fit.this_machine import FitCheck
 from .gpu.cuda import cuda_report
-from .gpu.devices import describe_device, find_key
+from .gpu.devices import DeviceReaders, describe_device, find_key
+from .loader.extension import Loadable
 from .loader.rebuild import rebuild_command
+from .schema import DeviceData, LoaderData
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any, TypedDict
 
-    from .fit.this_machine import FitCheck
-    from .gpu.devices import DeviceReaders
-    from .loader.extension import Loadable
-    from .schema import DeviceData, LoaderData
-
-    class RuntimeData(TypedDict):
-        project: str
-        built: dict[str, LoaderData]  # each extension that was built
-        skipped: dict[str, str]  # why each other extension was not built
-        devices: DeviceData
+class RuntimeData(TypedDict):
+    project: str
+    built: dict[str, LoaderData]  # each extension that was built
+    skipped: dict[str, str]  # why each other extension was not built
+    devices: DeviceData
 
 
 def constant_for_torch(method: Callable[[Any], Any]) -> Callable[..., Any]:

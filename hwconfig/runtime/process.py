@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import os
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-    from subprocess import Popen
-    from typing import Any
+from collections.abc import Mapping, Sequence
+from subprocess import Popen
+from typing import Any
 
 
 class Result:

@@ -7,7 +7,8 @@ import unicodedata
 from itertools import pairwise
 
 from ..data.cpu import CPU_ARCHS, cpu_arch
-from ..target.cpuinfo import Fields, cpu_from_fields
+from ..runtime.cpu import Fields
+from ..target.cpuinfo import cpu_from_fields
 from ..target.model import Cpu
 from .cpu_names import nearest_name
 

@@ -6,14 +6,11 @@ import re
 from collections.abc import Callable
 
 from ..data.cpu import cpu_arch
-from ..runtime.cpu import cpuinfo_fields, described_arch, listed_features
+from ..runtime.cpu import Fields, cpuinfo_fields, described_arch, listed_features
 from .model import Cpu
 
 #: From an arch, its features, and the vendor and model that the machine gives, to the CPU's name.
 NameCpu = Callable[[str, frozenset[str], str, str], str | None]
-
-#: Each label in lower case, with its value on each core.
-Fields = dict[str, list[str]]
 
 _NAME = re.compile("[a-z0-9_]+")
 

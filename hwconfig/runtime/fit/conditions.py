@@ -17,12 +17,17 @@ The build reduces each rule to a condition, so that no parser and no table need 
 
 from __future__ import annotations
 
-from .measures import gpu_code_works, has_vendor, measure_holds, torch_works
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from ..schema import Condition, Machine, Needs
-    from .measures import Answer, Bound, Gpu, Row
+from ..schema import Condition, Machine, Needs
+from .measures import (
+    Answer,
+    Bound,
+    Gpu,
+    Row,
+    gpu_code_works,
+    has_vendor,
+    measure_holds,
+    torch_works,
+)
 
 _TRUTH_WORDS = {True: "true", False: "false", None: "unknown"}
 

@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 
+from ..schema import Machine, Needs, Place
 from .conditions import Conditions
 from .digest import code_digest, shadowing_files
 from .finding import PROBLEM, REBUILD, Finding, Topic, Verdict, mismatch
 from .libraries import link_problems
-from .triton_cache import triton_faults
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from ..schema import Machine, Needs, Place
-    from .triton_cache import PythonDescription
+from .triton_cache import PythonDescription, triton_faults
 
 
 def file_findings(needs: Needs, machine: Machine, place: Place) -> Iterator[Finding]:

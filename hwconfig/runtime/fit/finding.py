@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
 
 #: Remedies that the caller spells out as a command. Any other remedy is a sentence.
 FREEZE, REBUILD = "freeze", "rebuild"

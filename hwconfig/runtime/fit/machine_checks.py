@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Iterator
+
 from ..gpu.coverage import covers
 from ..gpu.torch_support import torch_problem
+from ..schema import ExtensionNeeds, Machine, MachineGpu, Needs
 from ..versions import cuda_name, same_version
 from .conditions import Conditions
 from .finding import FREEZE, PROBLEM, REBUILD, UNUSED, Finding, Topic, Verdict, mismatch
 from .measures import gpu_code_works, torch_works
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator
-
-    from ..schema import ExtensionNeeds, Machine, MachineGpu, Needs
-
-    Check = Callable[[Conditions], Iterable[Finding]]
+Check = Callable[[Conditions], Iterable[Finding]]
 
 
 def machine_findings(needs: Needs, machine: Machine, checks: Iterable[Check]) -> list[Finding]:

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+from typing import Any
+
 from ..gpu.coverage import covers
+from ..schema import Machine
 from ..versions import compare, cuda_release, hip_release, release_of, torch_fits
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
-    from typing import Any
-
-    from ..schema import Machine
-
-    #: True, false or unknown, and the reason.
-    Answer = tuple[bool | None, str]
-    #: One of the machine's GPUs; None for a machine that lists none.
-    Gpu = dict[str, Any] | None
-    #: An operator, a release, and whether `.*` follows it.
-    Bound = tuple[str, tuple[int, ...], bool]
-    #: A row of MEASURED_TERMS.
-    Row = tuple[str, str, str, str, str]
+#: True, false or unknown, and the reason.
+Answer = tuple[bool | None, str]
+#: One of the machine's GPUs; None for a machine that lists none.
+Gpu = dict[str, Any] | None
+#: An operator, a release, and whether `.*` follows it.
+Bound = tuple[str, tuple[int, ...], bool]
+#: A row of MEASURED_TERMS.
+Row = tuple[str, str, str, str, str]
 
 # A condition carries its row, so a package does not carry the table.
 # For each term: its source, its key there, its unit (none if it takes no comparison), the vendor

@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from ..cpu import cpuinfo_fields, described_arch, listed_features, process_arch
 from ..gpu.detection import DetectedGpu, detect_gpu
 from ..loader.extension import load_cpu_check
+from ..schema import Machine, Needs
 from .distributions import distributions_in, is_installed, owner_of
 from .finder import describe_modules
 from .torch_files import read_torch_files
 from .triton_files import triton_digest
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
-
-    from ..schema import Machine, Needs
 
 
 def observe(needs: Needs, ask_cuda: Callable[[], dict[str, Any]] | None) -> Machine:

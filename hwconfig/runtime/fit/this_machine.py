@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
-from .finding import Topic
-from .machine_checks import machine_findings
+from ..schema import Machine, Needs, Place
+from .finding import Finding, Topic
+from .machine_checks import Check, machine_findings
 from .observe import folder_of_package, observe
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Sequence
-    from typing import Any
-
-    from ..schema import Machine, Needs, Place
-    from .finding import Finding
-    from .machine_checks import Check
 
 
 class FitCheck:

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import os
+from typing import Any
 
 from .elf import ElfFile, section_places
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 # The constructor of c10::Error, with a std::string of the new ABI. A bare `__cxx11` proves nothing:
 # wheels of the old ABI hold that too.

@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-    from typing import TypedDict
 
-    class PythonDescription(TypedDict):
-        extension_suffix: str  # such as .cpython-312-x86_64-linux-gnu.so
-        include_folder: str  # where Triton looks for Python.h
-        triton_folder: str | None
-        triton_library_size: int | None  # tells two builds of one version apart
+class PythonDescription(TypedDict):
+    extension_suffix: str  # such as .cpython-312-x86_64-linux-gnu.so
+    include_folder: str  # where Triton looks for Python.h
+    triton_folder: str | None
+    triton_library_size: int | None  # tells two builds of one version apart
 
-    class PrecompiledManifest(TypedDict):
-        folder: str
-        triton_version: str
-        python: PythonDescription
-        archs: list[str]
-        helpers: list[str]  # Triton's compiled C modules, relative to the folder
-        archs_without_helpers: list[str]
-        # Each list of driver folders that the helpers are stored for. Empty if their key has none.
-        libcuda_folders: list[list[str]]
-        archs_storing_timings: list[str]  # an autotuner will write its results on the first run
+
+class PrecompiledManifest(TypedDict):
+    folder: str
+    triton_version: str
+    python: PythonDescription
+    archs: list[str]
+    helpers: list[str]  # Triton's compiled C modules, relative to the folder
+    archs_without_helpers: list[str]
+    # Each list of driver folders that the helpers are stored for. Empty if their key has none.
+    libcuda_folders: list[list[str]]
+    archs_storing_timings: list[str]  # an autotuner will write its results on the first run
 
 
 PRECOMPILED_MANIFEST = "hwconfig-precompiled.json"

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 
 from ..process import run
 from .distributions import distributions_in
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping
 
 # Triton holds hundreds of megabytes, so a file of this size counts by its hash in RECORD.
 _TRITON_LARGE_FILE = 2**20

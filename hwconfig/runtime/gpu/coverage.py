@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from ..versions import cuda_major, cuda_number, cuda_release
+from collections.abc import Iterable
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
+from ..versions import cuda_major, cuda_number, cuda_release
 
 # AMD's generic targets, each with the archs that load its code.
 AMD_GENERIC_TARGETS = {

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ...data.vendors import VENDORS
 from ..process import run
@@ -15,11 +17,6 @@ from .kfd import (
     kfd_nodes,
     visible_amd_agents,
 )
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Mapping, Sequence
-    from typing import Any
 
 _NO_DEVICE = 100
 _CUDA_ERROR_CAUSES = {

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable, Container, Sequence
+from typing import Any
 
 from .cuda import CudaError, _Driver
 from .kfd import visible_amd_agents
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Container, Sequence
-    from ctypes import c_void_p
-    from typing import Any
-
-    #: For each vendor, the function that describes the device with an ordinal.
-    DeviceReaders = dict[str | None, Callable[[int], dict[str, Any]]]
+#: For each vendor, the function that describes the device with an ordinal.
+DeviceReaders = dict[str | None, Callable[[int], dict[str, Any]]]
 
 _STUB_LIBRARY, _NO_CUDA_DEVICE = 34, 100
 _DRIVER_STATE: dict[Any, Any] = {}  # the driver, once it is loaded, and what it has said
@@ -150,7 +146,7 @@ def ensure_current_context(stream: Any = None, device: Any = None) -> None:
         driver.call("cuCtxSetCurrent", wanted)
 
 
-def _primary_context(ordinal: int) -> c_void_p:
+def _primary_context(ordinal: int) -> Any:
     import threading
     from ctypes import byref, c_void_p
 
@@ -160,8 +156,7 @@ def _primary_context(ordinal: int) -> c_void_p:
             device = driver.number("cuDeviceGet", ordinal)
             driver.call("cuDevicePrimaryCtxRetain", byref(context), device)
             _DRIVER_STATE["context", ordinal] = context
-        retained: c_void_p = _DRIVER_STATE["context", ordinal]
-        return retained
+        return _DRIVER_STATE["context", ordinal]
 
 
 def _runtime_device() -> int:

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
+from typing import Any, TypedDict
 
 from ..process import run
 from ..versions import hip_number
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-    from typing import Any, TypedDict
 
-    class AmdAgent(TypedDict):
-        uuid: str  # as a mask spells it; empty for a GPU that has none
-        real_arch: str | None  # before any override
-        override: str  # the variable that overrides its arch, if one is set
-        device: dict[str, Any]
+class AmdAgent(TypedDict):
+    uuid: str  # as a mask spells it; empty for a GPU that has none
+    real_arch: str | None  # before any override
+    override: str  # the variable that overrides its arch, if one is set
+    device: dict[str, Any]
 
 
 def visible_amd_agents(root: str, environ: Mapping[str, str]) -> list[AmdAgent] | None:

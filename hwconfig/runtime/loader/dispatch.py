@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
+from typing import Any
 
 from ..debug import debug
+from ..schema import DispatchData, OpChoices
 from .rebuild import rebuild_command
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from ..schema import DispatchData, OpChoices
 
 
 class Dispatcher:

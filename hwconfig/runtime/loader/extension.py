@@ -7,21 +7,17 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
 
 from ..debug import debug
+from ..schema import LoaderData
 from ..versions import torch_fits
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-    from importlib.machinery import ModuleSpec
-    from types import ModuleType
-    from typing import Any
 
-    from ..schema import LoaderData
-
-    class Loadable(LoaderData):
-        runtime: str  # the name of the package's _hwruntime, which knows how to rebuild it
+class Loadable(LoaderData):
+    runtime: str  # the name of the package's _hwruntime, which knows how to rebuild it
 
 
 def load_extension(
@@ -77,11 +73,11 @@ def load_cpu_check(path: str) -> ModuleType:
 
     spec = _binary_spec("_hwcpu", path)
     module = module_from_spec(spec)
-    spec.loader.exec_module(module)  # type: ignore[union-attr]
+    spec.loader.exec_module(module)
     return module
 
 
-def _binary_spec(name: str, path: str) -> ModuleSpec:
+def _binary_spec(name: str, path: str) -> Any:
     # The import system's own modules are already loaded; importlib.util would cost milliseconds.
     from _frozen_importlib import ModuleSpec
     from _frozen_importlib_external import ExtensionFileLoader
@@ -123,7 +119,7 @@ def _load_best(name: str, extension: Loadable, folder: str) -> ModuleType:
 def _import_binary(name: str, path: str) -> ModuleType:
     from _frozen_importlib import module_from_spec
 
-    spec: Any = _binary_spec(name, path)
+    spec = _binary_spec(name, path)
     spec._initializing = True  # makes another thread's import wait until the module is whole
     try:
         module = sys.modules[name] = module_from_spec(spec)
