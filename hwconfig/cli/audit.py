@@ -22,7 +22,6 @@ from ..text import words
 from ..verdicts.cpu_code import name_functions
 from . import output
 from .parser import overrides
-from .progress import Progress
 
 _FILES_IN_DETAIL = 12  # with more files than this, no functions are listed
 
@@ -33,7 +32,7 @@ def run(options: Namespace) -> int:
     target = hardware_target(settings, local_host(os.environ), look_for_gpu=options.only != "cpu")
     reports = []
     decoded = Counter[str]()
-    with Progress() as progress:
+    with output.Progress() as progress:
 
         def show(name: str, size: int) -> None:
             decoded[name] += size

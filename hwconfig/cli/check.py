@@ -8,8 +8,7 @@ from ..installed.check import check
 from ..installed.remedies import rebuild_command
 from ..runtime.fit.finding import Finding
 from . import output
-from .subjects import open_package
-from .wording import print_findings
+from .shared import open_package, print_findings
 
 
 def run(options: Namespace) -> int:

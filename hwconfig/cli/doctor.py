@@ -15,7 +15,6 @@ from ..target.model import Cpu, Gpu
 from ..text import words
 from . import output
 from .parser import overrides
-from .progress import Progress
 
 _COLOURS = {
     Verdict.FAILS: "red",
@@ -28,7 +27,7 @@ _ROWS_ON_A_SCREEN = 16
 
 def run(options: Namespace) -> int:
     build_env = replace(BuildEnvironment.open(overrides(options)), after_install=True)
-    with Progress() as progress:
+    with output.Progress() as progress:
         diagnosis = diagnose(
             build_env,
             required=_names(options.require),

@@ -11,8 +11,7 @@ from ..installed.package import Installed
 from ..plan import evaluator_for
 from ..plan.model import Choice, Plan, Selection
 from . import output
-from .subjects import open_package
-from .wording import describe_build, source_of
+from .shared import describe_build, open_package, source_of
 
 
 def run(options: Namespace) -> int:

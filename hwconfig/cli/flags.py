@@ -13,7 +13,7 @@ from ..runtime.fit.machine_checks import describe_gpu
 from ..settings.variables import Setting
 from . import output
 from .parser import overrides
-from .subjects import project_spec
+from .shared import project_spec
 
 
 def run(options: Namespace) -> int:

@@ -8,8 +8,7 @@ from argparse import Namespace
 from ..errors import HwconfigError
 from ..installed.freeze import freeze
 from . import output
-from .subjects import open_package
-from .wording import print_findings
+from .shared import open_package, print_findings
 
 _NOT_SHOWN = ("FINGERPRINT", "SOURCES", "WHY", "NOTES", "BY_ARCH", "CPU_FEATURES", "GPUS")
 

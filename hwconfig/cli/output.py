@@ -9,6 +9,7 @@ import os
 import shutil
 import sys
 import textwrap
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
@@ -16,6 +17,7 @@ _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
 _TRUTH = {True: "green", False: "red", None: "yellow"}
 _GAP = 2  # between columns
 _NARROWEST_WRAP = 30
+_PROGRESS_WIDTH = 75
 
 #: Text, or text and the name of its colour.
 Cell = str | tuple[str, str]
@@ -137,3 +139,26 @@ def print_json(value: Any) -> None:
 def notes(lines: Iterable[str]) -> None:
     for line in lines:
         print(f"hwconfig: note: {clean(line)}", file=sys.stderr)
+
+
+class Progress:
+    """One line on a terminal's stderr, once the work has taken a noticeable time."""
+
+    def __init__(self) -> None:
+        self._enabled = sys.stderr.isatty()
+        self._shown = False
+        self._due = time.monotonic() + 0.5
+
+    def __enter__(self) -> Progress:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._shown:
+            print(f"\r{'':<{_PROGRESS_WIDTH}}\r", end="", file=sys.stderr, flush=True)
+
+    def show(self, text: str) -> None:
+        if self._enabled and time.monotonic() >= self._due:
+            self._due = time.monotonic() + 0.2
+            self._shown = True
+            line = clean(text)[-_PROGRESS_WIDTH:]
+            print(f"\r{line:<{_PROGRESS_WIDTH}}", end="", file=sys.stderr, flush=True)

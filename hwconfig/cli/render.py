@@ -9,7 +9,7 @@ from ..pipeline import plan_for_build
 from ..probe.build_environment import BuildEnvironment
 from . import output
 from .parser import overrides
-from .subjects import project_spec
+from .shared import project_spec
 
 
 def run(options: Namespace) -> int:

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import output
-from .subjects import open_package
-from .wording import describe_build, source_of
+from .shared import describe_build, open_package, source_of
 
 _HEADINGS = {"cpu": "CPU", "gpu": "GPU", "driver": "GPU", "packages": "Packages"}
 

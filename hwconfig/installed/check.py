@@ -9,7 +9,7 @@ from typing import Any
 
 from ..pipeline import runtime_target
 from ..plan.model import Plan
-from ..plan.needs import plan_needs
+from ..plan.needs import as_machine, plan_needs
 from ..probe.build_environment import BuildEnvironment
 from ..probe.packages.environment import describe_interpreter
 from ..project import layout
@@ -25,7 +25,6 @@ from ..runtime.fit.triton_cache import triton_folder_faults
 from ..runtime.schema import Machine, Needs, Place
 from ..target.model import Overrides, Target
 from .hints import freeze_hints, hint, rebuild_hints
-from .machine import as_machine
 from .package import Installed
 from .remedies import with_commands
 

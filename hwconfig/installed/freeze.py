@@ -13,7 +13,7 @@ from ..errors import HwconfigError
 from ..locks import locked
 from ..pipeline import accepted, runtime_target
 from ..plan.model import Plan
-from ..plan.needs import plan_needs
+from ..plan.needs import as_machine, plan_needs
 from ..plan.record import Record
 from ..probe.build_environment import BuildEnvironment
 from ..project import layout
@@ -25,7 +25,6 @@ from ..runtime.fit.finding import PROBLEM, REBUILD, Finding
 from ..runtime.fit.machine_checks import compiled_code_findings
 from ..target.model import Overrides
 from .hints import hint, rebuild_hints
-from .machine import as_machine
 from .package import Installed, read_record
 from .remedies import with_commands
 from .rewrite import rewrite

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ..errors import HwconfigError
 from ..runtime.versions import cuda_major, cuda_name
 from ..target import archs
-from ..target.driver import parse_cuda
+from ..target.archs import parse_cuda
 from ..target.frameworks import Torch
 from ..target.model import Target
 from ..target.toolchain import Nvcc

@@ -10,7 +10,7 @@ from ..data.gpu import NVIDIA_ARCHS, SUFFIXES
 from ..errors import HwconfigError
 from ..runtime.versions import cuda_name
 from ..target import archs
-from ..target.driver import parse_cuda
+from ..target.archs import parse_cuda
 from ..target.model import Gpu, Target
 from ..target.toolchain import Nvcc
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..data.math import MATH_FALLBACKS, MATH_FUNCTIONS
+from ..data.triton import MATH_FALLBACKS, MATH_FUNCTIONS
 from ..data.vendors import VENDORS
 from ..project.spec import Spec
 from ..target.model import Target

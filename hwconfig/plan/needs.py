@@ -19,14 +19,17 @@ from ..runtime.schema import (
     ExtensionNeeds,
     GpuNeeds,
     LoaderData,
+    Machine,
     Needs,
     PackageNeeds,
 )
 from ..target import archs
+from ..target.model import Target
 from ..target.variants import ladder
 from .dispatch import conditions
 from .evaluate import RuleEvaluator, evaluator_for
 from .facts import machine_gpu as machine_gpu
+from .facts import machine_of
 from .model import Plan, project_name
 from .record import Record
 from .reducer import Reducer
@@ -262,3 +265,14 @@ def _assumed_hardware(plan: Plan) -> Iterator[Assumed]:
         names = sorted(facts["GPU_FEATURES"])
         rule = " and ".join(f"gpu.{name}" for name in names)
         yield Assumed("GPU_FEATURES", ", ".join(names), rule)
+
+
+def as_machine(target: Target, needs: Needs) -> Machine:
+    """A Target in the form that the fit check takes, with the CPU features that `needs` names."""
+    machine = machine_of(target)
+    if target.cpu.features is not None:
+        names = needs["cpu_features"].split()
+        if target.stated.cpu:  # a probe cannot see these, but a model's name tells
+            names += cpu_arch(target.cpu.arch).unlisted
+        machine["cpu_features"] = {name: name in target.cpu.features for name in names}
+    return machine

@@ -6,7 +6,7 @@ import builtins
 import keyword
 import re
 
-from ..data.math import MATH_FALLBACKS, OTHER_LIBDEVICE_NAMES
+from ..data.triton import MATH_FALLBACKS, OTHER_LIBDEVICE_NAMES
 
 _KNOWN = (*MATH_FALLBACKS, *OTHER_LIBDEVICE_NAMES)
 _TAKEN = frozenset({"annotations", "prefer_native", "tl", "triton", *vars(builtins)})

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 from ..data.constants import CONSTANTS
 from ..data.cpu import CPU_ARCHS
-from ..data.math import MATH_FUNCTIONS
+from ..data.triton import MATH_FUNCTIONS
 from ..errors import HwconfigError, quoted
 from ..rules.names import PREFIXES
 from ..settings.gpu_setting import parse_gpu

@@ -1,4 +1,4 @@
-"""What other build systems are told: the constants, the flags, and the archs in each dialect."""
+"""The files and the flags for compilers and other build systems. None of this is installed."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ from ..data.gpu import GPU_FEATURES
 from ..errors import HwconfigError, quoted
 from ..plan.cpu import CpuPlanner
 from ..plan.model import Binary, Plan
+from ..project import layout
 from ..project.spec import Spec
 from ..rules.names import Kind
 from ..rules.usage import Usage
 from ..settings.variables import SETTINGS, gather, variable
 from ..target import archs
 from ..target.variants import all_variants
+from .templates import template
 
 # What follows HWCONFIG_ in names of our own, besides the settings and those made from tables.
 _OUR_VARIABLES = (
@@ -101,13 +103,13 @@ def all_flags(plan: Plan, project: Spec | None = None) -> dict[str, Any]:
     }
 
 
-def on_cpu(plan: Plan) -> frozenset[str]:
+def _on_cpu(plan: Plan) -> frozenset[str]:
     """The constants that describe the target's CPU, which is not the CPU of every variant."""
     own = Usage(plan.spec).constants_involving(Kind.CPU)
     return frozenset([*own, "CPU_NAME", "CPU_VARIANT"])
 
 
-def scalars(plan: Plan) -> dict[str, Any]:
+def _scalars(plan: Plan) -> dict[str, Any]:
     """For the header: the truth values, numbers and strings, less the names of our own macros."""
     ours = set(_OUR_MACROS)
     ours.update(f"VARIANT_{name}".upper() for name in all_variants(plan.spec.variants))
@@ -121,7 +123,7 @@ def scalars(plan: Plan) -> dict[str, Any]:
     return found
 
 
-def variables(plan: Plan) -> Variables:
+def _variables(plan: Plan) -> Variables:
     """The scalars and the built-in lists of words, less the names of our own variables."""
     ours = {*_OUR_VARIABLES, *map(str.upper, SETTINGS)}
     # Windows does not tell these from the lower-case ones.
@@ -174,3 +176,21 @@ def _is_refused(name: str) -> bool:
     except HwconfigError:
         return True
     return False
+
+
+def build_files(plan: Plan) -> dict[str, str]:
+    context = {
+        "plan": plan,
+        "compiled": plan.compiled,
+        "scalars": _scalars(plan),
+        "variables": _variables(plan),
+        "on_cpu": _on_cpu(plan),
+        "flags": all_flags(plan),
+        "arch_lists": arch_lists(plan),
+        "variants": built_variants(plan),
+    }
+    return {name: template(name, **context) for name in layout.BUILD_FILES}
+
+
+def cpu_check_source(plan: Plan) -> str:
+    return template("cpu_check.c", cpu_table=cpu_arch(plan.target.cpu.arch))

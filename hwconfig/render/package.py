@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import replace
 
 from ..adaptive import opening
+from ..data.triton import MATH_FALLBACKS
 from ..plan.model import Plan
 from ..plan.needs import loader_data, plan_needs
 from ..plan.record import Record
@@ -14,19 +16,18 @@ from ..project import layout
 from ..project.spec import Spec
 from ..runtime.schema import DeviceData, Needs
 from ..target import codec
-from .build_files import build_files
+from .exports import build_files
 from .inline import inline_all
-from .math import math_module
 from .own_templates import render_own
 from .shipped import shipped_module
-from .templates import compiled_template, plan_context, template
+from .templates import compiled_template, template
 
 _ALWAYS_IN_RUNTIME = {
     "Runtime": "interface",
     "cuda_device": "gpu.devices",
     "ensure_current_context": "gpu.devices",
 }
-_ALWAYS_IN_CHECK = {"FitCheck": "fit.this_machine"}
+_ALWAYS_IN_CHECK = {"FitCheck": "fit.observe"}
 
 
 def warm_up(*other_templates: str) -> None:
@@ -72,7 +73,7 @@ def package_files(
         open=is_open,
     )
     stored = codec.dumps(record)
-    constants = template(layout.CONSTANTS, **plan_context(written))
+    constants = template(layout.CONSTANTS, spec=spec, constants=written.constants)
     if is_open:
         constants += _adapting(spec, [stored, *texts.values()])
 
@@ -166,3 +167,13 @@ def loader(plan: Plan, name: str, binaries: Mapping[str, str], cpu_check: str) -
     runtime = ".".join(filter(None, [plan.spec.package, layout.RUNTIME.removesuffix(".py")]))
     extension = {**loader_data(plan, name, binaries, cpu_check), "runtime": runtime}
     return template("loader.py", extension=extension)
+
+
+def math_module(plan: Plan, is_open: bool = False) -> str:
+    """An open package learns its libdevice at import, so it carries every fallback of its names."""
+    math = plan.math
+    if math is None:
+        raise ValueError("this project asks for no Triton math")
+    if is_open:
+        math = replace(math, fallbacks=tuple(name for name in math.names if name in MATH_FALLBACKS))
+    return template(layout.MATH, math=math, is_open=is_open)

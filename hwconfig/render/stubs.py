@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ..data.constants import CONSTANTS
+from ..plan.math import wants_all_math
 from ..project import layout
 from ..project.spec import Spec
-from .math import math_stub
 from .templates import template
 
 
@@ -13,11 +13,14 @@ def stubs(spec: Spec) -> dict[str, str]:
     modules = [layout.CONSTANTS, layout.RUNTIME]
     if spec.dispatch:
         modules.append(layout.DISPATCH)
-    context = {"spec": spec, "constants": _device_constants(spec)}
-    texts = {f"{module}i": template(f"{module}i", **context) for module in modules}
     if spec.math:
-        texts[f"{layout.MATH}i"] = math_stub(spec)
-    return texts
+        modules.append(layout.MATH)
+    context = {
+        "spec": spec,
+        "constants": _device_constants(spec),
+        "everything": wants_all_math(spec),
+    }
+    return {f"{module}i": template(f"{module}i", **context) for module in modules}
 
 
 def _device_constants(spec: Spec) -> dict[str, str]:

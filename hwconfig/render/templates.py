@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..data.constants import CONSTANTS
-from ..data.cpu import cpu_arch
-from ..plan.model import Plan
 from . import quoting
 from .inline import inline
 
@@ -35,14 +33,3 @@ def template(name: str, /, **context: Any) -> str:
 
 def compiled_template(name: str) -> jinja2.Template:
     return _environment().get_template(f"{name}.j2")
-
-
-def plan_context(plan: Plan) -> dict[str, Any]:
-    return {
-        "plan": plan,
-        "spec": plan.spec,
-        "target": plan.target,
-        "compiled": plan.compiled,
-        "constants": plan.constants,
-        "cpu_table": cpu_arch(plan.target.cpu.arch),
-    }

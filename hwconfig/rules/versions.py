@@ -7,8 +7,7 @@ import re
 from ..data.constants import Measure
 from ..runtime.fit.measures import Bound, as_release
 from ..runtime.versions import hip_number, release_of
-from ..target.archs import parse_sm
-from ..target.driver import parse_cuda
+from ..target.archs import parse_cuda, parse_sm
 from .syntax import Comparison, RuleError, Term
 
 Release = tuple[int, ...]

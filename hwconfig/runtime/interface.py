@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypedDict
 
-from .fit.this_machine import FitCheck
+from .fit.observe import FitCheck
 from .gpu.cuda import cuda_report
 from .gpu.devices import DeviceReaders, describe_device, find_key
 from .loader.extension import Loadable

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ..errors import quoted, suggest
-from ..target.driver import parse_cuda
+from ..target.archs import parse_cuda
 from ..target.model import Gpu, Overrides, Package
 from ..target.variants import Variant, all_variants
 from ..text import plain, squeeze, unquote, words
-from .cpu_edits import edited
 from .cpu_setting import parse_cpu, split_edits
 from .gpu_setting import parse_gpu, parse_inherited
 from .profiles import merge, read_profile
+from .resolve import edited
 from .variables import CHECKS, INHERITED, Setting, Settings
 
 

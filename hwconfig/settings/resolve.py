@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from typing import Protocol
 
-from ..errors import HwconfigError, quoted
+from ..data.cpu import cpu_arch
+from ..errors import HwconfigError, quoted, suggest
 from ..target import archs
 from ..target.model import Cpu, Driver, Gpu, Overrides, Target
-from .cpu_edits import edited
 
 
 class Machine(Protocol):
@@ -148,3 +149,39 @@ def _in_place_of(found: Gpu, listed: Gpu, uncovered: list[str]) -> Gpu:
         return replace(listed, notes=(*listed.notes, note))
     warning = f"{note}, so this build will not run on it; to build for it, set HWCONFIG_GPU=native"
     return replace(listed, notes=(*listed.notes, warning), warnings=(warning,))
+
+
+def edited(cpu: Cpu, edits: Sequence[str], setting: str) -> Cpu:
+    """Applies the +feature and -feature items that may follow a CPU in HWCONFIG_CPU.
+
+    Adding a feature adds what it needs; removing one removes what needs it.
+    `setting` is the value and where it came from, for errors.
+    """
+    if not edits:
+        return cpu
+    table = cpu_arch(cpu.arch)
+    features = cpu.features
+    if features is None:
+        features = frozenset(table.baseline)
+    for edit in edits:
+        sign, typed = edit[0], edit[1:]
+        if sign not in "+-":
+            raise _bad_edit(setting, f"{quoted(edit)} must start with + or -")
+        name = table.spelling(typed)
+        if typed in features:
+            name = typed
+        if name is None:
+            problem = f"{quoted(typed)} is not a feature of {cpu.arch}"
+            raise _bad_edit(setting, problem, suggest(typed, table.known))
+        if sign == "+":
+            features |= table.closure([name])
+        elif name in table.baseline:
+            raise _bad_edit(setting, f"every {cpu.arch} CPU has {name}")
+        else:
+            features = table.consistent(features - {name})
+    return replace(cpu, features=features, source=f"{cpu.source} ({','.join(edits)})")
+
+
+def _bad_edit(setting: str, problem: str, hint: str = "") -> HwconfigError:
+    forms = "It takes a CPU, then ,+feature or ,-feature."
+    return HwconfigError(f"cannot use {setting}: {problem}.", hint, forms)

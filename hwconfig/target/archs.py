@@ -1,4 +1,4 @@
-"""GPU archs and code: one parser for every dialect, and what the tables know of each arch.
+"""GPU archs, code and CUDA versions in every dialect, and what the tables know of each arch.
 
 An arch is hardware (`sm_90`, `gfx942`). Code is what gets compiled: machine code (`sm_90a`), PTX
 (`compute_90`) or an AMD code object (`gfx942`, `gfx11-generic`).
@@ -13,6 +13,7 @@ from dataclasses import replace
 from ..data.gpu import (
     AMD_ARCHS,
     ARCH_LISTS,
+    DRIVER_RELEASES,
     DTYPES,
     GPU_FEATURES,
     NVIDIA_ARCHS,
@@ -22,6 +23,7 @@ from ..data.gpu import (
 )
 from ..runtime.gpu.coverage import AMD_GENERIC_TARGETS
 from ..runtime.gpu.coverage import covers as covers
+from ..runtime.versions import cuda_number
 from .model import Device
 
 _NVIDIA = re.compile(
@@ -251,3 +253,23 @@ def cmake_list(codes: Iterable[str]) -> str:
         elif sm_number(code):
             entries.append(f"{code.removeprefix('sm_')}-real")
     return ";".join(entries)
+
+
+def parse_cuda(text: str) -> int | None:
+    """`12.8`, `12080` and the driver release `570.26` are all 12080."""
+    match = re.fullmatch(r"(?:cuda ?|r|v)?([0-9]{1,5})(?:\.([0-9]{1,3}))?(?:\.[0-9]{1,3})?", text)
+    if not match:
+        return None
+    major, minor = int(match[1]), int(match[2] or 0)
+    if major >= 1000:  # the driver's own number
+        if match[2] is None and major >= 9000 and major % 10 == 0:
+            return major
+        return None
+    if major >= 100:
+        for name, release in reversed(DRIVER_RELEASES.items()):
+            if release <= major:
+                return parse_cuda(name)
+        return None
+    if major < 9 or minor >= 100:
+        return None
+    return cuda_number(major, minor)

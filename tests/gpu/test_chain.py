@@ -7,7 +7,7 @@ import pytest
 from support import ROOT, evaluate, project, run, write
 
 import hwconfig
-from hwconfig.data.math import MATH_FALLBACKS, MATH_FUNCTIONS
+from hwconfig.data.triton import MATH_FALLBACKS, MATH_FUNCTIONS
 
 #: Launches one kernel through _hwmath and one through libdevice. Sets `code` and `results`.
 KERNELS = """

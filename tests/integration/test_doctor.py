@@ -455,7 +455,7 @@ def test_with_no_decoder_it_says_so_and_is_not_strict(cli, environment, monkeypa
 
 
 def test_progress_is_shown_only_on_a_terminal(kernels):
-    code = "import itertools, time; import hwconfig.cli.progress as p; p.time = type('', (), {'monotonic': itertools.count().__next__}); from hwconfig.cli import main; main()"
+    code = "import itertools, time; import hwconfig.cli.output as p; p.time = type('', (), {'monotonic': itertools.count().__next__}); from hwconfig.cli import main; main()"
     command = [sys.executable, "-c", code, "doctor", "--python", kernels, "--gpu", "none"]
     reader, writer = pty.openpty()
     environ = {**os.environ, "PYTHONPATH": str(ROOT)}

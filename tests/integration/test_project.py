@@ -5,7 +5,7 @@ import re
 from support import ROOT, copy_source, need, run, shared
 
 from hwconfig.data.constants import CONSTANTS
-from hwconfig.data.math import MATH_FALLBACKS
+from hwconfig.data.triton import MATH_FALLBACKS
 from hwconfig.data.vendors import VENDORS
 from hwconfig.settings.variables import CHECKS, SETTINGS, variable
 

@@ -9,10 +9,10 @@ import pytest
 from support import ROOT, evaluate, extra, project, run, write
 
 import hwconfig
-from hwconfig.data.math import MATH_FALLBACKS, MATH_FUNCTIONS, OTHER_LIBDEVICE_NAMES
+from hwconfig.data.triton import MATH_FALLBACKS, MATH_FUNCTIONS, OTHER_LIBDEVICE_NAMES
 from hwconfig.probe.packages.source import defined_names
 from hwconfig.project.math_names import math_name_problem
-from hwconfig.render.math import math_module
+from hwconfig.render.package import math_module
 
 OLDEST, NEWEST = "triton-3.3.1", "triton-3.9.0"
 UNKNOWN_GPU = {"target": "portable"}

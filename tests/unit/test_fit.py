@@ -8,9 +8,8 @@ import pytest
 from support import A100, H200, RTX5090, fake_nvcc, fake_package, project, run, write
 
 import hwconfig
-from hwconfig.installed.machine import as_machine
 from hwconfig.plan import evaluator_for, plan_build
-from hwconfig.plan.needs import plan_needs
+from hwconfig.plan.needs import as_machine, plan_needs
 from hwconfig.plan.record import Record
 from hwconfig.plan.reducer import Reducer
 from hwconfig.project.pyproject import read_spec

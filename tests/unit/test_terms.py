@@ -15,10 +15,9 @@ from support import extra, need, project, write
 import hwconfig
 from hwconfig.data.constants import CONSTANTS, Measure
 from hwconfig.data.cpu import CPU_ARCHS
-from hwconfig.installed.machine import as_machine
 from hwconfig.plan import evaluator_for, plan_build, plan_constants
 from hwconfig.plan.model import Binary, Build
-from hwconfig.plan.needs import plan_needs
+from hwconfig.plan.needs import as_machine, plan_needs
 from hwconfig.plan.record import Record
 from hwconfig.plan.reducer import Reducer
 from hwconfig.project.pyproject import read_spec

@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ...data.math import MATH_FALLBACKS
-from ...data.triton import TRITON_APIS
+from ...data.triton import MATH_FALLBACKS, TRITON_APIS
 from ...runtime.fit.triton_files import triton_digest
 from ...target.frameworks import Triton
 from .ptxas import assembled_archs
