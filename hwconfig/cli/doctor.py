@@ -8,6 +8,7 @@ from typing import Any
 
 from ..doctor.diagnose import Diagnosis, diagnose
 from ..doctor.rows import Row
+from ..plan.needs import gpu_summary
 from ..probe.build_environment import BuildEnvironment
 from ..runtime.fit.finding import Verdict
 from ..runtime.versions import cuda_name
@@ -60,10 +61,8 @@ def _describe_cpu(cpu: Cpu) -> str:
 
 
 def _describe_gpu(gpu: Gpu) -> str:
-    if gpu.present is None:
-        return f"unknown ({gpu.why})"
     if not gpu.present:
-        return f"none ({gpu.why})"
+        return gpu_summary(gpu)
     devices = [", ".join(filter(None, [each.name, each.arch])) for each in gpu.devices]
     return f"{'; '.join(devices) or gpu.vendor} ({gpu.source})"
 

@@ -6,10 +6,9 @@ from argparse import Namespace
 
 from ..errors import HwconfigError
 from ..pipeline import plan_for_flags
-from ..plan.needs import machine_gpu
+from ..plan.needs import gpu_summary
 from ..probe.build_environment import BuildEnvironment
 from ..render import exports
-from ..runtime.fit.machine_checks import describe_gpu
 from ..settings.variables import Setting
 from . import output
 from .parser import overrides
@@ -32,7 +31,7 @@ def run(options: Namespace) -> int:
     if options.variant:
         flags["cc"] = exports.cflags(plan, plan.target.stated.variants[0])
     if compiler in ("nvcc", "hipcc") and not flags[compiler]:
-        gpu = describe_gpu(machine_gpu(plan.target.gpu, probed=False))
+        gpu = gpu_summary(plan.target.gpu)
         raise HwconfigError(
             f"there are no flags for {compiler}: the GPU is {gpu}.",
             f"With none, {compiler} would choose an arch by itself. State one with --gpu.",

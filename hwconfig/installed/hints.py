@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from ..data.cpu import cpu_arch
 from ..plan import evaluator_for, plan_build
-from ..plan.facts import machine_gpu
 from ..plan.model import Build, Plan
+from ..plan.needs import gpu_summary
 from ..runtime.fit.finding import FREEZE, HINT, PROBLEM, REBUILD, Finding, Topic, Verdict, mismatch
-from ..runtime.fit.machine_checks import describe_gpu, describe_package
+from ..runtime.fit.machine_checks import describe_package
 from ..runtime.versions import cuda_name
 from ..target import archs
 from ..target.model import Device, Overrides, Target
@@ -75,9 +75,7 @@ def freeze_hints(frozen: Plan, found: Target) -> Iterator[Finding]:
     """What `freeze` would describe otherwise."""
     old = frozen.target
     if _gpu_facts(old) != _gpu_facts(found):
-        before = describe_gpu(machine_gpu(old.gpu, probed=False))
-        now = describe_gpu(machine_gpu(found.gpu, probed=False))
-        yield hint("GPU", before, now, FREEZE)
+        yield hint("GPU", gpu_summary(old.gpu), gpu_summary(found.gpu), FREEZE)
     if found.driver.cuda and old.gpu.present and old.driver.cuda != found.driver.cuda:
         before = f"CUDA {cuda_name(old.driver.cuda)}" if old.driver.cuda else "unknown"
         yield hint("driver", before, f"CUDA {cuda_name(found.driver.cuda)}", FREEZE)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from packaging.utils import canonicalize_name
 
 from ..runtime.fit.finding import FREEZE, REBUILD, Finding
-from ..runtime.loader.rebuild import source_arguments
+from ..runtime.loader.rebuild import PIP_REINSTALL, source_arguments
 from ..settings.variables import SETTINGS, Setting, Settings, flag, variable
 from ..target.model import Overrides
 from .package import Installed
@@ -54,7 +54,7 @@ def rebuild_command(package: Installed, settings: Settings) -> str:
         install = ["uv", "pip", "install", *python, "--reinstall-package", name]
     else:
         clear = ["pip", "cache", "remove", canonicalize_name(name).replace("-", "_")]
-        install = ["pip", *python, "install", "--force-reinstall", "--no-deps", "--no-cache-dir"]
+        install = ["pip", *python, *PIP_REINSTALL]
     source = source_arguments(name, distribution.version if distribution else None, package.origin)
     return f"{shlex.join(clear)}; {variables}{shlex.join([*install, *source])}"
 

@@ -128,6 +128,12 @@ def without_archs(gpu: Gpu, *vendors: str) -> Outcome:
     return known(False, f"the GPU is {gpu.vendor}'s")
 
 
+def gpu_presence(gpu: Gpu, scope: tuple[str, ...]) -> Outcome:
+    if gpu.present:
+        return known(True, f"the GPU is {', '.join(scope) or gpu.vendor}")
+    return without_archs(gpu)
+
+
 def machine_of(target: Target) -> Machine:
     """A Target, in the form in which terms are measured. No row needs the CPU's features."""
     packages = target.packages
@@ -207,9 +213,7 @@ def measured_facts(target: Target, machine: Machine) -> dict[str, Fact]:
 def gpu_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
     """`scope` holds the archs to describe: all of the target's, or one."""
     gpu = target.gpu
-    present = without_archs(gpu)
-    if gpu.present:
-        present = known(True, f"the GPU is {', '.join(scope) or gpu.vendor}")
+    present = gpu_presence(gpu, scope)
     listed = without_archs(gpu, "nvidia", "amd")
     features = Fact(frozenset(), listed)
     if scope:

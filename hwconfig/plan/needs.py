@@ -24,12 +24,11 @@ from ..runtime.schema import (
     PackageNeeds,
 )
 from ..target import archs
-from ..target.model import Target
+from ..target.model import Gpu, Target
 from ..target.variants import ladder
 from .dispatch import conditions
 from .evaluate import RuleEvaluator, evaluator_for
-from .facts import machine_gpu as machine_gpu
-from .facts import machine_of
+from .facts import machine_gpu, machine_of
 from .model import Plan, project_name
 from .record import Record
 from .reducer import Reducer
@@ -182,7 +181,7 @@ def _gpu(plan: Plan, matters: bool) -> GpuNeeds:
         "present": gpu.present,
         "vendor": gpu.vendor,
         "archs": gpu.archs,
-        "description": describe_gpu(machine_gpu(gpu, probed=False)),
+        "description": gpu_summary(gpu),
         "code": plan.compiled.code,
         "toolkit": plan.compiled.toolkit,
         "matters": matters,
@@ -276,3 +275,8 @@ def as_machine(target: Target, needs: Needs) -> Machine:
             names += cpu_arch(target.cpu.arch).unlisted
         machine["cpu_features"] = {name: name in target.cpu.features for name in names}
     return machine
+
+
+def gpu_summary(gpu: Gpu) -> str:
+    """A target's GPUs, in the words of the fit check."""
+    return describe_gpu(machine_gpu(gpu, probed=False))

@@ -10,16 +10,13 @@ from ..data.vendors import VENDORS
 from ..rules.truth import Outcome, all_of, known
 from ..runtime.gpu.torch_support import torch_problem
 from ..target.model import Target
-from .facts import Fact, presence, unread, without_archs
+from .facts import Fact, gpu_presence, presence, unread
 
 
 def torch_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
     """`scope` holds the archs to describe: all of the target's, or one."""
     gpu = target.gpu
-    if gpu.present:
-        has_gpu = known(True, f"the GPU is {', '.join(scope) or gpu.vendor}")
-    else:
-        has_gpu = without_archs(gpu)
+    has_gpu = gpu_presence(gpu, scope)
     has_torch = presence("torch", target.packages.by_name["torch"])
     if has_torch.value is False:
         has_torch = unread("torch", target.packages.by_name["torch"])

@@ -130,12 +130,6 @@ def _usable(target: Target, arch: str | None) -> Outcome:
 
     if triton and gpu.vendor:
         parts.append(has_back_end(triton, gpu.vendor))
-    if triton and triton.archs is not None and gpu.vendor == "nvidia" and arch:
-        ptxas = f"the ptxas of Triton {triton.version}"
-        if arch in triton.archs:
-            parts.append(known(True, f"{ptxas} knows {arch}"))
-        else:
-            parts.append(known(False, f"{ptxas} does not know {arch}"))
     return all_of(parts)
 
 

@@ -13,21 +13,13 @@ from ..project import layout
 from ..project.spec import Spec
 from ..rules.names import Kind
 from ..rules.usage import Usage
-from ..settings.variables import SETTINGS, gather, variable
+from ..settings.variables import OTHER_VARIABLES, SETTINGS, gather, variable
 from ..target import archs
 from ..target.variants import all_variants
 from .templates import template
 
 # What follows HWCONFIG_ in names of our own, besides the settings and those made from tables.
-_OUR_VARIABLES = (
-    "CACHE_DIR",
-    "DEBUG",
-    "DIR",
-    "DISABLE",
-    "FORCE_VARIANT",
-    "INCLUDE_DIR",
-    "VARIANT",
-)
+_OUR_VARIABLES = (*OTHER_VARIABLES, "INCLUDE_DIR", "VARIANT")
 _OUR_MACROS = ("GPU_SOURCES", "H", "VARIANT")
 
 

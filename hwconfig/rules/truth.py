@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-_WORDS = {True: "true", False: "false", None: "unknown"}
+from ..runtime.fit.measures import TRUTH_WORDS
+
 _LONGEST_REASON = 1000
 
 
@@ -23,7 +24,7 @@ class Outcome:
 
     @property
     def word(self) -> str:
-        return _WORDS[self.value]
+        return TRUTH_WORDS[self.value]
 
 
 #: Of a case or a candidate with no `when`.

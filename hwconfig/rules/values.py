@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,18 +9,11 @@ from typing import Any
 
 from ..data.constants import Measure
 from ..errors import quoted, suggest
+from ..runtime.versions import compare
 from .syntax import Comparison, RuleError, Term
 
 _INTEGER = re.compile(r"[+-]?[0-9](?:_?[0-9]){0,19}")
 _DECIMAL = re.compile(r"[+-]?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
-_OPERATORS = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    ">=": operator.ge,
-    "<=": operator.le,
-    ">": operator.gt,
-    "<": operator.lt,
-}
 
 
 @dataclass(frozen=True)
@@ -102,7 +94,7 @@ def measure_of(cases: Sequence[Case]) -> Measure | None:
 def check_comparison(comparison: Comparison, cases: Sequence[Case]) -> None:
     if isinstance(cases[0].value, str):
         _check_text(comparison, [case.value for case in cases])
-    elif comparison.operator not in _OPERATORS:
+    elif comparison.operator == "~=":
         raise RuleError(f"{comparison.operator} goes only with a version", comparison.position)
     else:
         _number(comparison)
@@ -122,8 +114,8 @@ def satisfies(value: Any, term: Term) -> bool:
     if value is None or not term.comparisons:
         return bool(value)
     for comparison in term.comparisons:
-        wanted = _text(comparison) if isinstance(value, str) else _number(comparison)
-        if not _OPERATORS[comparison.operator](value, wanted):
+        wanted: Any = _text(comparison) if isinstance(value, str) else _number(comparison)
+        if not compare((value,), comparison.operator, (wanted,)):
             return False
     return True
 

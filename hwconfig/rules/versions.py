@@ -60,10 +60,9 @@ def bound(comparison: Comparison, measure: Measure) -> Release:
 def _read(text: str, measure: Measure) -> Release | None:
     if "*" in text:
         return None
-    if measure is Measure.SM:
-        return _as_release_if_any(parse_sm(text), measure)
-    if measure is Measure.CUDA:
-        return _as_release_if_any(parse_cuda(text), measure)
+    if measure in (Measure.SM, Measure.CUDA):
+        number = parse_sm(text) if measure is Measure.SM else parse_cuda(text)
+        return None if number is None else as_release(number, measure)
     is_number = _WHOLE_NUMBER.fullmatch(text)
     if measure in (Measure.BYTES, Measure.COUNT):
         if not is_number:
@@ -72,9 +71,3 @@ def _read(text: str, measure: Measure) -> Release | None:
     if measure is Measure.HIP and is_number and int(text) >= hip_number(1):
         return as_release(int(text), measure)
     return release_of(text)
-
-
-def _as_release_if_any(number: int | None, measure: Measure) -> Release | None:
-    if number is None:
-        return None
-    return as_release(number, measure)

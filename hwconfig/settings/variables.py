@@ -39,15 +39,8 @@ CHECKS = (
 #: Arch lists that other tools read, in order of precedence.
 INHERITED = ("TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "PYTORCH_ROCM_ARCH")
 
-#: Variables that a build sets, or that generated code reads. They are not misspelt settings.
-_OTHER_VARIABLES = (
-    "HWCONFIG_CACHE_DIR",
-    "HWCONFIG_DEBUG",
-    "HWCONFIG_DIR",
-    "HWCONFIG_DISABLE",
-    "HWCONFIG_FORCE_VARIANT",
-)
-
+#: What follows HWCONFIG_ in the variables that a build sets, or that generated code reads.
+OTHER_VARIABLES = ("CACHE_DIR", "DEBUG", "DIR", "DISABLE", "FORCE_VARIANT")
 _MAX_LENGTH = 2**20
 
 
@@ -124,7 +117,7 @@ def gather(
 
 def _reject_misspelt(environ: Mapping[str, str]) -> None:
     """Only near misses count, since hwconfig.env exports a variable for each constant."""
-    known = {*map(variable, SETTINGS), *_OTHER_VARIABLES}
+    known = {variable(name) for name in (*SETTINGS, *OTHER_VARIABLES)}
     for key, value in environ.items():
         if not key.startswith("HWCONFIG_") or not value or key in known:
             continue

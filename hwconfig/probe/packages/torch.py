@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from ...runtime.fit.torch_files import read_torch_files
+from ...runtime.fit.torch_files import read_torch_files, torch_file
 from ...target.frameworks import Torch
 
 
@@ -17,10 +17,7 @@ def read_torch(folder: Path) -> Torch | None:
 
 
 def _cxx_standard(folder: Path) -> int | None:
-    try:
-        config = (folder / "share/cmake/Torch/TorchConfig.cmake").read_bytes()
-    except OSError:
-        return None
+    config = torch_file(folder, "share/cmake/Torch/TorchConfig.cmake")
     match = re.search(rb"CXX_STANDARD\s+(\d+)", config)
     if match is None:
         return None

@@ -19,6 +19,7 @@ from __future__ import annotations
 
 from ..schema import Condition, Machine, Needs
 from .measures import (
+    TRUTH_WORDS,
     Answer,
     Bound,
     Gpu,
@@ -28,8 +29,6 @@ from .measures import (
     measure_holds,
     torch_works,
 )
-
-_TRUTH_WORDS = {True: "true", False: "false", None: "unknown"}
 
 
 class Conditions:
@@ -87,7 +86,7 @@ class Conditions:
 
     def _term(self, gpu: Gpu, text: str, part: Condition) -> Answer:
         value, reason = self.on(gpu, part)
-        return value, f"{text} is {_TRUTH_WORDS[value]}: {reason}"
+        return value, f"{text} is {TRUTH_WORDS[value]}: {reason}"
 
     def _named(self, gpu: Gpu, name: str) -> Answer:
         if (name, id(gpu)) not in self._answers:

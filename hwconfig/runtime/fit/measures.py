@@ -18,6 +18,8 @@ Bound = tuple[str, tuple[int, ...], bool]
 #: A row of MEASURED_TERMS.
 Row = tuple[str, str, str, str, str]
 
+TRUTH_WORDS = {True: "true", False: "false", None: "unknown"}
+
 # A condition carries its row, so a package does not carry the table.
 # For each term: its source, its key there, its unit (none if it takes no comparison), the vendor
 # whose GPUs have it (none if any has), and what messages call it. The sources are one GPU

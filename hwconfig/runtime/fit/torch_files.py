@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import Any
 
 from .elf import ElfFile, section_places
@@ -40,7 +41,8 @@ def read_torch_files(folder: str | os.PathLike[str]) -> dict[str, Any] | None:
     }
 
 
-def _torch_file(folder: str | os.PathLike[str], name: str) -> bytes:
+def torch_file(folder: str | os.PathLike[str], name: str) -> bytes:
+    """The contents of one of torch's files; empty if it cannot be read."""
     try:
         with open(os.path.join(folder, name), "rb") as file:
             return file.read()
@@ -51,7 +53,7 @@ def _torch_file(folder: str | os.PathLike[str], name: str) -> bytes:
 def _torch_version_file(folder: str | os.PathLike[str]) -> dict[str, str]:
     """The names that version.py sets to text, in lines such as `cuda: Optional[str] = '13.0'`."""
     values = {}
-    for line in _torch_file(folder, "version.py").decode(errors="replace").splitlines():
+    for line in torch_file(folder, "version.py").decode(errors="replace").splitlines():
         target, _, value = line.partition("=")
         value = value.strip()
         if value.startswith(("'", '"')):
@@ -62,7 +64,7 @@ def _torch_version_file(folder: str | os.PathLike[str]) -> dict[str, str]:
 
 
 def _torch_uses_cxx11_abi(folder: str | os.PathLike[str]) -> bool | None:
-    library = _torch_file(folder, "lib/libc10.so")
+    library = torch_file(folder, "lib/libc10.so")
     if not library:
         return None
     return _CXX11_SYMBOL in library
@@ -70,9 +72,7 @@ def _torch_uses_cxx11_abi(folder: str | os.PathLike[str]) -> bool | None:
 
 def _torch_cuda_archs(folder: str | os.PathLike[str]) -> tuple[str, ...] | None:
     """This header records the -gencode flags of torch's own build."""
-    import re
-
-    header = _torch_file(folder, "include/ATen/cuda/CUDAConfig.h").decode(errors="replace")
+    header = torch_file(folder, "include/ATen/cuda/CUDAConfig.h").decode(errors="replace")
     codes = []
     for listed in re.findall(r"\bcode=([^;\s]+)", header):
         codes += re.findall(r"(?:sm|compute)_[0-9]+[af]?", listed)
@@ -81,8 +81,6 @@ def _torch_cuda_archs(folder: str | os.PathLike[str]) -> tuple[str, ...] | None:
 
 def _torch_rocm_archs(folder: str | os.PathLike[str]) -> tuple[str, ...] | None:
     """No header lists them. The string that get_arch_list() splits is in this library."""
-    import re
-
     try:
         with open(os.path.join(folder, "lib/libtorch_python.so"), "rb") as file:
             elf = ElfFile(file)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
+import shutil
 from collections.abc import Mapping, Sequence
 from typing import TypedDict
+
+from ..process import run
 
 
 class PythonDescription(TypedDict):
@@ -115,8 +119,6 @@ def read_precompiled_manifest(folder: str) -> PrecompiledManifest | None:
     path = os.path.join(folder, PRECOMPILED_MANIFEST)
     if not os.path.exists(path):
         return None
-    import json
-
     shape = {
         "folder": str,
         "triton_version": str,
@@ -156,14 +158,8 @@ def libcuda_folders(environ: Mapping[str, str]) -> list[str]:
     """The folders in which Triton finds the CUDA driver, in its order and spelling."""
     if environ.get("TRITON_LIBCUDA_PATH"):
         return [environ["TRITON_LIBCUDA_PATH"]]
-    import subprocess
-
-    try:
-        listing = subprocess.run(["/sbin/ldconfig", "-p"], capture_output=True, timeout=30).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        listing = b""
     folders = []
-    for line in os.fsdecode(listing).splitlines():
+    for line in run(["/sbin/ldconfig", "-p"], environ, timeout=30).out.splitlines():
         if "libcuda.so.1" in line:
             folders.append(os.path.dirname(line.split()[-1]))
     if folders:
@@ -181,9 +177,6 @@ def _triton_cache_folder(environ: Mapping[str, str]) -> str:
 
 
 def _triton_compiler_fault(environ: Mapping[str, str]) -> tuple[str, str] | None:
-    import shutil
-    import subprocess
-
     path = environ.get("PATH", os.defpath)
     if "CC" in environ:
         # Triton takes the whole value as one program's name.
@@ -196,16 +189,7 @@ def _triton_compiler_fault(environ: Mapping[str, str]) -> tuple[str, str] | None
         if not compiler:
             return "Triton needs a C compiler, and neither gcc nor clang is on PATH", "install gcc"
     # A slim image often has gcc without the C library's headers.
-    try:
-        subprocess.run(
-            [compiler, "-E", "-x", "c", "-"],
-            input=b"#include <stdlib.h>\n",
-            env=dict(environ),
-            capture_output=True,
-            timeout=60,
-            check=True,
-        )
-    except (OSError, subprocess.SubprocessError):
+    if run([compiler, "-E", "-x", "c", "-"], environ, text="#include <stdlib.h>\n").code != 0:
         found = f"Triton needs a C compiler, and {compiler} fails on `#include <stdlib.h>`"
         return found, "install gcc and the C library's headers (libc6-dev)"
     return None

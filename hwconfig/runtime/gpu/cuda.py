@@ -72,25 +72,20 @@ class _Driver:
     def attribute(self, attribute: int, device: int) -> int:
         return self.number("cuDeviceGetAttribute", attribute, device)
 
-    def identify(self, ordinal: int) -> dict[str, object]:
-        """What tells one model of GPU from another."""
+    def describe(self, ordinal: int) -> dict[str, object]:
+        """A GPU's name, arch and sizes."""
         import ctypes
 
         device = self.number("cuDeviceGet", ordinal)
         name = ctypes.create_string_buffer(256)
         self.call("cuDeviceGetName", name, len(name), device)
-        return {
-            "name": name.value.decode(errors="replace"),
-            "arch": f"sm_{self.attribute(75, device)}{self.attribute(76, device)}",
-            "sm_count": self.attribute(16, device),
-        }
-
-    def sizes(self, ordinal: int) -> dict[str, object]:
-        device = self.number("cuDeviceGet", ordinal)
         oversized = 0
         if self.number("cuDriverGetVersion") >= 13040:
             oversized = self.attribute(150, device)
         return {
+            "name": name.value.decode(errors="replace"),
+            "arch": f"sm_{self.attribute(75, device)}{self.attribute(76, device)}",
+            "sm_count": self.attribute(16, device),
             "shared_memory_per_block_optin": self.attribute(97, device),
             "oversized_shared_memory_per_block": oversized,
             "l2_cache_bytes": self.attribute(38, device),
@@ -122,10 +117,8 @@ def cuda_report(libraries: list[str]) -> dict[str, Any]:
         driver = _Driver(*libraries)
         report["version"] = driver.number("cuDriverGetVersion")
         driver.call("cuInit", 0)
-        devices = []
-        for ordinal in range(driver.number("cuDeviceGetCount")):
-            devices.append({**driver.identify(ordinal), **driver.sizes(ordinal)})
-        report["devices"] = devices
+        ordinals = range(driver.number("cuDeviceGetCount"))
+        report["devices"] = [driver.describe(ordinal) for ordinal in ordinals]
     except FileNotFoundError:
         report["missing"] = True
     except CudaError as error:

@@ -43,8 +43,7 @@ def cuda_device(ordinal: int) -> dict[str, Any]:
     if ("device", ordinal) not in _DRIVER_STATE:
         if not 0 <= ordinal < device_count():
             raise IndexError(f"no CUDA device {ordinal}: this process sees {device_count()}")
-        driver = started_driver()
-        found = {**driver.identify(ordinal), **driver.sizes(ordinal)}
+        found = started_driver().describe(ordinal)
         found["compute_capability"] = divmod(int(str(found["arch"])[3:]), 10)
         _DRIVER_STATE["device", ordinal] = found
     return dict(_DRIVER_STATE["device", ordinal])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+PIP_REINSTALL = ("install", "--force-reinstall", "--no-deps", "--no-cache-dir")
 _REBUILD_COMMANDS: dict[str, str] = {}
 
 
@@ -25,8 +26,7 @@ def rebuild_command(project: str) -> str:
             source = source_arguments(project, installed.version, origin)
         except (ImportError, OSError, ValueError):
             source = source_arguments(project, None, {})
-        install = ["pip", "install", "--force-reinstall", "--no-deps", "--no-cache-dir"]
-        _REBUILD_COMMANDS[project] = shlex.join([*install, *source])
+        _REBUILD_COMMANDS[project] = shlex.join(["pip", *PIP_REINSTALL, *source])
     return _REBUILD_COMMANDS[project]
 
 
