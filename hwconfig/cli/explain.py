@@ -36,8 +36,6 @@ def _explain(package: Installed, name: str) -> dict[str, Any]:
             "value": describe_build(package, extension),
             "rule": spec.extensions[extension].when,
         }
-    if name.upper() in spec.values:
-        return _constant_with_cases(package, name.upper())
     if name.upper() in package.constants:
         return _constant(package, name.upper())
     raise HwconfigError(
@@ -47,50 +45,35 @@ def _explain(package: Installed, name: str) -> dict[str, Any]:
     )
 
 
-def _blank(package: Installed, name: str) -> dict[str, Any]:
-    """The keys that --json has for every constant."""
-    return {
+def _constant(package: Installed, name: str) -> dict[str, Any]:
+    plan = package.plan
+    facts = {
         "name": name,
         "value": package.constants.get(name),
         "meaning": None,
-        "rule": package.record.spec.own_constants.get(name),
+        "rule": plan.spec.own_constants.get(name),
         "because": None,
         "source": None,
         "settled by": None,
-        "by_arch": {},
+        "by_arch": _by_arch(plan, name),
     }
-
-
-def _settled_by(package: Installed, remedy: str) -> str:
-    if package.record.open and package.folder is None:  # a wheel file
-        return "the user's machine, at first import"
-    return remedy
-
-
-def _constant(package: Installed, name: str) -> dict[str, Any]:
-    plan, facts = package.plan, _blank(package, name)
-    if name not in plan.spec.constants:
+    if name not in plan.spec.own_constants:
         if name in CONSTANTS:
             facts["meaning"] = CONSTANTS[name].doc
         if group := source_of(name):
             facts["source"] = getattr(plan.target, group).source
-    if outcome := plan.outcomes.get(name):
+    outcome = plan.outcomes.get(name)
+    if selection := plan.selections.get(name):
+        facts["because"] = selection.reason
+        facts["cases"] = _cases(plan, name, selection)
+        if selection.undecided:
+            _, outcome = selection.undecided[0]
+    elif outcome:
         facts["because"] = outcome.reason
-        if outcome.value is None:
-            facts["settled by"] = _settled_by(package, outcome.remedy)
-    facts["by_arch"] = _by_arch(plan, name)
-    return facts
-
-
-def _constant_with_cases(package: Installed, name: str) -> dict[str, Any]:
-    plan, facts = package.plan, _blank(package, name)
-    selection = plan.selections[name]
-    facts["because"] = selection.reason
-    if selection.undecided:
-        _, outcome = selection.undecided[0]
-        facts["settled by"] = _settled_by(package, outcome.remedy)
-    facts["by_arch"] = _by_arch(plan, name)
-    facts["cases"] = _cases(plan, name, selection)
+    if outcome and outcome.value is None:
+        facts["settled by"] = outcome.remedy
+        if package.record.open and package.folder is None:  # a wheel file
+            facts["settled by"] = "the user's machine, at first import"
     return facts
 
 

@@ -72,10 +72,6 @@ class RuleEvaluator:
         self._selections: dict[tuple[str, Device | None], Selection] = {}
         self._operands_of_any: dict[tuple[Rule, str | None, Device | None], Outcome] = {}
 
-    @property
-    def toolkit(self) -> int | None:
-        return self.compiled.toolkit
-
     @cached_property
     def machine(self) -> Machine:
         return facts.machine_of(self.target)
@@ -250,5 +246,7 @@ class RuleEvaluator:
         parts = [known(True, "it is built")]
         if extension.when:
             parts.append(self._rule(syntax.parse(extension.when), device, None))
-        parts.append(terms.gpu_code_term(build, extension, self.toolkit, target, machine, device))
+        parts.append(
+            terms.gpu_code_term(build, extension, self.compiled.toolkit, target, machine, device)
+        )
         return all_of([*parts, *terms.obstacles_to(build, extension, target, machine)])

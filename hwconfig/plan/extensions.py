@@ -170,6 +170,6 @@ class ExtensionPlanner:
         # A GPU may have been served only by code that the rule or the feature has just ruled out.
         added = []
         for arch in self._target.gpu.archs:
-            if arch in wanted and not archs.covers(code, arch, self._evaluator.toolkit):
+            if arch in wanted and not archs.covers(code, arch, self._evaluator.compiled.toolkit):
                 added.append(best_code(arch, self._nvcc))
         return archs.in_order([*code, *added])

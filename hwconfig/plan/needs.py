@@ -174,9 +174,6 @@ def _is_guarded(plan: Plan, name: str) -> bool:
 
 def _gpu(plan: Plan, matters: bool) -> GpuNeeds:
     gpu = plan.target.gpu
-    command = None
-    if gpu.vendor and gpu.vendor not in ("nvidia", "amd"):
-        command = VENDORS[gpu.vendor].command
     return {
         "present": gpu.present,
         "vendor": gpu.vendor,
@@ -186,7 +183,7 @@ def _gpu(plan: Plan, matters: bool) -> GpuNeeds:
         "toolkit": plan.compiled.toolkit,
         "matters": matters,
         "ignored": not plan.spec.gpu,
-        "command": command,
+        "detectable": gpu.vendor in (None, "nvidia", "amd") or bool(VENDORS[gpu.vendor].command),
     }
 
 
@@ -194,7 +191,6 @@ def _package(plan: Plan, name: str) -> PackageNeeds:
     package, stated = plan.target.packages.by_name[name], plan.target.stated.packages
     return {
         "present": package.present,
-        "distribution": package.distribution,
         "version": package.version,
         "left_out": name.lower() in stated and not stated[name.lower()].present,
     }

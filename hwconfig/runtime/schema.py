@@ -56,7 +56,7 @@ class GpuNeeds(TypedDict):
     toolkit: int | None
     matters: bool  # the GPU can be a problem, so even a check that is not strict asks for it
     ignored: bool  # the project sets gpu = false
-    command: tuple[str, ...] | None  # another vendor's, which finds its GPUs; () if it has none
+    detectable: bool  # false for a vendor whose GPUs no probe can find
 
 
 class ExtensionNeeds(TypedDict):
@@ -69,7 +69,6 @@ class ExtensionNeeds(TypedDict):
 
 class PackageNeeds(TypedDict):
     present: bool | None
-    distribution: str | None
     version: str | None
     left_out: bool  # the build was told to do without it
 

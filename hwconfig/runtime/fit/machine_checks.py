@@ -152,8 +152,8 @@ def gpu_findings(conditions: Conditions) -> Iterator[Finding]:
         yield differs(kind, f"This build is for no GPU, and this machine has {describe_gpu(gpu)}.")
     if not frozen["present"]:
         return
-    if gpu["probed"] and frozen["command"] == () and gpu["vendor"] != frozen["vendor"]:
-        return  # nothing can find this vendor's GPUs
+    if gpu["probed"] and not frozen["detectable"] and gpu["vendor"] != frozen["vendor"]:
+        return
     if gpu["present"] is None:
         if gpu["probed"]:
             remedy = "fix the driver, or state the GPU to check against with --gpu"
