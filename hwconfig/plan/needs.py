@@ -182,7 +182,6 @@ def _gpu(plan: Plan, matters: bool) -> GpuNeeds:
         "code": plan.compiled.code,
         "toolkit": plan.compiled.toolkit,
         "matters": matters,
-        "ignored": not plan.spec.gpu,
         "detectable": gpu.vendor in (None, "nvidia", "amd") or bool(VENDORS[gpu.vendor].command),
     }
 

@@ -33,7 +33,7 @@ _ALWAYS_IN_CHECK = {"FitCheck": "fit.observe"}
 def warm_up(*other_templates: str) -> None:
     """Does the work that needs no plan, to be run while the probes are waited for."""
     inline_all(_ALWAYS_IN_RUNTIME)
-    inline_all(_ALWAYS_IN_CHECK)
+    inline_all({**_ALWAYS_IN_CHECK, "detect_gpu": "gpu.detection"})
     for name in (layout.CONSTANTS, layout.RUNTIME, layout.CHECK, *other_templates):
         compiled_template(name)
 
@@ -118,6 +118,7 @@ def _runtime_module(needs: Needs, devices: DeviceData, is_open: bool) -> str:
 
 
 def _check_module(needs: Needs, record: Record) -> str:
+    with_gpu = record.spec.gpu or needs["gpu"]["present"]
     # If torch arrives in a package that was frozen without it, a strict check fails for that alone.
     with_torch = needs["uses_torch"] or needs["packages"]["torch"]["present"] is not False
     observers = _wanted(
@@ -128,9 +129,9 @@ def _check_module(needs: Needs, record: Record) -> str:
     machine_checks = _wanted(
         compiled_code_findings=needs["extensions"],
         assumption_findings=True,
-        gpu_findings=True,
+        gpu_findings=with_gpu,
         package_findings=True,
-        torch_findings=with_torch,
+        torch_findings=with_torch and with_gpu,
     )
     file_checks = _wanted(
         file_findings=needs["files"],
@@ -143,8 +144,11 @@ def _check_module(needs: Needs, record: Record) -> str:
         **dict.fromkeys(machine_checks, "fit.machine_checks"),
         **dict.fromkeys(file_checks, "fit.file_checks"),
     }
+    if with_gpu:
+        definitions["detect_gpu"] = "gpu.detection"
     parts = {"observers": observers, "machine_checks": machine_checks, "file_checks": file_checks}
-    return template(layout.CHECK, code=inline_all(definitions), needs=needs, parts=parts)
+    code = inline_all(definitions)
+    return template(layout.CHECK, code=code, needs=needs, parts=parts, with_gpu=with_gpu)
 
 
 def _wanted(**names: object) -> list[str]:

@@ -55,7 +55,6 @@ class GpuNeeds(TypedDict):
     code: tuple[str, ...]  # all that was compiled, or would have been
     toolkit: int | None
     matters: bool  # the GPU can be a problem, so even a check that is not strict asks for it
-    ignored: bool  # the project sets gpu = false
     detectable: bool  # false for a vendor whose GPUs no probe can find
 
 

@@ -196,3 +196,14 @@ def test_a_rule_on_tritons_major_and_minor_fits_where_it_was_frozen(
     assert configuration.constants["OLD"] is True
     configuration.write(folder / "demo")
     assert verdicts(folder / "demo", environment, cli)[:2] == (True, True)
+
+
+@pytest.mark.parametrize(("options", "status"), [("", 1), ("gpu = false", 0)])
+def test_only_a_package_that_asks_about_gpus_carries_their_detection(
+    tmp_path, gpus, options, status
+):
+    folder = project(tmp_path / "p", options)
+    hwconfig.configure(folder, gpu="none", packages="-torch,-triton").write(tmp_path / "out")
+    assert ("def detect_gpu(" in (tmp_path / "out/_hwcheck.py").read_text()) == bool(status)
+    gpus(H200)
+    run(sys.executable, tmp_path / "out/_hwruntime.py", "--strict", status=status)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..cpu import cpuinfo_fields, described_arch, listed_features, process_arch
-from ..gpu.detection import DetectedGpu, detect_gpu
+from ..gpu.detection import DetectedGpu
 from ..loader.extension import load_cpu_check
 from ..schema import Machine, Needs, Place
 from .distributions import distributions_in, is_installed, owner_of
@@ -19,11 +19,7 @@ from .torch_files import read_torch_files
 from .triton_files import triton_digest
 
 
-def observe(needs: Needs, ask_cuda: Callable[[], dict[str, Any]] | None) -> Machine:
-    """Without `ask_cuda`, no GPU is looked for."""
-    gpu = DetectedGpu(None, why="it was not looked for")
-    if ask_cuda:
-        gpu = detect_gpu(os.environ, ask_cuda, preferred=needs["gpu"]["vendor"])
+def observe(needs: Needs, gpu: DetectedGpu) -> Machine:
 
     return {
         "cpu_arch": process_arch(),
@@ -121,16 +117,19 @@ class FitCheck:
         observers: Sequence[Callable[[Needs, Machine, str], None]],
         machine_checks: Sequence[Check],
         file_checks: Sequence[Callable[[Needs, Machine, Place], Iterable[Finding]]],
+        detect_gpu: Callable[..., DetectedGpu] | None = None,
     ) -> None:
         self._file = os.path.abspath(file)
         self._needs, self._observers = needs, observers
         self._machine_checks, self._file_checks = machine_checks, file_checks
+        self._detect_gpu = detect_gpu
 
     def problems(self, strict: bool, ask_cuda: Callable[[], dict[str, Any]]) -> list[Finding]:
         needs, folder = self._needs, os.path.dirname(self._file)
-        gpu = needs["gpu"]
-        looks_for_gpu = gpu["present"] or ((strict or gpu["matters"]) and not gpu["ignored"])
-        machine = observe(needs, ask_cuda if looks_for_gpu else None)
+        gpu = DetectedGpu(None, why="it was not looked for")
+        if self._detect_gpu and (strict or needs["gpu"]["matters"]):
+            gpu = self._detect_gpu(os.environ, ask_cuda, preferred=needs["gpu"]["vendor"])
+        machine = observe(needs, gpu)
         for observer in self._observers:
             observer(needs, machine, folder)
 

@@ -1,4 +1,4 @@
-"""Every Triton fallback, for render/math.py to copy from. hwconfig itself never imports them.
+"""Every Triton fallback, for _hwmath.py to copy from. hwconfig itself never imports them.
 
 They are built from Triton's core operations, so they run on any back end and in the interpreter.
 """
