@@ -1,11 +1,15 @@
-"""Which of each op's candidates hold."""
+"""Which of each op's candidates hold, and the constants, on one kind of device."""
 
 from __future__ import annotations
 
+from ..data.constants import CONSTANTS
 from ..project.spec import Candidate, Spec
+from ..rules.names import Kind
 from ..rules.truth import UNCONDITIONAL, all_of
 from .evaluate import RuleEvaluator
-from .model import Choice, Dispatch
+from .model import ArchPlan, Choice, Dispatch
+
+_BY_ARCH = tuple(name for name, row in CONSTANTS.items() if row.by_arch)
 
 
 def conditions(candidate: Candidate, spec: Spec) -> list[str]:
@@ -16,6 +20,21 @@ def conditions(candidate: Candidate, spec: Spec) -> list[str]:
     if extension := spec.extension_of(candidate):
         rules.append(f"built.{extension}")
     return rules
+
+
+def plan_scope(evaluator: RuleEvaluator, scope: tuple[str, ...]) -> ArchPlan:
+    """All that depends on the GPU, for the archs in `scope`."""
+    facts = evaluator.facts(scope)
+    dispatch = plan_dispatch(evaluator, scope)
+    constants = {name: facts[name].value for name in _BY_ARCH}
+    shadowing = [name for name in (*_BY_ARCH, "DISPATCH") if name in evaluator.spec.own_constants]
+    for name in (*shadowing, *evaluator.usage.constants_involving(Kind.GPU)):
+        if name in evaluator.spec.values:
+            constants[name] = evaluator.select(name, scope).value
+        else:
+            constants[name] = evaluator.constant(name, scope).value
+    constants.setdefault("DISPATCH", kept(dispatch))
+    return ArchPlan(constants, dispatch)
 
 
 def plan_dispatch(evaluator: RuleEvaluator, scope: tuple[str, ...]) -> Dispatch:

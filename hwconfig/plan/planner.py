@@ -17,9 +17,8 @@ from ..target.codec import FORMAT
 from ..target.model import Target
 from ..target.toolchain import Toolchain
 from ..target.variants import BASELINE
-from .by_arch import plan_archs
 from .cpu import CpuPlanner
-from .dispatch import kept, plan_dispatch, without_candidate
+from .dispatch import kept, plan_dispatch, plan_scope, without_candidate
 from .evaluate import RuleEvaluator, evaluator_for
 from .extensions import ExtensionPlanner
 from .facts import describe_device, presence
@@ -74,7 +73,7 @@ def plan_constants(target: Target, spec: Spec, toolchain: Toolchain, compiled: C
     for name in selections:
         outcomes.pop(name, None)  # the author's constant shadows a built-in one
 
-    by_arch = plan_archs(evaluator, archs_served(gpu, compiled.code))
+    by_arch = {arch: plan_scope(evaluator, (arch,)) for arch in archs_served(gpu, compiled.code)}
     dispatch: dict[str | None, Dispatch] = {None: plan_dispatch(evaluator, gpu.archs)}
     for arch, each in by_arch.items():
         dispatch[arch] = each.dispatch

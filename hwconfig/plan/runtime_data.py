@@ -2,20 +2,37 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..runtime.gpu.devices import model_key
 from ..runtime.schema import DeviceData, DispatchData, OpChoices
-from .by_arch import NO_GPU, per_arch, per_device
-from .dispatch import conditions
+from ..target import archs
+from ..target.model import Driver, Gpu, vendor_of
+from .dispatch import conditions, plan_scope
+from .evaluate import evaluator_for
 from .facts import describe_device
 from .model import ArchPlan, Dispatch, Plan, project_name
 
 
 def plan_devices(plan: Plan) -> dict[str, ArchPlan]:
-    """By arch, by model where models of one arch may differ, and for "cpu"."""
-    plans = per_arch(plan)
-    plans["cpu"] = plans.pop(NO_GPU)
-    for device, each in per_device(plan).items():
-        plans[model_key(describe_device(device))] = each
+    """The choices for each arch, for "cpu", and for each model that shares its arch with another.
+
+    The archs are all that are known of the target's vendor, or of the code that was compiled.
+    """
+    evaluator = evaluator_for(plan.target, plan.spec, plan.compiled)
+    names = [arch for arch in plan.dispatch if arch]
+    for vendor in {plan.target.gpu.vendor, *map(vendor_of, names)}:
+        if vendor:
+            names += archs.known_archs(vendor)
+    plans = {arch: plan_scope(evaluator, (arch,)) for arch in archs.in_order(names)}
+    no_gpu = Gpu(present=False, why="the device is a CPU")
+    plans["cpu"] = plan_scope(
+        evaluator.about(replace(plan.target, gpu=no_gpu, driver=Driver())), ()
+    )
+    for device in plan.target.gpu.devices:
+        scope = (device.arch,)
+        if len(evaluator.devices(scope)) > 1:  # rules on sizes tell such models apart
+            plans[model_key(vars(device))] = plan_scope(evaluator.only(device), scope)
     return plans
 
 

@@ -1,8 +1,7 @@
 """From a Plan to the text of the generated files."""
 
 from .exports import build_files, cpu_check_source
-from .package import all_files, loader, package_files, unfrozen_files, warm_up
-from .stubs import stubs
+from .package import all_files, loader, package_files, stubs, unfrozen_files, warm_up
 
 __all__ = [
     "all_files",

@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ..adaptive import opening
+from ..data.constants import CONSTANTS
 from ..data.triton import MATH_FALLBACKS
+from ..plan.math import wants_all_math
 from ..plan.model import Plan
 from ..plan.needs import loader_data, plan_needs
 from ..plan.record import Record
@@ -181,3 +183,28 @@ def math_module(plan: Plan, is_open: bool = False) -> str:
     if is_open:
         math = replace(math, fallbacks=tuple(name for name in math.names if name in MATH_FALLBACKS))
     return template(layout.MATH, math=math, is_open=is_open)
+
+
+def stubs(spec: Spec) -> dict[str, str]:
+    """Type stubs for the generated modules. They fit any machine, so they can be committed."""
+    modules = [layout.CONSTANTS, layout.RUNTIME]
+    if spec.dispatch:
+        modules.append(layout.DISPATCH)
+    if spec.math:
+        modules.append(layout.MATH)
+    context = {
+        "spec": spec,
+        "constants": _device_constants(spec),
+        "everything": wants_all_math(spec),
+    }
+    return {f"{module}i": template(f"{module}i", **context) for module in modules}
+
+
+def _device_constants(spec: Spec) -> dict[str, str]:
+    """The type of each attribute of what constants_for() gives."""
+    names = [name for name, row in CONSTANTS.items() if row.by_arch]
+    names += [*spec.own_constants, "DISPATCH"]
+    types = {}
+    for name in names:
+        types[name] = spec.type_of(name) if name in spec.own_constants else CONSTANTS[name].type
+    return types

@@ -8,8 +8,9 @@ from support import A100, H200, fake_package, need, project, run, write
 
 import hwconfig
 from hwconfig import render
-from hwconfig.plan import NO_GPU, per_arch, per_device, plan_build, plan_constants
+from hwconfig.plan import plan_build, plan_constants
 from hwconfig.plan.model import Build
+from hwconfig.plan.runtime_data import plan_devices
 from hwconfig.project.options import parse_options
 from hwconfig.project.spec import Extension
 from hwconfig.rules.validation import validate
@@ -110,7 +111,8 @@ def test_two_models_of_one_arch_are_told_apart_by_their_sizes():
     rules = {"ALL": "gpu.memory>=40_000_000_000", "SOME": "any(gpu.sm_count>=100)"}
     plan = plan_of(spec_of(constants=rules), Gpu(True, "nvidia", (small, large)))
     assert (plan.constants["ALL"], plan.constants["SOME"]) == (False, True)
-    assert [each.constants["ALL"] for each in per_device(plan).values()] == [False, True]
+    by_model = [each for key, each in plan_devices(plan).items() if " " in key]
+    assert [each.constants["ALL"] for each in by_model] == [False, True]
     with_ecc = Gpu(True, "nvidia", (replace(small, memory=23 * 10**9), large))
     assert plan_of(plan.spec, with_ecc).constants["FINGERPRINT"] == plan.constants["FINGERPRINT"]
 
@@ -173,14 +175,14 @@ def test_every_known_arch_and_the_cpu_get_their_own_ops():
     ]
     spec = spec_of({"demo._g": CUDA}, dispatch={"f": candidates}, constants={"FP8": "gpu.fp8"})
     plan = plan_of(spec, "8.0 9.0a")
-    plans = per_arch(plan)
+    plans = plan_devices(plan)
     best = {arch: each.constants["DISPATCH"]["f"][0] for arch, each in plans.items()}
-    assert [best[arch] for arch in ("sm_89", "sm_90", "sm_120", NO_GPU)] == [
+    assert [best[arch] for arch in ("sm_89", "sm_90", "sm_120", "cpu")] == [
         *("demo._g:g", "demo._g:f", "demo.plain", "demo.plain")
     ]
-    assert [plans[arch].constants["FP8"] for arch in ("sm_89", NO_GPU)] == [True, False]
+    assert [plans[arch].constants["FP8"] for arch in ("sm_89", "cpu")] == [True, False]
     assert {arch: plans[arch].constants for arch in ("sm_80", "sm_90")} == plan.constants["BY_ARCH"]
-    assert "gfx1100" in per_arch(plan_of(spec, "gfx942"))
+    assert "gfx1100" in plan_devices(plan_of(spec, "gfx942"))
 
 
 def test_runs_asks_whether_an_installed_module_has_code_for_the_gpu():
@@ -224,8 +226,8 @@ def test_optional_gpu_code_is_left_out_where_it_cannot_be_built(gpu, portable, c
 
 def test_optional_gpu_code_needs_no_gpu_but_must_run_on_one():
     spec = spec_of({"demo._g": CUDA}, **OPTIONAL)
-    plans = per_arch(plan_of(spec, "9.0"))
-    assert [plans[arch].constants["X"] for arch in (NO_GPU, "sm_90", "sm_80")] == [
+    plans = plan_devices(plan_of(spec, "9.0"))
+    assert [plans[arch].constants["X"] for arch in ("cpu", "sm_90", "sm_80")] == [
         True,
         True,
         False,
