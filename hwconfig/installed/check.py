@@ -24,7 +24,7 @@ from ..runtime.fit.machine_checks import MACHINE_CHECKS, machine_findings
 from ..runtime.fit.triton_cache import triton_folder_faults
 from ..runtime.schema import Machine, Needs, Place
 from ..target.model import Overrides, Target
-from .hints import freeze_hints, hint, rebuild_hints
+from .hints import difference, freeze_hints, rebuild_hints
 from .package import Installed
 from .remedies import with_commands
 
@@ -92,7 +92,7 @@ def _cut_short(package: Installed) -> Iterator[Finding]:
     fingerprint = package.record.fingerprint
     if str(package.written_constants.get("FINGERPRINT")) != fingerprint:
         why = "it differs from the record, as after a freeze that was cut short"
-        yield hint(layout.CONSTANTS, fingerprint, why, FREEZE, kind=PROBLEM)
+        yield difference(layout.CONSTANTS, fingerprint, why, FREEZE, kind=PROBLEM)
 
 
 def _on_disk(

@@ -24,20 +24,20 @@ from ..runtime.fit.conditions import Conditions
 from ..runtime.fit.finding import PROBLEM, REBUILD, Finding
 from ..runtime.fit.machine_checks import compiled_code_findings
 from ..target.model import Overrides
-from .hints import hint, rebuild_hints
+from .hints import difference, rebuild_hints
 from .package import Installed, read_record
 from .remedies import with_commands
 from .rewrite import rewrite
 
 
 @dataclass(frozen=True)
-class Frozen:
+class FreezeResult:
     plan: Plan
     written: list[Path]
     rebuild: list[Finding]  # what freezing could not fix
 
 
-def freeze(package: Installed, build_env: BuildEnvironment, reset: bool) -> Frozen:
+def freeze(package: Installed, build_env: BuildEnvironment, reset: bool) -> FreezeResult:
     folder = package.folder
     if folder is None:
         raise HwconfigError(f"cannot freeze inside the wheel {package.name}.", "Install it first.")
@@ -51,7 +51,7 @@ def freeze(package: Installed, build_env: BuildEnvironment, reset: bool) -> Froz
         if record.editable:
             _remove_stale(record, folder, contents)
     findings = list(_needs_rebuild(plan, record))
-    return Frozen(plan, written, with_commands(findings, package, build_env.settings))
+    return FreezeResult(plan, written, with_commands(findings, package, build_env.settings))
 
 
 def _plan(
@@ -107,7 +107,7 @@ def _needs_rebuild(plan: Plan, record: Record) -> Iterator[Finding]:
     yield from rebuild_hints(plan, plan.target)
     for name, extension in plan.spec.extensions.items():
         if _compile_options(extension) != _compile_options(record.spec.extensions[name]):
-            yield hint(name, "its earlier options", f"{ORIGIN} has others", REBUILD, PROBLEM)
+            yield difference(name, "its earlier options", f"{ORIGIN} has others", REBUILD, PROBLEM)
 
 
 def _compile_options(extension: Extension) -> tuple[object, ...]:

@@ -17,9 +17,10 @@ from ..target.model import Device, Overrides, Target
 from ..target.variants import ladder
 
 
-def hint(
+def difference(
     subject: str, frozen: str, found: str, remedy: str, kind: tuple[Verdict, Topic] = HINT
 ) -> Finding:
+    """How a package differs from what the machine calls for. By default that is only a hint."""
     message = f"{subject}: {frozen}, and {found}."
     return mismatch(kind, message, subject=subject, frozen=frozen, found=found, remedy=remedy)
 
@@ -38,7 +39,7 @@ def rebuild_hints(frozen: Plan, found: Target) -> Iterator[Finding]:
             # Whoever states a GPU to check against expects the build to be for it.
             expected = rebuilt[name].code and found.gpu.present and "gpu" not in found.probed
             kind = PROBLEM if expected else HINT
-            yield hint(name, f"not built: {build.why}", "it would be built", REBUILD, kind)
+            yield difference(name, f"not built: {build.why}", "it would be built", REBUILD, kind)
 
 
 def _better_variant(
@@ -53,7 +54,7 @@ def _better_variant(
     best = rebuilt.binaries[0].variant
     loads = next((each for each in build.binaries if features.issuperset(each.features)), None)
     if loads and loads.variant in order and order.index(best) < order.index(loads.variant):
-        yield hint(name, f"loads {loads.variant}", f"the CPU runs {best}", REBUILD)
+        yield difference(name, f"loads {loads.variant}", f"the CPU runs {best}", REBUILD)
 
 
 def _served_by_ptx(name: str, build: Build, frozen: Plan, found: Target) -> Iterator[Finding]:
@@ -68,26 +69,28 @@ def _served_by_ptx(name: str, build: Build, frozen: Plan, found: Target) -> Iter
             if evaluator.rule(when, arch).value is False:
                 continue
         holds = f"code for {', '.join(build.code)}"
-        yield hint(name, holds, f"{arch} compiles its PTX at start-up", REBUILD)
+        yield difference(name, holds, f"{arch} compiles its PTX at start-up", REBUILD)
 
 
 def freeze_hints(frozen: Plan, found: Target) -> Iterator[Finding]:
     """What `freeze` would describe otherwise."""
     old = frozen.target
     if _gpu_facts(old) != _gpu_facts(found):
-        yield hint("GPU", gpu_summary(old.gpu), gpu_summary(found.gpu), FREEZE)
+        yield difference("GPU", gpu_summary(old.gpu), gpu_summary(found.gpu), FREEZE)
     if found.driver.cuda and old.gpu.present and old.driver.cuda != found.driver.cuda:
         before = f"CUDA {cuda_name(old.driver.cuda)}" if old.driver.cuda else "unknown"
-        yield hint("driver", before, f"CUDA {cuda_name(found.driver.cuda)}", FREEZE)
+        yield difference("driver", before, f"CUDA {cuda_name(found.driver.cuda)}", FREEZE)
     if found.cpu.features is not None and (changes := _cpu_changes(old, found)):
         before = frozen.builtin["CPU_VARIANT"] if old.cpu.features else "unknown"
-        yield hint("CPU", before, " ".join(changes), FREEZE)
+        yield difference("CPU", before, " ".join(changes), FREEZE)
     for name, was in old.packages.by_name.items():
         package = found.packages.by_name[name]
         settled = was.present is None and package.present is not None
         if settled or (was.present and package.version and was.version != package.version):
             before = describe_package(was.present, was.version)
-            yield hint(name, before, describe_package(package.present, package.version), FREEZE)
+            yield difference(
+                name, before, describe_package(package.present, package.version), FREEZE
+            )
 
 
 def _gpu_facts(target: Target) -> tuple[bool | None, str | None, set[Device]]:

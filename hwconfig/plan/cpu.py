@@ -15,7 +15,7 @@ from ..target.variants import BASELINE, Variant, best, ladder
 from .model import Binary
 
 
-class _Machine(NamedTuple):
+class _CpuKind(NamedTuple):
     """A kind of CPU that the build should serve."""
 
     features: frozenset[str]
@@ -100,21 +100,21 @@ class CpuPlanner:
                 errors.append(HwconfigError(problem, hint))
         return errors
 
-    def _machines_to_serve(self) -> list[_Machine]:
+    def _machines_to_serve(self) -> list[_CpuKind]:
         cpu, stated = self._target.cpu, self._target.stated
         if stated.variants or stated.portable or cpu.features is None:
             names = list(self._ladder)
             if stated.variants and "all" not in stated.variants:
                 names = [name for name in stated.variants if name in self._ladder]
-            return [_Machine(self._ladder[name].features, name) for name in names]
+            return [_CpuKind(self._ladder[name].features, name) for name in names]
         if "cpu" not in self._target.probed:
             members = cpu.members or [cpu.features]
-            return [_Machine(features, stated.named_variant) for features in members]
+            return [_CpuKind(features, stated.named_variant) for features in members]
         # A probed build may be moved, so it also gets the ladder's two lowest steps.
-        machines = [_Machine(cpu.features), _Machine(frozenset(), BASELINE)]
+        machines = [_CpuKind(cpu.features), _CpuKind(frozenset(), BASELINE)]
         first_step = self._ladder[next(iter(self._table.ladder), BASELINE)].features
         if first_step <= cpu.features:
-            machines.append(_Machine(first_step))
+            machines.append(_CpuKind(first_step))
         return machines
 
     def _choose(self, offered: dict[str, Variant]) -> set[str | None]:

@@ -156,7 +156,7 @@ def machine_gpu(gpu: Gpu, probed: bool) -> MachineGpu:
     return {
         "present": gpu.present,
         "vendor": gpu.vendor,
-        "devices": [describe_device(device) for device in gpu.devices],
+        "devices": [gpus_entry(device) for device in gpu.devices],
         "why": gpu.why,
         "probed": probed,
     }
@@ -224,7 +224,7 @@ def gpu_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
         lowest = Fact(min(numbers), present)
     devices: list[dict[str, Any]] = []
     for arch in scope:
-        devices += map(describe_device, devices_of(gpu, arch))
+        devices += map(gpus_entry, devices_of(gpu, arch))
     return {
         "HAS_GPU": Fact(gpu.present, present),
         "GPU_VENDOR": Fact(gpu.vendor, present),
@@ -235,7 +235,7 @@ def gpu_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
     }
 
 
-def describe_device(device: Device) -> dict[str, Any]:
+def gpus_entry(device: Device) -> dict[str, Any]:
     """An entry of GPUS."""
     entry: dict[str, Any] = {"name": device.name, "arch": device.arch, "compute_capability": None}
     if number := archs.sm_number(device.arch):

@@ -21,7 +21,7 @@ from .cpu import CpuPlanner
 from .dispatch import kept, plan_dispatch, plan_scope, without_candidate
 from .evaluate import RuleEvaluator, evaluator_for
 from .extensions import ExtensionPlanner
-from .facts import describe_device, presence
+from .facts import gpus_entry, presence
 from .gpu import archs_served, plan_code
 from .math import Math, plan_math
 from .messages import plan_notes, plan_stops, plan_warnings
@@ -177,7 +177,7 @@ def _fingerprint(
     relevant = table.features.keys() or table.known
     facts["CPU_FEATURES"] = sorted((target.cpu.features or frozenset()) & relevant)
     # A GPU's memory moves with the driver and with ECC.
-    facts["GPUS"] = [describe_device(replace(each, memory=None)) for each in target.gpu.devices]
+    facts["GPUS"] = [gpus_entry(replace(each, memory=None)) for each in target.gpu.devices]
     builds = {name: asdict(replace(build, why="")) for name, build in compiled.extensions.items()}
     text = json.dumps([facts, builds, math and asdict(math)], sort_keys=True, default=sorted)
     return hashlib.sha256(text.encode()).hexdigest()[:32]

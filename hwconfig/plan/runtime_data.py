@@ -10,7 +10,7 @@ from ..target import archs
 from ..target.model import Driver, Gpu, vendor_of
 from .dispatch import conditions, plan_scope
 from .evaluate import evaluator_for
-from .facts import describe_device
+from .facts import gpus_entry
 from .model import ArchPlan, Dispatch, Plan, project_name
 
 
@@ -84,7 +84,7 @@ def device_data(plan: Plan, devices: dict[str, ArchPlan]) -> DeviceData:
         differences[key] = {k: v for k, v in each.constants.items() if not _same(v, overall[k])}
     return {
         "vendor": plan.target.gpu.vendor,
-        "gpus": tuple(map(describe_device, plan.target.gpu.devices)),
+        "gpus": tuple(map(gpus_entry, plan.target.gpu.devices)),
         "constants": overall,
         "differences": differences,
     }

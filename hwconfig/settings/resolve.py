@@ -13,7 +13,7 @@ from ..target import archs
 from ..target.model import Cpu, Driver, Gpu, Overrides, Target
 
 
-class Machine(Protocol):
+class BuildingMachine(Protocol):
     """The questions that may be put to the building machine."""
 
     @property
@@ -38,7 +38,9 @@ class _Origin(Enum):
 _UNSTATED_DRIVER = Driver(source="unknown: it is not stated")
 
 
-def resolve(stated: Overrides, machine: Machine, look_for_gpu: bool, tolerant: bool) -> Target:
+def resolve(
+    stated: Overrides, machine: BuildingMachine, look_for_gpu: bool, tolerant: bool
+) -> Target:
     """The target's hardware. Unless `tolerant`, a GPU probe that cannot tell stops the build."""
     elsewhere = _why_for_another_machine(stated, machine)
     gpu, driver, origin = _gpu(stated, machine, elsewhere, look_for_gpu)
@@ -80,7 +82,7 @@ def resolve(stated: Overrides, machine: Machine, look_for_gpu: bool, tolerant: b
     return Target(cpu, gpu, driver, stated=stated, probed=frozenset(probed))
 
 
-def _why_for_another_machine(stated: Overrides, machine: Machine) -> str:
+def _why_for_another_machine(stated: Overrides, machine: BuildingMachine) -> str:
     """Empty if the build is for this one."""
     if stated.portable:
         return "HWCONFIG_TARGET is portable"
@@ -96,7 +98,7 @@ def _why_for_another_machine(stated: Overrides, machine: Machine) -> str:
 
 
 def _gpu(
-    stated: Overrides, machine: Machine, elsewhere: str, look_for_gpu: bool
+    stated: Overrides, machine: BuildingMachine, elsewhere: str, look_for_gpu: bool
 ) -> tuple[Gpu, Driver, _Origin]:
     if stated.native_gpu:
         return *machine.gpu(), _Origin.MACHINE

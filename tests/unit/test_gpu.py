@@ -134,7 +134,7 @@ def test_the_usual_places_include_wsls_and_windows(monkeypatch):
     for system in ("posix", "nt"):
         with monkeypatch.context() as patch, pytest.raises(FileNotFoundError):
             patch.setattr("os.name", system)
-            cuda._Driver()
+            cuda.CudaDriver()
     assert tried[:3] == ["libcuda.so.1", "/usr/lib/wsl/lib/libcuda.so.1", "nvcuda.dll"]
 
 

@@ -22,7 +22,7 @@ from .measures import (
     TRUTH_WORDS,
     Answer,
     Bound,
-    Gpu,
+    OneGpu,
     Row,
     gpu_code_works,
     has_vendor,
@@ -42,7 +42,7 @@ class Conditions:
     def overall(self, condition: Condition) -> Answer:
         return _combined([self.on(gpu, condition) for gpu in self._scope()], decided_by=False)
 
-    def on(self, gpu: Gpu, condition: Condition) -> Answer:
+    def on(self, gpu: OneGpu, condition: Condition) -> Answer:
         kind, *arguments = condition
         answer: Answer = getattr(self, f"_{kind}")(gpu, *arguments)
         return answer
@@ -52,29 +52,29 @@ class Conditions:
         known = self.machine["cpu_features"]
         return [name for name in features.split() if known.get(name) is False]
 
-    def _scope(self) -> list[Gpu]:
+    def _scope(self) -> list[OneGpu]:
         return [*self.machine["gpu"]["devices"]] or [None]
 
-    def _all(self, gpu: Gpu, *parts: Condition) -> Answer:
+    def _all(self, gpu: OneGpu, *parts: Condition) -> Answer:
         return _combined([self.on(gpu, part) for part in parts], decided_by=False)
 
-    def _any(self, gpu: Gpu, *parts: Condition) -> Answer:
+    def _any(self, gpu: OneGpu, *parts: Condition) -> Answer:
         return _combined([self.on(gpu, part) for part in parts], decided_by=True)
 
-    def _not(self, gpu: Gpu, part: Condition) -> Answer:
+    def _not(self, gpu: OneGpu, part: Condition) -> Answer:
         value, reason = self.on(gpu, part)
         if value is None:
             return None, reason
         return not value, reason
 
-    def _any_gpu(self, gpu: Gpu, part: Condition) -> Answer:
+    def _any_gpu(self, gpu: OneGpu, part: Condition) -> Answer:
         key = ("any_gpu", id(part))
         if key not in self._answers:  # or nesting would take exponential time
             answers = [self.on(each, part) for each in self._scope()]
             self._answers[key] = _combined(answers, decided_by=True)
         return self._answers[key]
 
-    def _cases(self, gpu: Gpu, otherwise: bool, *cases: tuple[Condition, bool]) -> Answer:
+    def _cases(self, gpu: OneGpu, otherwise: bool, *cases: tuple[Condition, bool]) -> Answer:
         reason = "no case is true"
         for when, truth in cases:
             holds, reason = self.on(gpu, when)
@@ -84,22 +84,22 @@ class Conditions:
                 return truth, reason
         return otherwise, reason
 
-    def _term(self, gpu: Gpu, text: str, part: Condition) -> Answer:
+    def _term(self, gpu: OneGpu, text: str, part: Condition) -> Answer:
         value, reason = self.on(gpu, part)
         return value, f"{text} is {TRUTH_WORDS[value]}: {reason}"
 
-    def _named(self, gpu: Gpu, name: str) -> Answer:
+    def _named(self, gpu: OneGpu, name: str) -> Answer:
         if (name, id(gpu)) not in self._answers:
             self._answers[name, id(gpu)] = self.on(gpu, self.needs["named"][name])
         return self._answers[name, id(gpu)]
 
-    def _fixed(self, gpu: Gpu, value: bool | None) -> Answer:
+    def _fixed(self, gpu: OneGpu, value: bool | None) -> Answer:
         return value, "it was so when the package was frozen"
 
-    def _cpu_arch(self, gpu: Gpu, *names: str) -> Answer:
+    def _cpu_arch(self, gpu: OneGpu, *names: str) -> Answer:
         return self.machine["cpu_arch"] in names, f"the CPU is {self.machine['cpu_arch']}"
 
-    def _cpu(self, gpu: Gpu, *features: str) -> Answer:
+    def _cpu(self, gpu: OneGpu, *features: str) -> Answer:
         lacking = self.lacking(" ".join(features))
         if lacking:
             return False, f"the CPU lacks {', '.join(lacking)}"
@@ -107,14 +107,14 @@ class Conditions:
             return True, "the CPU has it"
         return None, "the CPU is unknown"
 
-    def _vendor(self, gpu: Gpu, *names: str) -> Answer:
+    def _vendor(self, gpu: OneGpu, *names: str) -> Answer:
         return has_vendor(self.machine, *names)
 
-    def _package(self, gpu: Gpu, name: str) -> Answer:
+    def _package(self, gpu: OneGpu, name: str) -> Answer:
         present, _ = self.machine["packages"][name]
         return present, "it is installed" if present else "it is not installed"
 
-    def _built(self, gpu: Gpu, name: str) -> Answer:
+    def _built(self, gpu: OneGpu, name: str) -> Answer:
         extension = self.needs["extensions"].get(name)
         if extension is None:
             return False, self.needs["skipped"][name]
@@ -128,7 +128,7 @@ class Conditions:
         wanted = self.on(gpu, extension["when"]) if extension["when"] else works
         return _combined([works, wanted], decided_by=False)
 
-    def _archs(self, gpu: Gpu, true: str, unknown: str, no_gpu: bool | None) -> Answer:
+    def _archs(self, gpu: OneGpu, true: str, unknown: str, no_gpu: bool | None) -> Answer:
         if gpu is None:
             if self.machine["gpu"]["present"] is False:
                 return no_gpu, self.machine["gpu"]["why"]
@@ -138,13 +138,13 @@ class Conditions:
             return None, f"it is not known for {arch}"
         return arch in true.split(), f"the GPU is {arch}"
 
-    def _driver(self, gpu: Gpu, oldest: int, archs: str) -> Answer:
+    def _driver(self, gpu: OneGpu, oldest: int, archs: str) -> Answer:
         driver = self.machine["cuda_driver"]
         if gpu and driver and driver < oldest and (not archs or gpu["arch"] in archs.split()):
             return False, f"that relies on CUDA driver version {oldest}, and this is {driver}"
         return True, f"the CUDA driver is {driver or 'not known'}"
 
-    def _measure(self, gpu: Gpu, row: Row, *bounds: Bound) -> Answer:
+    def _measure(self, gpu: OneGpu, row: Row, *bounds: Bound) -> Answer:
         return measure_holds(row, self.machine, gpu, bounds)
 
 

@@ -12,7 +12,7 @@ from ..versions import compare, cuda_release, hip_release, release_of, torch_fit
 #: True, false or unknown, and the reason.
 Answer = tuple[bool | None, str]
 #: One of the machine's GPUs; None for a machine that lists none.
-Gpu = dict[str, Any] | None
+OneGpu = dict[str, Any] | None
 #: An operator, a release, and whether `.*` follows it.
 Bound = tuple[str, tuple[int, ...], bool]
 #: A row of MEASURED_TERMS.
@@ -59,7 +59,7 @@ def has_vendor(machine: Machine, *vendors: str) -> Answer:
     return gpu["present"], gpu["why"]
 
 
-def read_measure(row: Row, machine: Machine, gpu: Gpu) -> tuple[Any, bool, str]:
+def read_measure(row: Row, machine: Machine, gpu: OneGpu) -> tuple[Any, bool, str]:
     """A value or None; whether there is known to be no such thing here; and the reason."""
     source, key, _, vendor, noun = row
     value: Any = None
@@ -81,7 +81,7 @@ def read_measure(row: Row, machine: Machine, gpu: Gpu) -> tuple[Any, bool, str]:
     return value, False, f"{noun} is {'not known' if value is None else value}"
 
 
-def measure_holds(row: Row, machine: Machine, gpu: Gpu, bounds: Sequence[Bound]) -> Answer:
+def measure_holds(row: Row, machine: Machine, gpu: OneGpu, bounds: Sequence[Bound]) -> Answer:
     """With no bounds, a term asks only whether there is such a thing."""
     value, is_absent, reason = read_measure(row, machine, gpu)
     if value is None:
@@ -117,7 +117,7 @@ def as_release(value: Any, unit: str) -> tuple[int, ...] | None:
 
 
 def gpu_code_works(
-    code: Sequence[str], optional: bool, toolkit: int | None, machine: Machine, gpu: Gpu
+    code: Sequence[str], optional: bool, toolkit: int | None, machine: Machine, gpu: OneGpu
 ) -> Answer:
     """Whether an extension has the GPU code that it needs. Optional code serves only its vendor."""
     if not code or (gpu and covers(code, gpu["arch"], toolkit, machine["cuda_driver"])):

@@ -51,7 +51,7 @@ def _load_libcuda(names: tuple[str, ...]) -> ctypes.CDLL:
     raise FileNotFoundError("no CUDA driver is installed")
 
 
-class _Driver:
+class CudaDriver:
     """libcuda, loaded but not yet initialised. Raises OSError if there is none."""
 
     def __init__(self, *names: str) -> None:
@@ -114,7 +114,7 @@ def cuda_report(libraries: list[str]) -> dict[str, Any]:
     """What the driver says, or how it failed. This starts it."""
     report: dict[str, Any] = {}
     try:
-        driver = _Driver(*libraries)
+        driver = CudaDriver(*libraries)
         report["version"] = driver.number("cuDriverGetVersion")
         driver.call("cuInit", 0)
         ordinals = range(driver.number("cuDeviceGetCount"))

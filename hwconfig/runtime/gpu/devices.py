@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Container, Sequence
 from typing import Any
 
-from .cuda import CudaError, _Driver
+from .cuda import CudaDriver, CudaError
 from .kfd import visible_amd_agents
 
 #: For each vendor, the function that describes the device with an ordinal.
@@ -17,12 +17,12 @@ _STUB_LIBRARY, _NO_CUDA_DEVICE = 34, 100
 _DRIVER_STATE: dict[Any, Any] = {}  # the driver, once it is loaded, and what it has said
 
 
-def started_driver() -> _Driver:
+def started_driver() -> CudaDriver:
     if "driver" not in _DRIVER_STATE:
-        driver = _Driver()
+        driver = CudaDriver()
         driver.call("cuInit", 0)
         _DRIVER_STATE["driver"] = driver
-    started: _Driver = _DRIVER_STATE["driver"]
+    started: CudaDriver = _DRIVER_STATE["driver"]
     return started
 
 
