@@ -67,6 +67,8 @@ def adopt(project: Path, package: str | None, url: str | None) -> Adoption:
     if spec.extensions or found.extensions or found.failure:
         require_decoder(editor)
     adoption = Adoption()
+    if url and url not in editor.text:
+        adoption.notes.append(f"--from is not used, because {ORIGIN} already names hwconfig.")
     adoption.write(path, editor.text)
     adoption.write(project / ".gitignore", _ignoring(project, _generated(found, spec, chosen)))
     _add_stubs(adoption, found.folder_of(chosen), spec)

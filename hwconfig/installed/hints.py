@@ -9,6 +9,7 @@ from ..data.cpu import cpu_arch
 from ..plan import evaluator_for, plan_build
 from ..plan.model import Build, Plan
 from ..plan.needs import gpu_summary
+from ..project.spec import ALWAYS_DETECTED
 from ..runtime.fit.finding import FREEZE, HINT, PROBLEM, REBUILD, Finding, Topic, Verdict, mismatch
 from ..runtime.fit.machine_checks import describe_package
 from ..runtime.versions import cuda_name
@@ -85,7 +86,9 @@ def freeze_hints(frozen: Plan, found: Target) -> Iterator[Finding]:
         yield difference("CPU", before, " ".join(changes), FREEZE)
     for name, was in old.packages.by_name.items():
         package = found.packages.by_name[name]
-        settled = was.present is None and package.present is not None
+        # Every project looks for torch and Triton, so their absence is no news.
+        matters = package.present or name not in ALWAYS_DETECTED
+        settled = was.present is None and package.present is not None and matters
         if settled or (was.present and package.version and was.version != package.version):
             before = describe_package(was.present, was.version)
             yield difference(

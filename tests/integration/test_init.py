@@ -286,3 +286,9 @@ def test_a_project_that_compiles_requires_the_decoder(tmp_path, cli, before, aft
     cli("init", "--from", URL)
     document = tomllib.loads((tmp_path / "pyproject.toml").read_text())
     assert document["build-system"]["requires"][0] == after
+
+
+def test_init_says_that_it_keeps_the_url_that_a_project_has(tmp_path, cli):
+    project(tmp_path, requires=["hwconfig @ file:///h"])
+    assert "--from is not used" in cli("init", "--from", URL).err
+    assert cli("init", "--from", "file:///h").err == ""

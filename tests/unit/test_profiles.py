@@ -120,7 +120,7 @@ def test_one_profile_gives_the_same_bytes_anywhere(tmp_path, gpus, environment):
             cwd=folder,
         )
         outputs.append({file.name: file.read_bytes() for file in (folder / "out").iterdir()})
-    assert len(outputs[0]) == 9
+    assert len(outputs[0]) == 10
     assert outputs[0] == outputs[1]
 
 
