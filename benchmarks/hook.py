@@ -18,7 +18,7 @@ from common import (
 )
 
 import hwconfig
-from hwconfig.probe.hardware.nvidia import ask_cuda
+from hwconfig.probe.hardware.nvidia import CudaProbe
 
 
 def builds():
@@ -47,7 +47,7 @@ def freeze():
 
 
 def probe():
-    if ask_cuda(os.environ).get("devices"):
+    if CudaProbe(os.environ).report().get("devices"):
         bare = [
             sys.executable,
             "-I",
@@ -55,7 +55,7 @@ def probe():
             "-c",
             "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)",
         ]
-        times = medians(9, probe=lambda: ask_cuda(os.environ), bare=lambda: run(*bare))
+        times = medians(9, probe=lambda: CudaProbe(os.environ).report(), bare=lambda: run(*bare))
         print(
             f"GPU probe: {times['probe']:.3f} s, {times['probe'] / times['bare']:.2f} times a bare cuInit"
         )

@@ -2,13 +2,13 @@
 
 from hwconfig.data.vendors import VENDORS
 from hwconfig.probe.hardware.host import as_target
-from hwconfig.probe.hardware.nvidia import TIMEOUT, ask_cuda
+from hwconfig.probe.hardware.nvidia import TIMEOUT, CudaProbe
 from hwconfig.runtime.gpu import detection
 
 
 def probe_nvidia(environ, root="/", libraries=(), timeout=TIMEOUT):
     gpu, driver = as_target(
-        detection.detect_nvidia(ask_cuda(environ, libraries, timeout), root, environ)
+        detection.detect_nvidia(CudaProbe(environ, libraries).report(timeout), root, environ)
     )
     return gpu, driver.cuda
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from ..plan.triton import has_back_end, ptxas_problem
-from ..probe.packages.environment import Environment, describe_interpreter
+from ..probe.packages.environment import Environment
+from ..probe.packages.interpreter import describe_interpreter
 from ..runtime.fit import triton_cache
 from ..runtime.fit.finding import Finding, Topic, Verdict
 from ..runtime.gpu.torch_support import torch_problem

@@ -11,7 +11,7 @@ from ..pipeline import runtime_target
 from ..plan.model import Plan
 from ..plan.needs import as_machine, plan_needs
 from ..probe.build_environment import BuildEnvironment
-from ..probe.packages.environment import describe_interpreter
+from ..probe.packages.interpreter import describe_interpreter
 from ..project import layout
 from ..runtime.fit.file_checks import (
     file_findings,

@@ -19,7 +19,8 @@ from .hardware.local import local_host
 from .installer.changes import with_request
 from .installer.frontend import Destination, Purpose, find_destination
 from .packages.distributions import distributions, installed_packages, probe_packages
-from .packages.environment import Environment, inspect
+from .packages.environment import Environment
+from .packages.interpreter import inspect
 from .packages.torch import read_torch
 
 

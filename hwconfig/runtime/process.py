@@ -38,33 +38,47 @@ class Result:
         return None
 
 
+class Child:
+    """A program that has been started. Other work can go on until its result is asked for."""
+
+    def __init__(self, command: Sequence[str], environ: Mapping[str, str]) -> None:
+        import subprocess
+
+        self._process, self._why_not = None, ""
+        try:
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=environ,
+                encoding="utf-8",
+                errors="replace",
+                start_new_session=True,
+            )
+        except OSError as error:
+            self._why_not = f"did not start ({error.strerror})"
+
+    def result(self, timeout: float = 60, text: str = "") -> Result:
+        """Waits for the program to end. `text` is its input."""
+        import subprocess
+
+        if self._process is None:
+            return Result(None, err=self._why_not)
+        try:
+            out, err = self._process.communicate(text, timeout)
+        except subprocess.TimeoutExpired:
+            return Result(None, err=f"did not answer within {timeout:g} s")
+        finally:
+            if self._process.returncode is None:
+                _abandon(self._process)
+        return Result(self._process.returncode, out, err)
+
+
 def run(
     command: Sequence[str], environ: Mapping[str, str], timeout: float = 60, text: str = ""
 ) -> Result:
-    """`text` is the program's input."""
-    import subprocess
-
-    try:
-        child = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=environ,
-            encoding="utf-8",
-            errors="replace",
-            start_new_session=True,
-        )
-    except OSError as error:
-        return Result(None, err=f"did not start ({error.strerror})")
-    try:
-        out, err = child.communicate(text, timeout)
-    except subprocess.TimeoutExpired:
-        return Result(None, err=f"did not answer within {timeout:g} s")
-    finally:
-        if child.returncode is None:
-            _abandon(child)
-    return Result(child.returncode, out, err)
+    return Child(command, environ).result(timeout, text)
 
 
 def _abandon(child: Popen[str]) -> None:

@@ -12,7 +12,7 @@ from binaries import ASKS, AVX2, AVX512, EXTENSION, cuda, install, library, rocm
 from support import ROOT, SITE, extra, need, need_x86, run, venv, write
 
 from hwconfig.audit.modules import read_module_needs
-from hwconfig.probe.packages.environment import inspect
+from hwconfig.probe.packages.interpreter import inspect
 from hwconfig.target import codec
 from hwconfig.target.module_needs import NO_GPU, ModuleNeeds
 from hwconfig.verdicts.judge import module_runs
@@ -161,7 +161,7 @@ def test_the_rule_needs_only_the_standard_library(kernels):
     code = f"""
 import os, pathlib
 from hwconfig.audit.modules import read_module_needs
-from hwconfig.probe.packages.environment import inspect
+from hwconfig.probe.packages.interpreter import inspect
 from hwconfig.verdicts.judge import module_runs
 environment = inspect(pathlib.Path({str(kernels)!r}), ["each"], os.environ, "")
 print(module_runs(read_module_needs(environment, ["each"], os.environ)["each"], "amd", "gfx942", None))

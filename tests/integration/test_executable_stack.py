@@ -11,7 +11,7 @@ from binaries import EXTENSION, install, library
 from support import SITE, build, extra, need, need_x86, project, run, venv
 
 from hwconfig.audit.modules import read_module_needs
-from hwconfig.probe.packages.environment import inspect
+from hwconfig.probe.packages.interpreter import inspect
 from hwconfig.runtime.fit.libraries import link_problems, links_of_file
 from hwconfig.target.module_needs import NO_GPU
 from hwconfig.verdicts.judge import module_runs

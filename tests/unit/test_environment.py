@@ -36,7 +36,8 @@ def folder(tmp_path):
 def test_this_process_sees_what_a_child_sees_and_imports_nothing(folder):
     setup = f"""
         import os, pathlib
-        from hwconfig.probe.packages.environment import current, inspect
+        from hwconfig.probe.packages.environment import current
+        from hwconfig.probe.packages.interpreter import inspect
         here = current({NAMES})
         there = inspect(pathlib.Path(sys.executable), {NAMES}, os.environ, "")
     """

@@ -16,7 +16,7 @@ from ...target.archs import devices_in_order, only_integrated
 from ...target.cpuinfo import NameCpu
 from ...target.model import Cpu, Device, Driver, Gpu, vendor_gpu
 from .cpu import Cpuid, from_cpuinfo, probe_cpu
-from .nvidia import ask_cuda
+from .nvidia import CudaProbe
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Host:
     name_cpu: NameCpu | None = None  # without it, the CPU has no name
     load_cpuid: Callable[[], Cpuid] | None = None  # without it, the CPU is unknown on Windows
     has_rocm_torch: Callable[[], bool] | None = None  # asked only on WSL, with no GPU in sight
+    cuda_probe: CudaProbe | None = None  # one that the caller has already started
 
     @cached_property
     def arch(self) -> str:
@@ -58,7 +59,7 @@ class Host:
 
     @cached_property
     def _cuda_report(self) -> dict[str, Any]:
-        return ask_cuda(self.environ)
+        return (self.cuda_probe or CudaProbe(self.environ)).report()
 
 
 def as_target(found: DetectedGpu) -> tuple[Gpu, Driver]:

@@ -8,20 +8,26 @@ from pathlib import Path
 from typing import Any
 
 from ...runtime.gpu import cuda
-from ...runtime.process import Result, run
+from ...runtime.process import Child
 
 TIMEOUT = 30.0
 
 
-def ask_cuda(
-    environ: Mapping[str, str], libraries: tuple[str, ...] = (), timeout: float = TIMEOUT
-) -> dict[str, Any]:
-    """What cuda_report() gives, or why it is `unanswered`. `libraries` replace the usual names."""
-    python = _interpreter()
-    if python is None:
-        return cuda.cuda_report(list(libraries))
-    result = _run_child(python, environ, libraries, timeout)
-    return result.report() or {"unanswered": result.failure}
+class CudaProbe:
+    """The child starts at once, since the driver is slow. `libraries` replace the usual names."""
+
+    def __init__(self, environ: Mapping[str, str], libraries: tuple[str, ...] = ()) -> None:
+        self._libraries = list(libraries)
+        self._child = None
+        if python := _interpreter():
+            self._child = Child([python, "-I", "-S", *_script(), *libraries], environ)
+
+    def report(self, timeout: float = TIMEOUT) -> dict[str, Any]:
+        """What cuda_report() gives, or why it is `unanswered`."""
+        if self._child is None:
+            return cuda.cuda_report(self._libraries)
+        result = self._child.result(timeout)
+        return result.report() or {"unanswered": result.failure}
 
 
 def _interpreter() -> str | None:
@@ -40,15 +46,10 @@ def _interpreter() -> str | None:
     return None
 
 
-def _run_child(
-    python: str, environ: Mapping[str, str], libraries: tuple[str, ...], timeout: float
-) -> Result:
+def _script() -> list[str]:
+    """The arguments with which Python runs cuda.py, which may be in a zip file."""
     if Path(cuda.__file__).is_file():
-        return run([python, "-I", "-S", cuda.__file__, *libraries], environ, timeout)
-    import inspect  # the module is in a zip file
+        return [cuda.__file__]
+    import inspect
 
-    try:
-        source = inspect.getsource(cuda)
-    except OSError:
-        return Result(None, err="has no source file to run")
-    return run([python, "-I", "-S", "-", *libraries], environ, timeout, text=source)
+    return ["-c", inspect.getsource(cuda)]

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...runtime.fit.triton_files import find_ptxas
-from ...runtime.process import run
+from ...runtime.process import Child
 from ...runtime.versions import cuda_number
 
 # Triton's get_ptxas(arch) chooses by `arch >= 100`, or from 3.9 on by `arch < 90`.
@@ -23,33 +22,44 @@ class _Ptxas:
     cuda: int | None
 
 
-def assembled_archs(folder: Path, environ: Mapping[str, str]) -> dict[str, int | None] | None:
-    """Each arch that this Triton can assemble, with the CUDA version of the ptxas that it uses.
+class PtxasProbe:
+    """Starts a Triton's ptxas programs at once, so that other work can go on while they run."""
 
-    None if a ptxas could not be asked.
-    """
-    # Before it had knobs.py, Triton looked for this variable under a name with a hyphen.
-    if not (folder / "knobs.py").exists():
-        chosen = environ.get("TRITON_PTXAS-BLACKWELL_PATH", "")
-        environ = {**environ, "TRITON_PTXAS_BLACKWELL_PATH": chosen}
-    threshold = _second_ptxas_from(folder)
-    names = ["ptxas"]
-    if threshold is not None and find_ptxas(folder, "ptxas-blackwell", environ):
-        names.append("ptxas-blackwell")
-    with ThreadPoolExecutor(len(names)) as pool:
-        answers = list(pool.map(lambda name: _ask(folder, name, environ), names))
-    first, second = answers[0], answers[-1]
-    if first is None or second is None:
-        return None
+    def __init__(self, folder: Path, environ: Mapping[str, str]) -> None:
+        # Before it had knobs.py, Triton looked for this variable under a name with a hyphen.
+        if not (folder / "knobs.py").exists():
+            chosen = environ.get("TRITON_PTXAS-BLACKWELL_PATH", "")
+            environ = {**environ, "TRITON_PTXAS_BLACKWELL_PATH": chosen}
+        self._folder, self._environ = folder, environ
+        self._threshold = _second_ptxas_from(folder)
+        names = ["ptxas"]
+        if self._threshold is not None and find_ptxas(folder, "ptxas-blackwell", environ):
+            names.append("ptxas-blackwell")
+        self._started = {name: _start(find_ptxas(folder, name, environ), environ) for name in names}
 
-    found = {}
-    for number in sorted(first.archs | second.archs):
-        picked = first
-        if threshold is not None and number >= threshold:
-            picked = second
-        if number in picked.archs:
-            found[f"sm_{number}"] = picked.cuda
-    return found
+    def archs(self) -> dict[str, int | None] | None:
+        """Each arch that this Triton can assemble, with the CUDA version of the ptxas that it uses.
+
+        None if a ptxas could not be asked.
+        """
+        answers = [self._answer(name) for name in self._started]
+        first, second = answers[0], answers[-1]
+        if first is None or second is None:
+            return None
+        found = {}
+        for number in sorted(first.archs | second.archs):
+            picked = first
+            if self._threshold is not None and number >= self._threshold:
+                picked = second
+            if number in picked.archs:
+                found[f"sm_{number}"] = picked.cuda
+        return found
+
+    def _answer(self, name: str) -> _Ptxas | None:
+        """Like Triton, this turns to Triton's own file when the one in a variable fails."""
+        if answer := _read(self._started[name]):
+            return answer
+        return _read(_start(find_ptxas(self._folder, name, {}), self._environ))
 
 
 def _second_ptxas_from(folder: Path) -> int | None:
@@ -68,17 +78,16 @@ def _second_ptxas_from(folder: Path) -> int | None:
     return None
 
 
-def _ask(folder: Path, name: str, environ: Mapping[str, str]) -> _Ptxas | None:
-    """Like Triton, this turns to Triton's own file when the one in a variable does not answer."""
-    for path in dict.fromkeys([find_ptxas(folder, name, environ), find_ptxas(folder, name, {})]):
-        if path is None:
-            continue
-        listed = re.findall(r"'sm_([0-9]+)'", run([path, "--help"], environ).out)
-        if not listed:
-            continue
-        cuda = None
-        version = run([path, "--version"], environ).out
-        if release := re.search(r"release ([0-9]+)\.([0-9]+)", version):
-            cuda = cuda_number(int(release[1]), int(release[2]))
-        return _Ptxas(frozenset(map(int, listed)), cuda)
-    return None
+def _start(path: str | None, environ: Mapping[str, str]) -> list[Child]:
+    return [Child([path, option], environ) for option in ("--help", "--version") if path]
+
+
+def _read(children: list[Child]) -> _Ptxas | None:
+    text = "".join(child.result().out for child in children)
+    listed = re.findall(r"'sm_([0-9]+)'", text)
+    if not listed:
+        return None
+    cuda = None
+    if release := re.search(r"release ([0-9]+)\.([0-9]+)", text):
+        cuda = cuda_number(int(release[1]), int(release[2]))
+    return _Ptxas(frozenset(map(int, listed)), cuda)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ...data.triton import MATH_FALLBACKS, TRITON_APIS
 from ...runtime.fit.triton_files import triton_digest
 from ...target.frameworks import Triton
-from .ptxas import assembled_archs
+from .ptxas import PtxasProbe
 from .source import defined_names, literals
 
 
@@ -24,12 +23,11 @@ def read_triton(
     version = version or str(literals(folder / "__init__.py").get("__version__", ""))
     if not version:
         return None
-    with ThreadPoolExecutor(1) as pool:
-        asked = pool.submit(assembled_archs, folder, environ)  # it waits while the sources are read
-        apis = _apis(folder)
-        math = _math(folder)
-        digest = triton_digest(folder, environ)
-        assembled = asked.result()
+    ptxas = PtxasProbe(folder, environ)
+    apis = _apis(folder)
+    math = _math(folder)
+    digest = triton_digest(folder, environ)
+    assembled = ptxas.archs()
     archs, ptxas_cuda = None, {}
     if assembled is not None:
         archs = frozenset(assembled)
