@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from .adaptive.modules import with_module_needs
-from .adaptive.replan import lasting_overrides, plan_here
+from .adaptive.replan import overrides_at_import, plan_here
 from .errors import HwconfigError
 from .plan import plan_build
 from .plan.cpu import features_to_try
@@ -22,6 +23,7 @@ from .settings.gpu_setting import parse_gpu
 from .settings.overrides import read_overrides
 from .settings.resolve import resolve
 from .settings.variables import Setting
+from .target.archs import only_integrated
 from .target.model import Overrides, Target
 from .target.toolchain import Toolchain
 
@@ -33,7 +35,10 @@ def plan_for_build(build_env: BuildEnvironment, spec: Spec, will_render: bool = 
             from .render import warm_up  # other callers need no Jinja
 
             pool.submit(warm_up, *BUILD_FILES)
-        return accepted(_with_compilers(build_env, spec))
+        stated = _build_overrides(build_env, spec)
+        if spec.adaptive:
+            return accepted(_plan_adaptive(build_env, spec, stated))
+        return accepted(_with_compilers(build_env, spec, stated))
 
 
 def plan_for_flags(build_env: BuildEnvironment, project: Spec, compiler: str | None) -> Plan:
@@ -42,7 +47,8 @@ def plan_for_flags(build_env: BuildEnvironment, project: Spec, compiler: str | N
     spec = Spec(gpu=project.gpu, variants=project.variants)
     tolerant = compiler == "cc"
     for_nvcc = compiler in (None, "nvcc")
-    plan = accepted(_with_compilers(build_env, spec, tolerant=tolerant, for_nvcc=for_nvcc))
+    stated = _build_overrides(build_env, spec)
+    plan = accepted(_with_compilers(build_env, spec, stated, tolerant, for_nvcc))
     if plan.toolchain.nvcc:
         errors = unbuildable(plan.compiled.code, plan.target.gpu, plan.toolchain.nvcc)
         if errors:
@@ -54,7 +60,7 @@ def plan_without_compilers(build_env: BuildEnvironment, spec: Spec, tolerant: bo
     """For `matrix` and `frozen_for`, which must give the same answer on any laptop."""
     build_env = replace(build_env, standalone=True)
     stated = read_overrides(build_env.settings, spec.variants, build_env.host.arch, Overrides())
-    hardware = resolve(_with_project_archs(stated, spec), build_env.host, spec.gpu, tolerant)
+    hardware = resolve(_for_release(stated, spec), build_env.host, spec.gpu, tolerant)
     return plan_build(
         _with_packages(build_env, spec, hardware), spec, Toolchain(), toolkits_unknown=True
     )
@@ -65,8 +71,8 @@ def plan_for_import(build_env: BuildEnvironment, record: Record) -> Plan:
     python = build_env.settings.get("python")
     settings = replace(build_env.settings, given={"python": python} if python else {})
     build_env = replace(build_env, settings=settings)
-    target = runtime_target(build_env, record.spec, lasting_overrides(record), tolerant=True)
-    return plan_here(record, target)
+    stated, _ = overrides_at_import(record, build_env.environ)
+    return plan_here(record, runtime_target(build_env, record.spec, stated, tolerant=True))
 
 
 def runtime_target(
@@ -92,24 +98,69 @@ def _build_overrides(build_env: BuildEnvironment, spec: Spec) -> Overrides:
     unstated = not (build_env.settings.get("target") or build_env.settings.get("cpu"))
     if spec.adaptive and unstated and build_env.destination.purpose is Purpose.RELEASE:
         stated = replace(stated, portable=True)
-    return _with_project_archs(stated, spec)
+    return _for_release(stated, spec)
+
+
+def _for_release(stated: Overrides, spec: Spec) -> Overrides:
+    """A wheel to publish takes nothing from its builder, so `archs` says what to compile."""
+    return _with_project_archs(stated, spec) if stated.portable else stated
 
 
 def _with_project_archs(stated: Overrides, spec: Spec) -> Overrides:
-    """A wheel to publish takes nothing from its builder, so `archs` outranks an inherited list."""
-    if not (spec.archs and stated.portable) or stated.gpu or stated.native_gpu:
+    """A GPU that is stated outranks `archs`, which outranks an inherited list."""
+    if not spec.archs or stated.gpu or stated.native_gpu or stated.profile:
         return stated
     source = "archs in pyproject.toml"
-    gpu = parse_gpu(Setting("gpu", spec.archs, source))
+    gpu = parse_gpu(Setting("gpu", spec.archs, source), source)
     notes = [f"{source} outranks {each.source}" for each in stated.inherited]
-    gpu = replace(gpu, source=source, code_source=source, loose=True, notes=(*gpu.notes, *notes))
+    gpu = replace(gpu, code_source=source, loose=True, notes=(*gpu.notes, *notes))
     return replace(stated, gpu=gpu, inherited=())
 
 
+def _plan_adaptive(build_env: BuildEnvironment, spec: Spec, stated: Overrides) -> Plan:
+    """The builder's GPU only decides what is compiled. If it shows none, `archs` decides that."""
+    with_archs = _with_project_archs(stated, spec)
+    if with_archs is stated or not spec.extensions:
+        return _with_compilers(build_env, spec, stated, tolerant=True)
+    shown = resolve(replace(stated, inherited=()), build_env.host, spec.gpu, tolerant=True).gpu
+    if shown.archs and not only_integrated(shown.archs):
+        return _with_compilers(build_env, spec, stated, tolerant=True)
+
+    plan = _with_compilers(build_env, spec, with_archs)
+    has_gpu_code = any(build.code for build in plan.compiled.extensions.values())
+    obstacle = _why_no_gpu_code(plan) if has_gpu_code else ""
+    # A machine that surely has no such GPU, such as a laptop, can still install the package.
+    if has_gpu_code and (not obstacle or shown.present is None):
+        return plan
+    warnings = []
+    if obstacle:
+        warnings.append(f"no GPU code is compiled for archs in pyproject.toml, since {obstacle}")
+    return _with_compilers(build_env, spec, stated, tolerant=True, warnings=warnings)
+
+
+def _why_no_gpu_code(plan: Plan) -> str:
+    """Why this builder cannot compile for the plan's GPU; empty if it can."""
+    tool = "nvcc" if plan.target.gpu.vendor == "nvidia" else "hipcc"
+    if getattr(plan.toolchain, tool) is None:
+        return f"no {tool} was found"
+    torch = plan.target.packages.torch
+    uses_torch = any(extension.torch for extension in plan.spec.extensions.values())
+    if uses_torch and torch and not (torch.cuda or torch.hip):
+        return f"torch {torch.version} is built for no GPU"
+    return ""
+
+
 def _with_compilers(
-    build_env: BuildEnvironment, spec: Spec, tolerant: bool = False, for_nvcc: bool = False
+    build_env: BuildEnvironment,
+    spec: Spec,
+    stated: Overrides,
+    tolerant: bool = False,
+    for_nvcc: bool = False,
+    warnings: Sequence[str] = (),
 ) -> Plan:
-    hardware = resolve(_build_overrides(build_env, spec), build_env.host, spec.gpu, tolerant)
+    hardware = resolve(stated, build_env.host, spec.gpu, tolerant)
+    gpu = replace(hardware.gpu, warnings=(*hardware.gpu.warnings, *warnings))
+    hardware = replace(hardware, gpu=gpu)
     with ThreadPoolExecutor(1) as pool:  # both mostly wait for other programs
         compiler = pool.submit(probe_compiler, build_env, hardware, features_to_try(hardware, spec))
         target = _with_packages(build_env, spec, hardware)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import hypothesis
 import pytest
+from adaptive_package import adaptive_wheel, installed, moody_driver  # noqa: F401 (fixtures)
 from gpu_probes import probe_nvidia
 from support import (
     DATA,
@@ -19,6 +20,7 @@ from support import (
     need,
     run,
     venv,
+    write,
 )
 
 import hwconfig
@@ -218,3 +220,21 @@ def nvcc(monkeypatch):
     need("g++")
     monkeypatch.setenv("CUDA_HOME", str(home := extra("cuda") / "nvidia/cu13"))
     return home / "bin/nvcc"
+
+
+@pytest.fixture
+def setup_py(tmp_path):
+    """Runs setup.py where hwconfig is installed, with the entry point that pyproject.toml declares."""
+    lines = (ROOT / "pyproject.toml").read_text().splitlines()
+    declared = lines[
+        lines.index('[project.entry-points."setuptools.finalize_distribution_options"]') + 1
+    ]
+    entry_points = "[setuptools.finalize_distribution_options]\n" + declared.replace('"', "")
+    files = {"METADATA": "Name: hwconfig\nVersion: 1", "entry_points.txt": entry_points}
+    site = write(tmp_path / "installed/hwconfig-1.dist-info", files).parent
+
+    def call(folder, *arguments, script="setup.py", **env):
+        env = {"PYTHONPATH": os.pathsep.join(map(str, [site, ROOT])), **env}
+        return run(sys.executable, script, *arguments, cwd=folder, env=env)
+
+    return call

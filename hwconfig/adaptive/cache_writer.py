@@ -6,21 +6,21 @@ import contextlib
 import json
 import os
 import re
-import tempfile
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from ..locks import lock_file
-from ..runtime.adaptive.cache_reader import entry_header, entry_path
+from ..runtime.adaptive.cache_reader import Sections, entry_header, entry_path, read_open_entry
 
-MAX_ENTRIES = 100
+MAX_ENTRIES = 500  # for one boot of one machine
+MAX_AGE = 30 * 24 * 3600.0  # in seconds, for the entries of other machines and boots
 
 _LONGEST_WAIT = 45.0  # seconds; the GPU probe gives up before that
-_ABANDONED_AFTER = 600.0
-_ENTRY = re.compile(r"[0-9a-f]{32}\.json")
-_UNFINISHED = re.compile(r"[0-9a-f]{32}\.(lock|\w+\.new)")
+_OWN_FILE = re.compile(r"[0-9a-f]{16}-[0-9a-f]{32}\.(json|lock|\w+\.new)")
+_AFTER_LOCK = 1  # Windows lets nobody else read or write the byte that is locked
 
 
 def encode(sections: Mapping[str, Any]) -> bytes:
@@ -62,45 +62,84 @@ def _would_take_over_a_home(folder: str) -> bool:
 
 def write_entry(folder: str, key: str, body: bytes) -> None:
     """A reader sees the whole entry or none. Raises OSError."""
-    descriptor, temporary = tempfile.mkstemp(prefix=f"{key}.", suffix=".new", dir=folder)
+    temporary = Path(folder, f"{key}.{os.urandom(8).hex()}.new")
     try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(entry_header(key, body) + b"\n" + body)
+        with open(temporary, "xb", opener=_open_private) as file:
+            file.write(_entry(key, body))
         os.replace(temporary, entry_path(folder, key))
     finally:
-        Path(temporary).unlink(missing_ok=True)
-    _prune(Path(folder))
+        temporary.unlink(missing_ok=True)
+    _prune(Path(folder), boot=key.partition("-")[0])
 
 
-def _prune(folder: Path) -> None:
-    """Removes the oldest entries, and what a killed process left. Other files are not ours."""
-    entries = []
-    for path in folder.iterdir():
+def _entry(key: str, body: bytes) -> bytes:
+    return entry_header(key, body) + b"\n" + body
+
+
+def _open_private(path: str, flags: int) -> int:
+    return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0), 0o600)
+
+
+def _prune(folder: Path, boot: str) -> None:
+    """Many machines may share the folder, so none pushes out another's recent entries."""
+    names = [name for name in os.listdir(folder) if _OWN_FILE.fullmatch(name)]
+    own = [name for name in names if name.startswith(boot) and name.endswith(".json")]
+    unwanted = []
+    if len(own) > MAX_ENTRIES:
+        unwanted = sorted(own, key=lambda name: _age(folder / name))[MAX_ENTRIES:]
+    elif len(own) == 1:  # once for each boot, since a shared folder is slow to go through
+        unwanted = [name for name in names if _age(folder / name) > MAX_AGE]
+    for name in unwanted:
         with contextlib.suppress(OSError):  # another process is pruning too
-            written = path.lstat().st_mtime
-            if _ENTRY.fullmatch(path.name):
-                entries.append((written, path))
-            elif _UNFINISHED.fullmatch(path.name) and written < time.time() - _ABANDONED_AFTER:
-                path.unlink()
-    for _, path in sorted(entries, reverse=True)[MAX_ENTRIES:]:
-        with contextlib.suppress(OSError):
-            path.unlink()
+            (folder / name).unlink()
+
+
+def _age(path: Path) -> float:
+    try:
+        return time.time() - path.lstat().st_mtime
+    except OSError:
+        return 0
+
+
+@dataclass
+class Turn:
+    """An answer that must not be cached goes, through the lock's file, only to those who waited."""
+
+    key: str
+    handed_over: Sections | None = None
+    file: BinaryIO | None = None  # the lock's file, if this process is the first
+
+    def hand_over(self, body: bytes) -> None:
+        if self.file:
+            self.file.seek(_AFTER_LOCK)
+            self.file.write(_entry(self.key, body))
 
 
 @contextlib.contextmanager
-def one_at_a_time(folder: str, key: str) -> Iterator[None]:
+def take_turn(folder: str, key: str) -> Iterator[Turn]:
     """Of many ranks that start at once, the first enters, and the others enter when it has left.
 
     That spares the driver. The lock dies with its process, and nothing depends on having it.
     """
-    path = Path(folder, f"{key}.lock")
-    with lock_file(path, mode=0o600) as is_first:
-        if not is_first:
-            # The lock is let go at once: if the first stored nothing, the others ask side by side.
-            with lock_file(path, wait=_LONGEST_WAIT, mode=0o600):
-                pass
-        try:
-            yield
-        finally:
-            with contextlib.suppress(OSError):
-                path.unlink()
+    path, turn = Path(folder, f"{key}.lock"), Turn(key)
+    with contextlib.ExitStack() as stack:
+        if os.name == "nt":  # there, a file can be removed only once it is closed
+            stack.callback(_remove, path)
+        is_first = stack.enter_context(lock_file(path, mode=0o600))
+        with contextlib.suppress(OSError):
+            file = stack.enter_context(open(path, "r+b", buffering=0, opener=_open_private))
+            if is_first:
+                file.truncate(_AFTER_LOCK)
+                turn.file = file
+            else:
+                # The lock is let go at once: if the first left nothing, all ask side by side.
+                with lock_file(path, wait=_LONGEST_WAIT, mode=0o600):
+                    file.seek(_AFTER_LOCK)
+                    turn.handed_over = read_open_entry(file.fileno(), key)
+        stack.callback(_remove, path)
+        yield turn
+
+
+def _remove(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        path.unlink()

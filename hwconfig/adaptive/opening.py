@@ -1,4 +1,4 @@
-"""Whether a build is left open, and what its files say until the first import."""
+"""What an adaptive build leaves open, and what its files say until the first import."""
 
 from __future__ import annotations
 
@@ -7,10 +7,8 @@ from functools import cache
 
 from ..data.constants import CONSTANTS
 from ..plan import plan_constants
-from ..plan.facts import settled_later
 from ..plan.model import Plan
 from ..rules.names import Kind, Reference, direct_references, own_reference
-from ..target import archs
 from ..target.model import Cpu, Driver, Gpu, Package, Packages, Target
 from .replan import overrides_kept_at_import
 
@@ -21,19 +19,17 @@ _SOURCE = "open until first import"
 _COMPILED = ("CPU_VARIANTS", "GPU_TARGETS", "CFLAGS", "NVCC_FLAGS", "HIPCC_FLAGS")
 
 
-def is_open(plan: Plan, editable: bool) -> bool:
-    if not plan.spec.adaptive:
+def describes_one_machine(plan: Plan) -> bool:
+    """Whether the build's own values are those of some machine, so that a template may use them."""
+    stated, gpu = plan.target.stated, plan.target.gpu
+    if stated.portable or stated.fleet or len(gpu.archs) > 1:
         return False
-    target = plan.target
-    if editable or target.stated.fleet or settled_later(target, plan.spec):
-        return True
-    compiled_for = {arch for code in plan.compiled.code for arch in archs.archs_of(code)}
-    return len(compiled_for) > 1 or (plan.spec.gpu and target.gpu.present is None)
+    return gpu.present is not None or not plan.spec.gpu
 
 
 def open_plan(plan: Plan) -> Plan:
     """The same compiled code, with all that the user's machine will settle as unknown."""
-    target, sources = plan.target, _open_sources(plan)
+    target, sources = plan.target, open_sources(plan)
     if "cpu" in sources:
         target = replace(target, cpu=Cpu(target.cpu.arch, source=_SOURCE))
     if "gpu" in sources:
@@ -47,7 +43,7 @@ def open_plan(plan: Plan) -> Plan:
 
 def open_constants(plan: Plan) -> set[str]:
     """The constants that may be otherwise on the user's machine."""
-    sources = _open_sources(plan)
+    sources = open_sources(plan)
     names = {name for name in CONSTANTS if _is_open_builtin(name, plan, sources)}
     for name, package in plan.spec.presence_constants.items():
         if _is_open(Reference(Kind.PACKAGE, package), plan, sources):
@@ -65,7 +61,7 @@ def open_constants(plan: Plan) -> set[str]:
     return names
 
 
-def _open_sources(plan: Plan) -> set[str]:
+def open_sources(plan: Plan) -> set[str]:
     """The entries of SOURCES that no lasting override settles."""
     stated = overrides_kept_at_import(plan.target.stated, plan.spec)
     sources = set()

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
+from ..errors import HwconfigError
 from ..plan import plan_build, plan_constants
 from ..plan.model import Plan
 from ..plan.record import Record
 from ..project.spec import Spec
 from ..target.model import Cpu, Overrides, Target
+
+_ASSUME_GPU = "HWCONFIG_ASSUME_GPU"
 
 
 def lasting_overrides(record: Record) -> Overrides:
@@ -24,7 +28,7 @@ def overrides_kept_at_import(stated: Overrides, spec: Spec) -> Overrides:
     """The overrides that describe the user's machine. The others only chose what to compile."""
     profile = None if stated.fleet else stated.profile
     gpu = stated.gpu
-    if gpu and (len(gpu.archs) > 1 or (stated.portable and gpu.archs)):
+    if gpu and gpu.archs and (len(gpu.archs) > 1 or stated.portable or gpu.loose):
         gpu = None
     some_were_dropped = stated.portable or stated.fleet or gpu is not stated.gpu
     native_cpu = stated.native_cpu
@@ -43,6 +47,22 @@ def overrides_kept_at_import(stated: Overrides, spec: Spec) -> Overrides:
     )
 
 
+def overrides_at_import(record: Record, environ: Mapping[str, str]) -> tuple[Overrides, list[str]]:
+    """The lasting overrides with HWCONFIG_ASSUME_GPU over them, and a warning if that is bad."""
+    stated, warnings = lasting_overrides(record), []
+    if record.spec.gpu and (value := environ.get(_ASSUME_GPU, "").strip()):
+        from ..settings.gpu_setting import with_gpu  # it loads the tables of products
+        from ..settings.variables import Setting
+
+        try:
+            stated = with_gpu(stated, Setting("gpu", value, _ASSUME_GPU), _ASSUME_GPU)
+        except HwconfigError as error:
+            warnings.append(f"{error.args[0]} It is ignored.")
+    if stated.gpu and not (stated.cpu or stated.profile):  # unlike a build, an import is for here
+        stated = replace(stated, native_cpu=stated.native_cpu or ())
+    return stated, warnings
+
+
 def plan_here(record: Record, target: Target) -> Plan:
     """The plan of an open package, on the machine that imports it."""
     if target.gpu.masked:  # a build cannot tell what it hides, but this process has no GPU
@@ -51,6 +71,11 @@ def plan_here(record: Record, target: Target) -> Plan:
 
 
 def replan(record: Record, spec: Spec, target: Target) -> Plan:
+    """The final plan for `target`, which leaves nothing to a later import."""
+    return replace(_replan(record, replace(spec, adaptive=False), target), spec=spec)
+
+
+def _replan(record: Record, spec: Spec, target: Target) -> Plan:
     """Compiled code stays as it is. A package with none is planned afresh, with no compiler."""
     if spec.extensions and record.compiled:
         return plan_constants(target, spec, record.toolchain, record.compiled)
@@ -60,7 +85,7 @@ def replan(record: Record, spec: Spec, target: Target) -> Plan:
         built_for = record.target.cpu
         if built_for.arch != target.cpu.arch:
             toolchain = replace(toolchain, cc=None)
-        elif not _tuned_alike(built_for, target.cpu, spec):
+        elif not _tuned_alike(built_for, target.cpu, record.spec):
             toolchain = replace(toolchain, cc=replace(compiler, tune=None))
     return plan_build(target, spec, toolchain)
 

@@ -25,7 +25,7 @@ class Assembled:
     plan: Plan  # for what was really compiled
     files: dict[str, bytes]  # by path below the site folder, in the order to write them
     binaries: frozenset[str]  # those of the files that are binaries
-    warnings: tuple[str, ...]  # from verifying the binaries
+    warnings: tuple[str, ...]  # about the binaries and the author's templates
 
 
 def assemble(
@@ -60,9 +60,8 @@ def assemble(
     )
     for name, text in texts.items():
         files[in_package(package, name)] = text.encode()
-    return Assembled(
-        plan=final, files=files, binaries=frozenset(verified.files), warnings=verified.warnings
-    )
+    warnings = (*verified.warnings, *render.template_warnings(final))
+    return Assembled(final, files, frozenset(verified.files), warnings)
 
 
 def _final_plan(

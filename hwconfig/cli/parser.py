@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from ..errors import HwconfigError
 from ..settings.variables import SETTINGS, Setting, flag
+from ..version import VERSION
 
 _HARDWARE = ("target", "cpu", "gpu", "cuda_driver")
 _MACHINE = (*_HARDWARE, "packages", "python")
@@ -22,17 +23,6 @@ class _Parser(argparse.ArgumentParser):
 
     def print_help(self, file: Any = None) -> None:
         print(self.format_help(), end="", file=file)  # argparse would hide a failure to write
-
-
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
-        from importlib import metadata
-
-        try:
-            print(f"hwconfig {metadata.version('hwconfig')}")
-        except metadata.PackageNotFoundError:
-            print("hwconfig (not installed)")
-        parser.exit()
 
 
 def overrides(options: argparse.Namespace, names: Iterable[str] = SETTINGS) -> list[Setting]:
@@ -67,7 +57,7 @@ def build_parser() -> argparse.ArgumentParser:
         epilog="example:\n  hwconfig show fastops",
         **style,
     )
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action="version", version=f"hwconfig {VERSION}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(

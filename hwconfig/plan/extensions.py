@@ -15,7 +15,7 @@ from ..target.model import Gpu, Target
 from ..target.toolchain import Nvcc
 from .cpu import CpuPlanner
 from .evaluate import RuleEvaluator
-from .facts import settled_later, without_archs
+from .facts import without_archs
 from .gpu import archs_served, best_code
 from .model import Binary, Build, Compiled
 
@@ -33,7 +33,7 @@ class ExtensionPlanner:
         self._code = compiled.code
         self._cpu = cpu
         self._nvcc = nvcc
-        self._is_open = settled_later(target, spec)
+        self._is_open = spec.adaptive
         self._usage = Usage(spec)
         self._builds: dict[str, Build] = {}
         self._evaluator = RuleEvaluator(

@@ -48,15 +48,6 @@ def fact(value: Any, reason: str, remedy: str = "") -> Fact:
     return Fact(value, known(bool(value), reason))
 
 
-def settled_later(target: Target, spec: Spec) -> bool:
-    """Whether the package will work out, on its user's machine, what this build cannot know."""
-    if not spec.adaptive:
-        return False
-    if target.stated.portable or target.stated.fleet or len(target.gpu.archs) > 1:
-        return True
-    return any(each.pending or not each.present for each in target.packages.by_name.values())
-
-
 def cpu_arch_is_open(target: Target, spec: Spec) -> bool:
     """Whether the package would get the tag `any`, if it held no binary."""
     is_our_wheel = spec.package is not None and not spec.other_backend

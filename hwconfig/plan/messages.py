@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..errors import HwconfigError
 from ..rules.names import Kind, all_references, references
-from ..target.model import Target
+from ..target.model import Driver, Gpu, Target
 from ..target.toolchain import Toolchain
 from .cpu import CpuPlanner
 from .dispatch import waiting
 from .evaluate import RuleEvaluator
-from .facts import settled_later
 from .model import Dispatch
 from .triton import framework_problems
 
@@ -22,7 +23,7 @@ def plan_notes(evaluator: RuleEvaluator, toolchain: Toolchain, dispatch: Dispatc
     notes = [*target.gpu.notes, *toolchain.notes, *evaluator.compiled.notes]
     if not evaluator.any_cpu:
         notes += CpuPlanner(target, spec, toolchain.cc).notes()
-    if not settled_later(target, spec):  # an open package needs no `freeze`
+    if not spec.adaptive:  # an adaptive package needs no `freeze`
         notes += waiting(dispatch)
     if target.gpu.vendor == "amd":
         notes += _nvidia_only_terms(evaluator)
@@ -56,7 +57,7 @@ def plan_stops(evaluator: RuleEvaluator) -> list[HwconfigError]:
 
 def _unknown_gpu(evaluator: RuleEvaluator) -> HwconfigError | None:
     target = evaluator.target
-    if target.gpu.present is not None or target.stated.portable:
+    if target.gpu.present is not None or target.stated.portable or evaluator.spec.adaptive:
         return None
     if not evaluator.usage.involves(Kind.GPU, all_references(evaluator.spec)):
         return None
@@ -70,7 +71,10 @@ def _unmet_requirement(evaluator: RuleEvaluator) -> HwconfigError | None:
     spec = evaluator.spec
     if not spec.requires:
         return None
-    is_open = settled_later(evaluator.target, spec)
+    is_open, target = spec.adaptive, evaluator.target
+    if is_open and "gpu" in target.probed and not target.gpu.present:
+        later = Gpu(None, why="the package finds it at import")
+        evaluator = evaluator.about(replace(target, gpu=later, driver=Driver()))
     outcome = evaluator.for_decisions(is_open).overall(spec.requires)
     if outcome.value:
         return None

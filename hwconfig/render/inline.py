@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from .source import without_annotations
-
 _LIBRARY = Path(__file__).parent.parent
 # Annotations are never evaluated, so the types that only they name are not copied.
 _NOT_RUN = {"annotation", "returns", "ctx"}
+#: The text from one (line, column) to another. Lines count from 1.
+_Span = tuple[tuple[int, int], tuple[int, int]]
 
 
 @dataclass
@@ -123,5 +123,38 @@ def _text(lines: list[str], statement: ast.stmt, strip_annotations: bool) -> str
     while first and lines[first - 1].startswith("#"):
         first -= 1
     if strip_annotations:
-        lines = without_annotations(lines, statement)
+        lines = _without_annotations(lines, statement)
     return "\n".join(lines[first : statement.end_lineno])
+
+
+def _without_annotations(lines: list[str], statement: ast.stmt) -> list[str]:
+    """A file's lines, with none of a statement's annotations left for Python to evaluate.
+
+    The rest stays as it is written, since ast.unparse could give syntax that an older Python
+    rejects. There are as many lines as before, since one that is emptied stays.
+    """
+    lines = list(lines)
+    for (first, start), (last, end) in sorted(_annotations(lines, statement), reverse=True):
+        joined = lines[first - 1][:start] + lines[last - 1][end:]
+        lines[first - 1 : last] = [joined, *[""] * (last - first)]
+    return lines
+
+
+def _annotations(lines: list[str], node: ast.AST) -> Iterator[_Span]:
+    if isinstance(node, ast.AnnAssign) and node.value:
+        yield _end(node.target), _end(node.annotation)
+    if isinstance(node, ast.FunctionDef):
+        for argument in ast.iter_child_nodes(node.args):
+            if isinstance(argument, ast.arg) and argument.annotation:
+                after_name = (argument.lineno, argument.col_offset + len(argument.arg))
+                yield after_name, _end(argument.annotation)
+        if returns := node.returns:
+            arrow = lines[returns.lineno - 1].rindex(" -> ", 0, returns.col_offset)
+            yield (returns.lineno, arrow), _end(returns)
+    for part in ("body", "orelse", "handlers", "finalbody"):
+        for inner in getattr(node, part, ()):
+            yield from _annotations(lines, inner)
+
+
+def _end(node: ast.expr) -> tuple[int, int]:
+    return node.end_lineno or 0, node.end_col_offset or 0

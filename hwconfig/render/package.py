@@ -18,10 +18,10 @@ from ..project import layout
 from ..project.spec import Spec
 from ..runtime.schema import DeviceData, Needs
 from ..target import codec
+from .carried import carried_files
 from .exports import build_files
 from .inline import inline_all
-from .own_templates import render_own
-from .shipped import shipped_module
+from .own_templates import READ_IT_AT_RUN_TIME, names_read, render_own
 from .templates import compiled_template, template
 
 _ALWAYS_IN_RUNTIME = {
@@ -53,15 +53,17 @@ def package_files(
     `binaries`, `files` and `verified` are as in a Record.
     """
     spec = plan.spec
-    is_open = may_stay_open and opening.is_open(plan, editable)
+    is_open = may_stay_open and spec.adaptive
     texts = {}
     written = plan
     open_constants: set[str] = set()
     if is_open:
-        written, open_constants = opening.open_plan(plan), opening.open_constants(plan)
-        carried = f"{layout.ADAPTIVE}/__init__.py"
-        texts[carried] = shipped_module(with_audit=bool(spec.examined_modules))
-        files = tuple(sorted({*files, layout.in_package(spec.package, carried)}))
+        written = opening.open_plan(plan)
+        if not opening.describes_one_machine(plan):
+            open_constants = opening.open_constants(plan)
+        for name, text in carried_files(with_audit=bool(spec.examined_modules)).items():
+            texts[f"{layout.ADAPTIVE}/{name}"] = text
+        files = tuple(sorted({*files, *(layout.in_package(spec.package, name) for name in texts)}))
     record = Record(
         spec=spec,
         target=plan.target,
@@ -77,7 +79,7 @@ def package_files(
     stored = codec.dumps(record)
     constants = template(layout.CONSTANTS, spec=spec, constants=written.constants)
     if is_open:
-        constants += _adapting(spec, [stored, *texts.values()])
+        constants += _adapting(plan, [stored, *texts.values()])
 
     devices = plan_devices(written)
     needs = plan_needs(written, record)
@@ -96,10 +98,23 @@ def package_files(
     return {**texts, layout.CONSTANTS: constants, layout.RECORD: stored}
 
 
-def _adapting(spec: Spec, inputs: list[str]) -> str:
+def template_warnings(plan: Plan) -> list[str]:
+    """The author's templates that keep the builder's values, though the package adapts."""
+    warnings = []
+    for each in plan.spec.templates if plan.spec.adaptive else ():
+        if read := names_read(each, opening.open_constants(plan)):
+            warnings.append(
+                f"the template {each.source} keeps this build's {', '.join(read)} on every machine."
+                f" {READ_IT_AT_RUN_TIME}"
+            )
+    return warnings
+
+
+def _adapting(plan: Plan, inputs: list[str]) -> str:
     """The end of an open _hwconfig.py. `inputs` are what its answer depends on."""
     build = hashlib.sha256("\0".join(inputs).encode()).hexdigest()[:32]
-    return template("open.py", build=build, names=tuple(spec.detect))
+    finds_gpu = "gpu" in opening.open_sources(plan)
+    return template("open.py", build=build, names=tuple(plan.spec.detect), finds_gpu=finds_gpu)
 
 
 def _runtime_module(needs: Needs, devices: DeviceData, is_open: bool) -> str:

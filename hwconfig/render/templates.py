@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..data.constants import CONSTANTS
+from ..version import VERSION
 from . import quoting
 from .inline import inline
 
@@ -23,7 +24,7 @@ def _environment() -> jinja2.Environment:
     # In a checkout, the templates lie beside the library and not in it.
     loader = jinja2.FileSystemLoader([_LIBRARY / "templates", _LIBRARY.parent / "templates"])
     environment = jinja2.Environment(loader=loader, trim_blocks=True, lstrip_blocks=True)
-    environment.globals.update(inline=inline, known=CONSTANTS)
+    environment.globals.update(inline=inline, known=CONSTANTS, version=VERSION)
     return quoting.strict(environment)
 
 

@@ -50,11 +50,11 @@ class Runtime:
         data: RuntimeData,
         readers: DeviceReaders,
         find_library: Callable[[str, Loadable, str], str] | None = None,
-        adapted: Callable[[str | None, str, DeviceData], DeviceData] | None = None,
+        adapted: Callable[[dict[str, Any], str, DeviceData], DeviceData] | None = None,
     ) -> None:
         self._file = os.path.abspath(namespace.get("__file__", ""))
         self._name = namespace.get("__name__", "_hwruntime")
-        self._package = namespace.get("__package__")
+        self._namespace = namespace
         self._data, self._readers = data, readers
         self._find_library, self._adapted = find_library, adapted
         self._devices: DeviceData | None = None
@@ -68,7 +68,7 @@ class Runtime:
 
             devices = self._data["devices"]
             if self._adapted:
-                devices = self._adapted(self._package, "devices", devices)
+                devices = self._adapted(self._namespace, "devices", devices)
             constants = {"": SimpleNamespace(**devices["constants"])}
             for key, differences in devices["differences"].items():
                 constants[key] = SimpleNamespace(**{**devices["constants"], **differences})
@@ -122,7 +122,7 @@ class Runtime:
 
     def _fit_check(self) -> FitCheck:
         """_hwcheck is large, and few programs call check(), so it is loaded only now."""
-        if self._package:
+        if self._namespace.get("__package__"):
             from . import _hwcheck as module  # type: ignore[attr-defined]
         else:  # this file was run or loaded by its path
             import importlib.util

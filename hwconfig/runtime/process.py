@@ -59,20 +59,25 @@ class Child:
         except OSError as error:
             self._why_not = f"did not start ({error.strerror})"
 
+    def __del__(self) -> None:
+        if self._process:  # its result was never asked for
+            _abandon(self._process)
+
     def result(self, timeout: float = 60, text: str = "") -> Result:
-        """Waits for the program to end. `text` is its input."""
+        """Waits for the program to end, which can be done once. `text` is its input."""
         import subprocess
 
-        if self._process is None:
+        process, self._process = self._process, None
+        if process is None:
             return Result(None, err=self._why_not)
         try:
-            out, err = self._process.communicate(text, timeout)
+            out, err = process.communicate(text, timeout)
         except subprocess.TimeoutExpired:
             return Result(None, err=f"did not answer within {timeout:g} s")
         finally:
-            if self._process.returncode is None:
-                _abandon(self._process)
-        return Result(self._process.returncode, out, err)
+            if process.returncode is None:
+                _abandon(process)
+        return Result(process.returncode, out, err)
 
 
 def run(

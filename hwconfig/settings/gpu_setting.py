@@ -10,7 +10,7 @@ from ..data.product_families import BRAND_VENDORS
 from ..data.vendors import VENDORS
 from ..errors import HwconfigError, point_at, quoted, suggest
 from ..target import archs
-from ..target.model import Device, Gpu, vendor_gpu, vendor_of
+from ..target.model import Device, Gpu, Overrides, vendor_gpu, vendor_of
 from ..text import plain
 from .products import find_product, is_rival_brand, same_model
 from .variables import Setting
@@ -40,13 +40,20 @@ class _Entries:
     bad: list[_BadEntry] = field(default_factory=list)
 
 
-def parse_gpu(setting: Setting) -> Gpu:
-    """HWCONFIG_GPU, in which every entry must be understood."""
+def with_gpu(stated: Overrides, setting: Setting, source: str = _SOURCE) -> Overrides:
+    """`stated`, with the GPU that a value of HWCONFIG_GPU names."""
+    if plain(setting.value).lower() == "native":
+        return replace(stated, gpu=None, native_gpu=True)
+    return replace(stated, gpu=parse_gpu(setting, source), native_gpu=False)
+
+
+def parse_gpu(setting: Setting, source: str = _SOURCE) -> Gpu:
+    """Every entry must be understood. `source` is what the constants will name as their source."""
     text = plain(setting.value)
     if text.lower() == "none":
-        return Gpu(False, source=_SOURCE, why="HWCONFIG_GPU is none")
+        return Gpu(False, source=source, why=f"{source} is none")
     if text.lower() in VENDORS:
-        return vendor_gpu(text.lower(), _SOURCE)
+        return vendor_gpu(text.lower(), source)
     entries = _read_entries(text, bare_has_ptx=False)
     if entries.bad:
         raise _error(setting, text, entries.bad)
@@ -59,7 +66,7 @@ def parse_gpu(setting: Setting) -> Gpu:
         raise setting.error("it names no GPU")
     if len(vendors) > 1:
         raise setting.error("it mixes NVIDIA and AMD GPUs", "Build once for each vendor.")
-    gpu = _gpu_of(code, entries.products, _SOURCE)
+    gpu = _gpu_of(code, entries.products, source)
     return replace(gpu, loose=text.lower() in ("all", "all-major"))
 
 

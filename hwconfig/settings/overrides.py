@@ -12,7 +12,7 @@ from ..target.model import Gpu, Overrides, Package
 from ..target.variants import Variant, all_variants
 from ..text import plain, squeeze, unquote, words
 from .cpu_setting import parse_cpu, split_edits
-from .gpu_setting import parse_gpu, parse_inherited
+from .gpu_setting import parse_inherited, with_gpu
 from .profiles import merge, read_profile
 from .resolve import edited
 from .variables import CHECKS, INHERITED, Setting, Settings
@@ -28,10 +28,7 @@ def read_overrides(
     if setting := settings.get("cpu"):
         stated = _with_cpu(stated, setting, settings, custom, host)
     if setting := settings.get("gpu"):
-        if plain(setting.value).lower() == "native":
-            stated = replace(stated, gpu=None, native_gpu=True)
-        else:
-            stated = replace(stated, gpu=parse_gpu(setting), native_gpu=False)
+        stated = with_gpu(stated, setting)
     if stated.gpu or stated.native_gpu or stated.profile:
         stated = replace(stated, inherited=(), ignored_lists=())
     elif earlier is None:

@@ -40,7 +40,7 @@ CHECKS = (
 INHERITED = ("TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "PYTORCH_ROCM_ARCH")
 
 #: What follows HWCONFIG_ in the variables that a build sets, or that generated code reads.
-OTHER_VARIABLES = ("CACHE_DIR", "DEBUG", "DIR", "DISABLE", "FORCE_VARIANT")
+OTHER_VARIABLES = ("ASSUME_GPU", "CACHE_DIR", "DEBUG", "DIR", "DISABLE", "FORCE_VARIANT")
 _MAX_LENGTH = 2**20
 
 

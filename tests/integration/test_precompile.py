@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from support import DATA, SITE, build, evaluate, extra, need, project, run, venv, write
 
+from hwconfig.probe.packages.interpreter import describe_interpreter
 from hwconfig.runtime.fit import triton_cache
 from hwconfig.runtime.gpu import cuda
 
@@ -104,8 +105,7 @@ def replay(environment, driver, sm, variables, expression="hits"):
 
 
 def faults(environment, version, archs, variables):
-    setup = f"import runpy; module = runpy.run_path({triton_cache.__file__!r})"
-    python = evaluate([], "module['describe_python']()", setup, python=environment / "bin/python")
+    python = describe_interpreter(str(environment / "bin/python"), os.environ).report()
     return triton_cache.triton_faults({**variables, "PATH": "/nowhere"}, version, archs, python)
 
 

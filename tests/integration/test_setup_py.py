@@ -1,12 +1,10 @@
 """`python setup.py ...`, with no front end."""
 
 import ast
-import os
 import shutil
-import sys
 
 import pytest
-from support import MODULE, ROOT, Built, build, evaluate, need, need_x86, project, run, write
+from support import MODULE, Built, build, evaluate, need, need_x86, project, write
 
 VARIANTS = 'extensions."demo._v".variants = true\n'
 SETUP = {"setup.py": "from setuptools import setup\nsetup()"}
@@ -17,24 +15,6 @@ HASWELL = ("qemu-x86_64", "-cpu", "Haswell")
 def _tools():
     need_x86()
     need("gcc", "qemu-x86_64")
-
-
-@pytest.fixture
-def setup_py(tmp_path):
-    """Runs setup.py where hwconfig is installed, with the entry point that pyproject.toml declares."""
-    lines = (ROOT / "pyproject.toml").read_text().splitlines()
-    declared = lines[
-        lines.index('[project.entry-points."setuptools.finalize_distribution_options"]') + 1
-    ]
-    entry_points = "[setuptools.finalize_distribution_options]\n" + declared.replace('"', "")
-    files = {"METADATA": "Name: hwconfig\nVersion: 1", "entry_points.txt": entry_points}
-    site = write(tmp_path / "installed/hwconfig-1.dist-info", files).parent
-
-    def call(folder, *arguments, script="setup.py", **env):
-        env = {"PYTHONPATH": os.pathsep.join(map(str, [site, ROOT])), **env}
-        return run(sys.executable, script, *arguments, cwd=folder, env=env)
-
-    return call
 
 
 def test_setup_py_gives_what_the_backend_gives(tmp_path, setup_py):

@@ -21,7 +21,7 @@ source, folders, *names = sys.argv[1:]
 sys.path[:] = [entry for entry in sys.path if entry]
 exec(source)
 if folders:
-    import importlib.machinery, os  # while the standard library is still on the path
+    import os  # while the standard library is still on the path
     sys.path[:] = folders.split(os.pathsep)
 print("\\n" + ascii(describe_modules(names)))
 """

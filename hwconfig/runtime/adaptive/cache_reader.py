@@ -17,7 +17,10 @@ _LARGEST_ENTRY = 2**26
 
 
 class Sections:
-    """What was decided for this machine, by name: constants, dispatch, devices and math."""
+    """What was decided for this machine, by name.
+
+    The sections are constants, dispatch, devices, math, warnings, and the files that are watched.
+    """
 
     def __init__(self, body: bytes) -> None:
         self._texts: dict[str, str] = {}
@@ -84,12 +87,20 @@ def entry_path(folder: str, key: str) -> str:
 
 
 def read_entry(folder: str, key: str) -> Sections | None:
-    """None if it is missing, corrupt, for another key, or could be someone else's work."""
+    """None if it is missing, or if read_open_entry() rejects it."""
     try:
         flags = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
         descriptor = os.open(entry_path(folder, key), flags)
     except OSError:
         return None
+    try:
+        return read_open_entry(descriptor, key)
+    finally:
+        os.close(descriptor)
+
+
+def read_open_entry(descriptor: int, key: str) -> Sections | None:
+    """None if it is corrupt, for another key or stale, or could be someone else's work."""
     try:
         status = os.fstat(descriptor)
         if os.name == "posix" and (status.st_uid != os.geteuid() or status.st_mode & 0o022):
@@ -97,9 +108,24 @@ def read_entry(folder: str, key: str) -> Sections | None:
         data = os.read(descriptor, min(status.st_size, _LARGEST_ENTRY))
     except OSError:
         return None
-    finally:
-        os.close(descriptor)
     header, _, body = data.partition(b"\n")
     if header != entry_header(key, body):
         return None
-    return Sections(body)
+    sections = Sections(body)
+    if any(stamp_of_all(paths) != stamp for paths, stamp in sections["watched"]):
+        return None
+    return sections
+
+
+def file_stamp(path: str) -> int:
+    """Changes when the file does. Installers set a file's mtime, but cannot set its ctime."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return 0
+    # On Windows, the ctime is when the file was made. Numbers hash alike in every process.
+    return hash((status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns))
+
+
+def stamp_of_all(paths: list[str]) -> int:
+    return hash(tuple(map(file_stamp, paths)))

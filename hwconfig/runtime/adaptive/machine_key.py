@@ -8,48 +8,68 @@ from __future__ import annotations
 import os
 import sys
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from typing import Any
+from ..fit.finder import describe_modules
+from .cache_reader import file_stamp, short_hash
 
 # Masks, overrides and search paths: any variable with one of these in its name may steer a driver.
 _GPU_WORDS = ("CUDA", "NVIDIA", "GPU", "HIP_", "HSA_", "ROCM", "ROCR", "PTXAS", "VISIBLE_DEVICES")
-_SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "GLIBC_TUNABLES")
+# Jobs set variables with these in their names for themselves, and no probe depends on them.
+_HARMLESS_WORDS = ("CACHE", "_LOG", "DUMP", "ALLOC_CONF", "LAUNCH_BLOCKING", "HWCONFIG_")
+_LINKER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "GLIBC_TUNABLES")
+_OTHER_VARIABLES = ("PATH", "HWCONFIG_ASSUME_GPU", *_LINKER_VARIABLES)
 _DRIVER_FILES = ("/etc/ld.so.cache", "/usr/lib/wsl/lib/libcuda.so.1", "/opt/rocm")
 _KFD_TOPOLOGY = "/sys/class/kfd/kfd/topology"
 
 
-def machine_key(names: tuple[str, ...]) -> list[object]:
-    """`names` are the modules that the project looks for."""
-    return [
+def process_environment() -> dict[str, str]:
+    """The variables as a driver in this process would see them, which os.environ may not show."""
+    # os.environ misses what os.putenv and C code set. Python reads the real variables only when it
+    # makes its `posix` or `nt` module, so this makes a second one. Importing ctypes is far slower.
+    spec = sys.modules[os.name].__spec__
+    system = spec.loader.create_module(spec)  # type: ignore[union-attr,arg-type]
+    spec.loader.exec_module(system)  # type: ignore[union-attr,arg-type]
+    variables = vars(system)["environ"].items()
+    if os.name == "nt":
+        return {name.upper(): value for name, value in variables}
+    environ = {os.fsdecode(name): os.fsdecode(value) for name, value in variables}
+
+    # The dynamic linker goes by what the process started with. setproctitle blanks that record.
+    at_start = os.fsdecode(_contents("/proc/self/environ"))
+    if "=" in at_start:
+        for name in _LINKER_VARIABLES:
+            environ.pop(name, None)
+            _, found, rest = f"\0{at_start}".partition(f"\0{name}=")
+            if found:
+                environ[name] = rest.partition("\0")[0]
+    return environ
+
+
+def cache_key(package: list[str], names: tuple[str, ...], environ: dict[str, str]) -> str:
+    """`package` identifies the installed package, and `names` are the modules that it looks for.
+
+    The part before the hyphen is the same for all entries of one boot of one machine.
+    """
+    state = [
+        package,
         sys.version,
-        _boot(),
-        _driver_files(),
+        os.geteuid() if os.name == "posix" else None,
+        _driver_files(environ),
         _device_nodes(),
         # AMD's GPUs can be partitioned anew with no reboot.
         sorted(_listing(f"{_KFD_TOPOLOGY}/nodes")),
         _contents(f"{_KFD_TOPOLOGY}/generation_id"),
-        _gpu_variables(),
-        _import_path(names),
+        sorted(item for item in environ.items() if _may_matter(item[0])),
+        _installed(names),
     ]
+    return f"{short_hash(ascii(_boot()).encode())[:16]}-{short_hash(ascii(state).encode())}"
 
 
 def _contents(path: str) -> bytes:
     try:
         with open(path, "rb", buffering=0) as file:
-            return file.read(256)
+            return file.read()
     except OSError:
         return b""
-
-
-def _stamp(path: str) -> tuple[int, int, int] | None:
-    """Installers and image builders set a file's modification time, but cannot set its ctime."""
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return None
-    return status.st_ino, status.st_size, status.st_ctime_ns
 
 
 def _listing(folder: str) -> list[str]:
@@ -61,18 +81,23 @@ def _listing(folder: str) -> list[str]:
 
 def _boot() -> object:
     """Tells the machines that share a home folder apart, and one machine's boots."""
-    boot_id = _contents("/proc/sys/kernel/random/boot_id")
     if hasattr(os, "uname"):
         system = os.uname()
-        return boot_id or tuple(system), system.machine
-    return os.environ.get("COMPUTERNAME"), _stamp(r"C:\Windows\System32\nvcuda.dll")
+        return _contents("/proc/sys/kernel/random/boot_id") or tuple(system), system.machine
+    import time
+
+    # Windows has no boot id, but its monotonic clock counts from the boot.
+    minute_of_boot = (time.time() - time.monotonic()) // 60
+    return os.environ.get("COMPUTERNAME"), minute_of_boot
 
 
-def _driver_files() -> list[object]:
+def _driver_files(environ: dict[str, str]) -> list[object]:
+    if os.name == "nt":
+        return [file_stamp(os.path.join(environ.get("SYSTEMROOT", ""), "System32", "nvcuda.dll"))]
     paths = list(_DRIVER_FILES)
-    for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":"):
+    for folder in environ.get("LD_LIBRARY_PATH", "").split(":"):
         paths.append(os.path.join(folder, "libcuda.so.1"))
-    return [_contents("/sys/module/nvidia/version"), *map(_stamp, paths)]
+    return [_contents("/sys/module/nvidia/version"), *map(file_stamp, paths)]
 
 
 def _device_nodes() -> list[tuple[str, bool]]:
@@ -87,53 +112,22 @@ def _device_nodes() -> list[tuple[str, bool]]:
     return [(path, os.access(path, os.R_OK | os.W_OK)) for path in sorted(paths)]
 
 
-def _gpu_variables() -> list[tuple[str, str]]:
-    found = []
-    for name in os.environ:
-        if name in _SEARCH_PATHS or (_names_a_gpu(name) and not name.startswith("HWCONFIG_")):
-            found.append((name, os.environ[name]))
-    return sorted(found)
-
-
-def _names_a_gpu(variable: str) -> bool:
-    for word in _GPU_WORDS:  # noqa: SIM110 (any() takes twice as long, for each variable)
-        if word in variable:
+def _may_matter(variable: str) -> bool:
+    for word in _GPU_WORDS:  # any() takes twice as long, for each variable
+        if word in variable and not any(each in variable for each in _HARMLESS_WORDS):
             return True
-    return False
+    return variable in _OTHER_VARIABLES
 
 
-def _import_path(names: tuple[str, ...]) -> list[object]:
-    """What is installed. A folder that holds nothing of interest, as a script's, is left out."""
-    state: list[object] = []
+def _installed(names: tuple[str, ...]) -> list[object]:
+    """Where the modules are, and which distributions there are. Other files do not count."""
+    report = describe_modules(names)
+    state: list[object] = [report["found"]]
     standard_library = os.path.dirname(getattr(os, "__file__", ""))
-    of_no_interest = ("", standard_library, os.path.join(standard_library, "lib-dynload"))
-    for folder in sys.path:
-        # An empty entry is the current folder, which is no part of the environment.
-        if not isinstance(folder, str) or folder in of_no_interest:
+    for folder in report["path"]:
+        if folder in (standard_library, os.path.join(standard_library, "lib-dynload")):
             continue
-        if folder.endswith((".zip", ".egg", ".whl")):
-            state.append(_stamp(folder))
-        items = _listing(folder)
-        installed = [item for item in items if item.endswith(("-info", ".pth"))]
-        stamps = _module_stamps(folder, items, names)
-        if installed or stamps:
-            state.append((os.path.abspath(folder), sorted(installed), sorted(stamps)))
+        distributions = sorted(item for item in _listing(folder) if item.endswith("-info"))
+        if distributions:
+            state.append((os.path.abspath(folder), distributions))
     return state
-
-
-def _module_stamps(folder: str, items: list[str], names: Sequence[str]) -> list[Any]:
-    """The files of those of `names` that are among a folder's `items`, and of their parents."""
-    wanted = {name.partition(".")[0] for name in names}
-    stamps = []
-    for item in items:
-        if item.partition(".")[0] not in wanted:
-            continue
-        path = os.path.join(folder, item)
-        below = [name.partition(".")[2] for name in names if name.startswith(f"{item}.")]
-        if below:
-            stamps += _module_stamps(path, _listing(path), below)
-        # A package's own folder changes whenever Python writes bytecode into it.
-        if os.path.isdir(path):
-            path = os.path.join(path, "__init__.py")
-        stamps.append((path, _stamp(path)))
-    return stamps

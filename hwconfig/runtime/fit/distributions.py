@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -83,8 +84,9 @@ class Distribution:
 
 def distributions_in(folders: Iterable[str | Path]) -> Iterator[Distribution]:
     for folder in folders:
-        for info in sorted(Path(folder).glob("*.*-info")):
-            yield Distribution.at(info)
+        # Unlike pathlib's, this glob passes over a folder that may not be entered, as imports do.
+        for info in sorted(glob.glob(os.path.join(glob.escape(str(folder)), "*.*-info"))):
+            yield Distribution.at(Path(info))
 
 
 def owner_of(name: str, places: Iterable[Path], known: list[Distribution]) -> Distribution | None:

@@ -38,14 +38,13 @@ def describe_modules(names: Sequence[str]) -> dict[str, Any]:
 
 
 def _find_spec(name: str, folders: list[str]) -> ModuleSpec | None:
-    from importlib.machinery import ModuleSpec, PathFinder
-
+    """Every import of an adaptive package runs this, and importlib is slow to import."""
     parent, _, last = name.rpartition(".")
     for finder in list(sys.meta_path):
         try:
-            if finder is PathFinder:
+            if getattr(finder, "__name__", "") == "PathFinder":
                 # Given the full name, it would look for the parent in sys.modules.
-                spec = PathFinder.find_spec(last, folders)
+                spec = finder.find_spec(last, folders)
             elif parent:
                 spec = finder.find_spec(name, folders)
             else:
@@ -53,6 +52,7 @@ def _find_spec(name: str, folders: list[str]) -> ModuleSpec | None:
         except Exception:  # anyone may add a finder
             continue
         # A finder of mocks, such as Sphinx's, answers with no location.
-        if isinstance(spec, ModuleSpec) and (spec.origin or spec.submodule_search_locations):
+        is_spec = isinstance(spec, type(sys.__spec__))
+        if spec and is_spec and (spec.origin or spec.submodule_search_locations):
             return spec
     return None

@@ -1,0 +1,145 @@
+"""Asking this machine at a first import, and judging whether its answer will last."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ..data.vendors import VENDORS
+from ..plan.model import Plan
+from ..plan.record import Record
+from ..plan.runtime_data import device_data, dispatch_data, plan_devices
+from ..probe.hardware.host import Host
+from ..probe.hardware.nvidia import CudaProbe
+from ..probe.packages.distributions import installed_packages
+from ..probe.packages.environment import current
+from ..project import layout
+from ..project.spec import Spec
+from ..runtime.adaptive.cache_reader import stamp_of_all
+from ..settings.resolve import resolve
+from ..target import codec
+from ..target.model import Cpu, Driver, Gpu, Overrides, Packages, Target
+from ..target.packages import Seen, settle, with_packages
+from .modules import with_module_needs
+from .replan import overrides_at_import, plan_here
+from .watched import command_folders, package_files
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Answer:
+    sections: dict[str, Any]
+    doubt: str  # why it must not be cached; empty if it may
+
+
+def find_answer(environ: Mapping[str, str], cuda_probe: CudaProbe | None) -> Answer:
+    record = _read_record()
+    spec = record.spec
+    stated, warnings = overrides_at_import(record, environ)
+    machine = _Machine(environ, cuda_probe)
+    packages = machine.packages(spec, stated)
+    target = with_packages(resolve(stated, machine, spec.gpu, tolerant=True), packages)
+    plan = plan_here(record, target)
+
+    failures = machine.failures
+    if "gpu" in target.probed:
+        if plan.target.gpu.present is None:
+            failures.append(f"the GPU constants are None, since {target.gpu.why}")
+        if target.gpu.vendor != "nvidia":
+            machine.watch(command_folders(environ))
+    sections = {**_sections(plan), "warnings": [*warnings, *failures], "watched": machine.watched}
+    return Answer(sections, failures[0] if failures else _doubt(target, environ))
+
+
+def _read_record() -> Record:
+    """It lies beside the folder of carried code, which may be in a zip file."""
+    package = __name__.rpartition(f".{layout.ADAPTIVE}.")[0]
+    carried = sys.modules[f"{package}.{layout.ADAPTIVE}"]
+    path = str(Path(str(carried.__file__)).parent.with_name(layout.RECORD))
+    loader: Any = carried.__loader__
+    text = loader.get_data(path).decode()
+    return codec.loads(Record, text, path, "Reinstall the package.", strict=False)
+
+
+class _Machine:
+    """This machine, on which a probe that raises leaves only its own facts unknown."""
+
+    cross_arch = None  # a variable that names one is left from a build
+
+    def __init__(self, environ: Mapping[str, str], cuda_probe: CudaProbe | None) -> None:
+        self._environ = environ
+        self._host = Host(environ, cuda_probe=cuda_probe)
+        self.arch = self._host.arch
+        self.failures: list[str] = []
+        self.watched: list[list[Any]] = []  # lists of files, each with their stamp
+
+    def watch(self, paths: list[str]) -> None:
+        self.watched.append([paths, stamp_of_all(paths)])
+
+    def cpu(self) -> Cpu:
+        unknown = Cpu(self.arch, source="unknown, since its probe failed")
+        return self._attempt("the CPU", self._host.cpu, unknown)
+
+    def gpu(self) -> tuple[Gpu, Driver]:
+        try:
+            return self._host.gpu()
+        except Exception as error:
+            return Gpu(None, source="probed", why=f"its probe raised {error!r}"), Driver()
+
+    def packages(self, spec: Spec, stated: Overrides) -> Packages:
+        if stated.profile and stated.profile.packages:
+            return settle(spec.detect, stated.profile.packages, Seen.TOP_LEVEL, stated.packages)
+        unseen = Packages(source="unknown, since the packages could not be read")
+        unknown = settle(spec.detect, unseen, Seen.NOTHING, stated.packages)
+        return self._attempt("the packages", lambda: self._read_packages(spec, stated), unknown)
+
+    def _read_packages(self, spec: Spec, stated: Overrides) -> Packages:
+        environment, environ = current(spec.detect), self._environ
+        self.watch(package_files(environment, spec.examined_modules, environ))
+        source = "the environment of the first import"
+        found = installed_packages(spec, environment, environ, stated.packages, source)
+        return self._attempt(
+            "the packages' binaries",
+            lambda: with_module_needs(found, spec, environment, environ),
+            found,
+        )
+
+    def _attempt(self, what: str, probe: Callable[[], _T], unknown: _T) -> _T:
+        try:
+            return probe()
+        except Exception as error:
+            self.failures.append(f"cannot probe {what} ({error!r}), so those constants are None")
+            return unknown
+
+
+def _doubt(target: Target, environ: Mapping[str, str]) -> str:
+    """A driver or a tool that is installed, and finds nothing, may be having a bad moment."""
+    gpu, triton = target.gpu, target.packages.triton
+    if gpu.vendor == "nvidia" and triton and "nvidia" in triton.backends and triton.archs is None:
+        return "Triton's ptxas did not answer"
+    if "gpu" not in target.probed or gpu.vendor:
+        return ""
+    if target.driver.cuda and environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+        return "the CUDA driver lists no device"
+    for row in VENDORS.values():
+        if row.command and shutil.which(row.command[0], path=environ.get("PATH", "")):
+            return f"{row.command[0]} found no device"
+    return ""
+
+
+def _sections(plan: Plan) -> dict[str, Any]:
+    constants = dict(plan.constants)
+    if "CPU_NAME" not in plan.spec.constants and "cpu" in plan.target.probed:
+        constants["WHY"].pop("CPU_NAME", None)
+    devices = plan_devices(plan)
+    return {
+        "constants": constants,
+        "dispatch": dispatch_data(plan, devices, is_open=True),
+        "devices": device_data(plan, devices),
+        "math": {"modules": plan.math.modules if plan.math else None},
+    }

@@ -1,0 +1,58 @@
+"""The files that a first import reads its answer from. A change in one makes the answer stale."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+from ..probe.packages.distributions import distributions, owner
+from ..probe.packages.environment import Environment
+from ..runtime.fit.triton_files import PTXAS_NAMES, find_ptxas
+
+# A rebuild of torch replaces at least one of these.
+_TORCH_FILES = ("version.py", "lib/libc10.so", "lib/libtorch_python.so", "lib/libtorch_cuda.so")
+
+
+def package_files(
+    environment: Environment, examined: Collection[str], environ: Mapping[str, str]
+) -> list[str]:
+    """`examined` are the modules whose binaries are read."""
+    known = list(distributions(environment))
+    paths: list[str | Path] = []
+    for name, module in environment.modules.items():
+        if provider := owner(name, module, known):
+            is_egg = provider.folder.suffix == ".egg-info"
+            paths.append(provider.folder / ("PKG-INFO" if is_egg else "METADATA"))
+        for place in module.places:
+            if name == "torch":
+                paths += [place / file for file in _TORCH_FILES]
+            elif name == "triton":
+                paths += _files_under(place)
+                paths += filter(None, (find_ptxas(place, each, environ) for each in PTXAS_NAMES))
+            elif name in examined:
+                paths += [place, *_binaries(place), *_folders(environ, "LD_LIBRARY_PATH")]
+            elif not module.regular:  # a bare folder counts only while it holds a module
+                paths.append(place)
+    return list(dict.fromkeys(map(os.path.abspath, paths)))
+
+
+def _files_under(place: Path) -> Iterator[str]:
+    for parent, folders, names in os.walk(place):
+        folders[:] = set(folders) - {"__pycache__", "include"}
+        yield from (os.path.join(parent, name) for name in names)
+
+
+def _binaries(place: Path) -> list[Path]:
+    from ..audit.modules import binaries_under  # it ships only with a project that needs it
+
+    return list(binaries_under([place]).values())
+
+
+def command_folders(environ: Mapping[str, str]) -> list[str]:
+    """Where a vendor's management command may yet be installed."""
+    return _folders(environ, "PATH")
+
+
+def _folders(environ: Mapping[str, str], variable: str) -> list[str]:
+    return [each for each in environ.get(variable, "").split(os.pathsep) if os.path.isabs(each)]
