@@ -1,13 +1,21 @@
-"""Importing an adaptive package, cached and for the first time, beside torch's own probes."""
+"""Importing an adaptive package, cached and for the first time, beside other ways to ask.
+
+The package is timed alone, and with this interpreter's packages on its path, since it also reads
+torch and Triton if they are there.
+"""
 
 import importlib.util
 import os
 import statistics
+import sys
 import tempfile
+from pathlib import Path
 
-from common import SCRATCH, build, copy_example, python, startup_share
+from common import SCRATCH, build, copy_example, run, startup_share
 
 TIMED = "import time; start = time.perf_counter()\n{}\nprint(time.perf_counter() - start)"
+CU_INIT = "import ctypes\ntry: ctypes.CDLL('libcuda.so.1').cuInit(0)\nexcept OSError: pass"
+BARE = "a bare child that calls cuInit"
 PROBES = {
     "torch has_triton()": "from torch.utils._triton import has_triton; has_triton()",
     "torch get_device_capability()": "import torch; torch.cuda.is_available() and torch.cuda.get_device_capability()",
@@ -16,6 +24,19 @@ PROBES = {
 
 def wheel_size(site):
     return next(site.parent.glob("*.whl")).stat().st_size
+
+
+def first_import(path, others):
+    child = f"os.spawnv(os.P_WAIT, sys.executable, [sys.executable, '-I', '-S', '-c', {CU_INIT!r}])"
+    contenders = {"first import": "import minimal._hwconfig", BARE: f"import os, sys; {child}"}
+    samples = {name: [] for name in {**contenders, **others}}
+    for turn in range(10):  # the first round writes the bytecode
+        for name, code in {**contenders, **(others if turn < 4 else {})}.items():
+            fresh = tempfile.mkdtemp(dir=SCRATCH)
+            command = [sys.executable, "-S", "-c", f"import os\n{TIMED.format(code)}"]
+            output = run(*command, PYTHONPATH=path, HWCONFIG_CACHE_DIR=fresh)
+            samples[name].append(float(output))
+    return {name: statistics.median(each[1:]) for name, each in samples.items()}
 
 
 project = copy_example("minimal")
@@ -29,24 +50,20 @@ site = build(project, HWCONFIG_TARGET="portable")
 print(f"the wheel grows by {(wheel_size(site) - wheel_size(plain)) / 1e3:.0f} kB")
 
 os.environ["HWCONFIG_CACHE_DIR"] = str(SCRATCH / "cache")
-empty, times = startup_share(site, cached="minimal._hwconfig")
-print(
-    f"cached import: {times['cached'] * 1e3:.2f} ms, {times['cached'] / empty:.1%} of an empty Python's {empty * 1e3:.1f} ms"
-)
-
-contenders = {"first import": "import minimal._hwconfig"}
-if importlib.util.find_spec("torch"):
-    contenders.update(PROBES)
-samples = {name: [] for name in contenders}
-path = os.pathsep.join([str(site), *filter(None, [os.environ.get("PYTHONPATH")])])
-for _ in range(5):  # the first round writes the bytecode
-    for name, code in contenders.items():
-        fresh = tempfile.mkdtemp(dir=SCRATCH)
-        samples[name].append(
-            float(python(TIMED.format(code), PYTHONPATH=path, HWCONFIG_CACHE_DIR=fresh))
-        )
-seconds = {name: statistics.median(each[1:]) for name, each in samples.items()}
-for name, each in seconds.items():
+specs = filter(None, map(importlib.util.find_spec, ["torch", "triton"]))
+folders = dict.fromkeys(str(Path(spec.origin).parents[1]) for spec in specs)
+settings = {"alone": (str(site), {})}
+if folders:
+    probes = PROBES if importlib.util.find_spec("torch") else {}
+    settings["with torch or Triton"] = (os.pathsep.join([str(site), *folders]), probes)
+for setting, (path, probes) in settings.items():
+    print(setting)
+    empty, times = startup_share(path, cached="minimal._hwconfig")
     print(
-        f"{name}: {each:.3f} s; the first import takes {seconds['first import'] / each:.2f} of that"
+        f"  cached import: {times['cached'] * 1e3:.2f} ms, {times['cached'] / empty:.1%} of an empty Python's {empty * 1e3:.1f} ms"
     )
+    seconds = first_import(path, probes)
+    first = seconds.pop("first import")
+    print(f"  first import: {first:.3f} s, {first - seconds[BARE]:.3f} s more than {BARE}")
+    for name, each in seconds.items():
+        print(f"  {name}: {each:.3f} s; the first import takes {first / each:.2f} of that")

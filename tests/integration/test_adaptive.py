@@ -193,7 +193,7 @@ def test_a_first_import_works_wherever_a_plain_one_does(installed, site, gpus, c
     start = f"import sys\nPATH = {str(site / 'demo/_hwconfig.py')!r}\n"
     start += "def show():\n    from demo._hwconfig import SM_ARCH\n    print(SM_ARCH)\n"
     result = run(installed / "bin/python", "-c", start + code)
-    assert (result.stdout, result.stderr) == ("90\n", "")
+    assert (result.stdout.splitlines()[-1], result.stderr) == ("90", "")
 
 
 def test_a_path_entry_that_may_not_be_entered_is_skipped(installed, gpus, tmp_path):

@@ -1,6 +1,7 @@
 """hwconfig precompile, with real Tritons in environments that have no hwconfig, and no driver."""
 
 import json
+import os
 import re
 import shutil
 import sys

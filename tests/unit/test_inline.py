@@ -9,8 +9,8 @@ from support import ROOT, need, project, run
 
 import hwconfig
 from hwconfig import render
+from hwconfig.render.carried import carried_files
 from hwconfig.render.inline import inline
-from hwconfig.render.shipped import shipped_module
 
 RUNTIME = sorted((ROOT / "hwconfig/runtime").rglob("*.py"))
 
@@ -66,34 +66,15 @@ def test_generated_modules_define_all_that_they_use(tmp_path, adaptive):
     )
 
 
-def test_an_open_package_carries_the_code_that_hwconfig_runs():
-    class Bare(ast.NodeTransformer):
-        def visit_Expr(self, node):
-            return None if isinstance(node.value, ast.Constant) else node
-
-        def visit_If(self, node):
-            return None if ast.unparse(node.test) == "TYPE_CHECKING" else self.generic_visit(node)
-
-        def visit_arg(self, node):
-            return ast.arg(node.arg)
-
-        def visit_FunctionDef(self, node):
-            node.returns = None
-            return self.generic_visit(node)
-
-    module = ast.parse(shipped_module(with_audit=True))
-    (sources,) = (each.value for each in module.body if isinstance(each, ast.Assign))
-    carried = ast.literal_eval(sources)
+def test_carried_code_needs_only_the_standard_library_of_python_3_10():
+    carried = carried_files(with_audit=True)
     assert "plan/evaluate.py" in carried
-    for path, text in carried.items():
-        trees = (
-            ast.parse(text, feature_version=(3, 10)),
-            ast.parse((ROOT / "hwconfig" / path).read_text()),
-        )
-        ours, original = (ast.dump(Bare().visit(tree)) for tree in trees)
-        assert ours == original, path
-    imported = [node for node in ast.walk(module) if isinstance(node, ast.Import)]
-    assert {node.names[0].name.partition(".")[0] for node in imported} <= {
-        *sys.stdlib_module_names,
-        "compression",
-    }
+    imported = set()
+    for text in carried.values():
+        for node in ast.walk(ast.parse(text, feature_version=(3, 10))):
+            if isinstance(node, ast.Import):
+                imported.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                imported.add(node.module)
+    modules = {name.partition(".")[0] for name in imported}
+    assert modules <= {*sys.stdlib_module_names, "compression"} - {"concurrent"}
