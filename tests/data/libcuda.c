@@ -32,7 +32,7 @@ int cuInit(unsigned flags) {
     if (!strcmp(fail, "crash"))
         raise(SIGSEGV);
     while (!strcmp(fail, "hang"))
-        pause();
+        sleep(60);
     if (atoi(fail))
         return atoi(fail);
     for (char *d = strtok(strdup(env("FAKE_CUDA_DEVICES", "")), ";"); d; d = strtok(NULL, ";"), total++)
