@@ -1,7 +1,6 @@
 """Installs conda-forge's Python for Windows in a folder. tests/run calls this, with py-rattler."""
 
 import asyncio
-import shutil
 import sys
 import tempfile
 from pathlib import Path

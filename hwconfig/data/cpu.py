@@ -12,10 +12,6 @@ _X86_64 = CpuArch(
     triplet="x86_64-linux-gnu",
     march="x86-64",
     baseline=("mmx", "sse", "sse2"),
-    others=(
-        "3dnowprefetch", "cldemote", "erms", "fsrm", "hle", "hypervisor", "lahf_lm", "rdtscp",
-        "xsaves",
-    ),
     needs={
         "avx512_4fmaps": "avx512f", "avx512_4vnniw": "avx512f", "avx512_vp2intersect": "avx512f",
         "avx512er": "avx512f", "avx512pf": "avx512f", "avx_vnni_int16": "avx2",
@@ -104,6 +100,17 @@ _X86_64 = CpuArch(
         "sm4": Feature(cpuid=(7, 1, 0, 2), xcr0=0x6, unlisted=True, decoder=("SM4",)),
         "avx_vnni_int16": Feature(cpuid=(7, 1, 3, 10), xcr0=0x6, unlisted=True, decoder=("AVX_VNNI_INT16",)),
         "amx_complex": Feature(cpuid=(7, 1, 3, 8), xcr0=0x60000, permit=True, unlisted=True, decoder=("AMX_COMPLEX",)),
+    },
+    probed={
+        "3dnowprefetch": Feature(cpuid=(0x80000001, 0, 2, 8)),
+        "cldemote": Feature(cpuid=(7, 0, 2, 25)),
+        "erms": Feature(cpuid=(7, 0, 1, 9)),
+        "fsrm": Feature(cpuid=(7, 0, 3, 4)),
+        "hle": Feature(cpuid=(7, 0, 1, 4)),
+        "hypervisor": Feature(cpuid=(1, 0, 2, 31)),
+        "lahf_lm": Feature(cpuid=(0x80000001, 0, 2, 0)),
+        "rdtscp": Feature(cpuid=(0x80000001, 0, 3, 27)),
+        "xsaves": Feature(cpuid=(0xd, 1, 0, 3)),
     },
     ladder={
         "avx2": ("avx2", "fma", "f16c"),

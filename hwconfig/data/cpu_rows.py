@@ -38,6 +38,8 @@ class CpuArch:
     features: Mapping[str, Feature] = field(default_factory=dict)
     # More such features, which an audit reports and a loader can check for.
     other_checks: Mapping[str, Feature] = field(default_factory=dict)
+    # More such features, which only the probe asks CPUID for.
+    probed: Mapping[str, Feature] = field(default_factory=dict)
     # The variants. Each adds its features to the one before it.
     ladder: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # MSVC has only these switches, best first. Each stands for all the features that it may emit.
@@ -45,7 +47,8 @@ class CpuArch:
 
     @property
     def known(self) -> frozenset[str]:
-        return frozenset([*self.baseline, *self.others, *self.other_checks, *self.features])
+        rows = [*self.features, *self.other_checks, *self.probed]
+        return frozenset([*self.baseline, *self.others, *rows])
 
     @property
     def unlisted(self) -> frozenset[str]:

@@ -1,7 +1,6 @@
 """The CPU: probing, stating, variants and flags."""
 
 import csv
-import os
 import re
 
 import pytest
@@ -10,7 +9,6 @@ from support import DATA, need, need_x86, project, run, script, shared, write
 import hwconfig
 from hwconfig.data.cpu import CPU_ARCHS, cpu_arch
 from hwconfig.probe.hardware import cpu as probe
-from hwconfig.probe.hardware.local import archspec_cpuid
 from hwconfig.settings.saved_cpuinfo import parse_saved_cpuinfo
 from hwconfig.target.cflags import gnu_flags
 from hwconfig.target.variants import ladder
@@ -208,13 +206,17 @@ def test_every_listed_name_is_a_cpu_with_all_that_its_features_imply(cli):
     assert {"sapphirerapids", "x86_64_v3"} <= set(listed["x86_64"])
 
 
-def test_cpuid_agrees_with_the_kernel():
-    need_x86()
-    kernel = probe.probe_cpu("Linux", "x86_64", os.environ).features
-    asked = probe.from_cpuid(archspec_cpuid(), lambda state: True).features
-    unlisted = {"avx_vnni_int8", "avx_ne_convert", "avx_ifma", "amx_fp16"}  # Linux hides these
-    assert asked - unlisted == (X86.usable(kernel) | set(X86.baseline)) - unlisted
-    assert "avx" not in probe.from_cpuid(archspec_cpuid(), lambda state: False).features
+def test_cpuid_is_asked_for_every_feature_that_a_rule_can_name():
+    assert probe.from_cpuid(lambda *_: (0xFFFFFFFF,) * 4, xcr0=0x600E7).features == X86.known
+
+
+@pytest.mark.parametrize(
+    ("xcr0", "usable"),
+    [(0, set()), (0x7, {"avx2"}), (0xE7, {"avx2", "avx512bw"}), (0x60007, {"avx2", "amx_int8"})],
+)
+def test_a_feature_whose_registers_the_os_does_not_save_is_absent(xcr0, usable):
+    features = probe.from_cpuid(lambda *_: (0xFFFFFFFF,) * 4, xcr0).features
+    assert features & {"sse4_2", "avx2", "avx512bw", "amx_int8"} == {"sse4_2", *usable}
 
 
 def test_macos_is_read_from_sysctl():
@@ -234,7 +236,7 @@ def test_macos_is_read_from_sysctl():
     ("system", "arch"), [("Darwin", "aarch64"), ("Windows", "x86_64"), ("Windows", "aarch64")]
 )
 def test_a_probe_that_cannot_run_gives_unknown(system, arch):
-    assert probe.probe_cpu(system, arch, {}, load_cpuid=archspec_cpuid).features is None
+    assert probe.probe_cpu(system, arch, {}).features is None
 
 
 @pytest.mark.parametrize(

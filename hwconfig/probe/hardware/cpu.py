@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,27 +10,19 @@ from ...data.cpu import cpu_arch
 from ...runtime.process import run
 from ...target.cpuinfo import NameCpu, parse_cpuinfo
 from ...target.model import Cpu
-
-#: From a leaf and a subleaf to eax, ebx, ecx and edx.
-Cpuid = Callable[[int, int], tuple[int, ...]]
+from .cpuid import Cpuid, windows_cpuid
 
 _SOURCE = "probed"
 _DARWIN_NAMES = {"sse3": "pni", "avx1_0": "avx", "lzcnt": "abm", "sha": "sha_ni"}
-# IsProcessorFeaturePresent's numbers for the register state that a Feature calls xcr0.
-_WINDOWS_STATE = {0x6: 39, 0xE6: 41}
 
 
 def probe_cpu(
-    system: str,
-    arch: str,
-    environ: Mapping[str, str],
-    name_cpu: NameCpu | None = None,
-    load_cpuid: Callable[[], Cpuid] | None = None,
+    system: str, arch: str, environ: Mapping[str, str], name_cpu: NameCpu | None = None
 ) -> Cpu:
     if system == "Darwin":
         return from_sysctl(run(["/usr/sbin/sysctl", "-a"], environ).out, arch, name_cpu)
     if system == "Windows":
-        return _on_windows(arch, load_cpuid)
+        return _on_windows(arch)
     return from_cpuinfo(Path("/"), arch, name_cpu)
 
 
@@ -74,36 +66,30 @@ def from_sysctl(text: str, arch: str, name_cpu: NameCpu | None = None) -> Cpu:
     return replace(cpu, name=name_cpu(arch, found, values.get("machdep.cpu.vendor", ""), ""))
 
 
-def from_cpuid(cpuid: Cpuid, state_enabled: Callable[[int], bool]) -> Cpu:
+def from_cpuid(cpuid: Cpuid, xcr0: int) -> Cpu:
+    """Asks for every feature that a rule can name. `xcr0` is the state that the OS has enabled."""
     table = cpu_arch("x86_64")
     found = set(table.baseline)
-    for name, row in table.features.items():
+    for name, row in {**table.features, **table.other_checks, **table.probed}.items():
         leaf, subleaf, register, bit = row.cpuid
         last_leaf = cpuid(leaf & 0x80000000, 0)[0]
         if leaf > last_leaf or (subleaf and subleaf > cpuid(leaf, 0)[0]):
             continue
-        if row.xcr0 and not state_enabled(row.xcr0):
+        if row.xcr0 & ~xcr0:
             continue
         if cpuid(leaf, subleaf)[register] >> bit & 1:
             found.add(name)
     return Cpu("x86_64", frozenset(found), source=_SOURCE)
 
 
-def _on_windows(arch: str, load_cpuid: Callable[[], Cpuid] | None) -> Cpu:
+def _on_windows(arch: str) -> Cpu:
     if arch != "x86_64":
         return _unknown(arch, f"Windows on {arch} is not probed")
-    if load_cpuid is None:
-        return _unknown(arch, "on Windows only hwconfig itself can probe it")
     try:
-        import ctypes
-
-        present = vars(ctypes)["windll"].kernel32.IsProcessorFeaturePresent
-        return from_cpuid(
-            load_cpuid(),
-            lambda state: state in _WINDOWS_STATE and present(_WINDOWS_STATE[state]),
-        )
-    except (ImportError, KeyError, OSError, SystemError) as error:
-        return _unknown(arch, f"CPUID failed ({error})")
+        with windows_cpuid() as (cpuid, xcr0):
+            return from_cpuid(cpuid, xcr0)
+    except (ImportError, OSError) as error:
+        return _unknown(arch, f"CPUID cannot be run ({error})")
 
 
 def _unknown(arch: str, why: str) -> Cpu:

@@ -15,7 +15,7 @@ from ...runtime.gpu.detection import DetectedGpu, detect_amd, detect_gpu
 from ...target.archs import devices_in_order, only_integrated
 from ...target.cpuinfo import NameCpu
 from ...target.model import Cpu, Device, Driver, Gpu, vendor_gpu
-from .cpu import Cpuid, from_cpuinfo, probe_cpu
+from .cpu import from_cpuinfo, probe_cpu
 from .nvidia import CudaProbe
 
 
@@ -26,7 +26,6 @@ class Host:
     environ: Mapping[str, str]
     root: Path | None = None  # a recorded machine's files; nothing of this one is asked then
     name_cpu: NameCpu | None = None  # without it, the CPU has no name
-    load_cpuid: Callable[[], Cpuid] | None = None  # without it, the CPU is unknown on Windows
     has_rocm_torch: Callable[[], bool] | None = None  # asked only on WSL, with no GPU in sight
     cuda_probe: CudaProbe | None = None  # one that the caller has already started
 
@@ -46,7 +45,7 @@ class Host:
     def cpu(self) -> Cpu:
         if self.root:
             return from_cpuinfo(self.root, self.arch, self.name_cpu, trust_file=True)
-        return probe_cpu(platform.system(), self.arch, self.environ, self.name_cpu, self.load_cpuid)
+        return probe_cpu(platform.system(), self.arch, self.environ, self.name_cpu)
 
     def gpu(self, preferred: str | None = None) -> tuple[Gpu, Driver]:
         """On a machine with GPUs of several vendors, `preferred` says which vendor counts."""

@@ -10,7 +10,6 @@ from ...settings.overrides import read_overrides
 from ...settings.resolve import resolve
 from ...settings.variables import Settings
 from ...target.model import Overrides, Target
-from .cpu import Cpuid
 from .host import Host
 
 
@@ -19,21 +18,8 @@ def local_host(
     root: Path | None = None,
     has_rocm_torch: Callable[[], bool] | None = None,
 ) -> Host:
-    """A Host with the parts that need archspec, which a user's package does without."""
-    return Host(
-        environ,
-        root,
-        name_cpu=nearest_name,
-        load_cpuid=archspec_cpuid,
-        has_rocm_torch=has_rocm_torch,
-    )
-
-
-def archspec_cpuid() -> Cpuid:
-    from archspec.vendor.cpuid.cpuid import CPUID
-
-    instruction = CPUID()
-    return lambda leaf, subleaf: tuple(instruction(leaf, subleaf))
+    """A Host that names its CPU. That takes archspec, which a user's package does without."""
+    return Host(environ, root, name_cpu=nearest_name, has_rocm_torch=has_rocm_torch)
 
 
 def hardware_target(settings: Settings, host: Host, look_for_gpu: bool = True) -> Target:
