@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...runtime.fit.triton_files import find_ptxas
+from ...runtime.fit.triton_files import find_ptxas, ptxas_variable
 from ...runtime.process import Child
 from ...runtime.versions import cuda_number
 
@@ -28,8 +28,9 @@ class PtxasProbe:
     def __init__(self, folder: Path, environ: Mapping[str, str]) -> None:
         # Before it had knobs.py, Triton looked for this variable under a name with a hyphen.
         if not (folder / "knobs.py").exists():
-            chosen = environ.get("TRITON_PTXAS-BLACKWELL_PATH", "")
-            environ = {**environ, "TRITON_PTXAS_BLACKWELL_PATH": chosen}
+            variable = ptxas_variable("ptxas-blackwell")
+            chosen = environ.get(variable.replace("_BLACKWELL", "-BLACKWELL"), "")
+            environ = {**environ, variable: chosen}
         self._folder, self._environ = folder, environ
         self._threshold = _second_ptxas_from(folder)
         names = ["ptxas"]
@@ -68,12 +69,12 @@ def _second_ptxas_from(folder: Path) -> int | None:
         source = (folder / "backends/nvidia/compiler.py").read_text("utf-8", errors="replace")
     except OSError:
         source = ""
-    choice = _CHOICE.search(source)
+    choice = _CHOICE.search(re.sub(r"#.*", "", source))  # triton-windows comments the choice out
     if choice and "blackwell" not in choice[1]:
         return None
     if choice and (threshold := _THRESHOLD.search(choice[1])):
         return int(threshold[1])
-    if (folder / "backends/nvidia/bin/ptxas-blackwell").is_file():
+    if find_ptxas(folder, "ptxas-blackwell", {}):
         return 100
     return None
 

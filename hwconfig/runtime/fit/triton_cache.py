@@ -41,14 +41,17 @@ def describe_python() -> PythonDescription:
     import sysconfig
 
     # Debian's own scheme names a folder under /usr/local, which Triton passes over too.
-    include_folder = sysconfig.get_paths(scheme="posix_prefix")["include"]
+    scheme, library = "posix_prefix", "libtriton.so"
+    if os.name == "nt":
+        scheme, library = "nt", "libtriton.pyd"
+    include_folder = sysconfig.get_paths(scheme=scheme)["include"]
     triton_folder = None
     library_size = None
     try:
         spec = importlib.util.find_spec("triton")
         if spec and spec.origin:
             triton_folder = os.path.dirname(os.path.realpath(spec.origin))
-            library_size = os.path.getsize(os.path.join(triton_folder, "_C", "libtriton.so"))
+            library_size = os.path.getsize(os.path.join(triton_folder, "_C", library))
     except (ImportError, OSError, ValueError):
         pass
     return {
@@ -101,9 +104,11 @@ def triton_faults(
 def triton_folder_faults(environ: Mapping[str, str]) -> list[tuple[str, str]]:
     """Those faults that concern only where the cache is. A precompiled one may be read-only."""
     folder = existing = _triton_cache_folder(environ)
-    while not os.path.exists(existing):
-        existing = os.path.dirname(existing)
     remedy = "set TRITON_CACHE_DIR to a folder that can be written and run from"
+    while not os.path.exists(existing):
+        if existing == os.path.dirname(existing):  # a drive or a network share
+            return [(f"{folder} cannot be written, since there is no {existing}", remedy)]
+        existing = os.path.dirname(existing)
     # Triton writes shared objects into its cache, and then loads them from there.
     if hasattr(os, "ST_NOEXEC") and os.statvfs(existing).f_flag & os.ST_NOEXEC:
         return [(f"{folder} is on a noexec mount", remedy)]
@@ -145,12 +150,15 @@ def c_compiler_faults(
 ) -> list[tuple[str, str]]:
     """What keeps Triton from compiling its C helpers."""
     faults = []
-    compiler_fault = _triton_compiler_fault(environ)
+    compiler_fault = _triton_compiler_fault(environ, python["triton_folder"])
     if compiler_fault:
         faults.append(compiler_fault)
     if not os.path.isfile(os.path.join(python["include_folder"], "Python.h")):
         found = f"Triton needs Python.h, which is not in {python['include_folder']}"
-        faults.append((found, "install Python's headers (python3-dev)"))
+        if os.name == "nt":  # the embeddable package leaves them out
+            faults.append((found, "use a Python that has its include and libs folders"))
+        else:
+            faults.append((found, "install Python's headers (python3-dev)"))
     return faults
 
 
@@ -171,23 +179,31 @@ def libcuda_folders(environ: Mapping[str, str]) -> list[str]:
 
 
 def _triton_cache_folder(environ: Mapping[str, str]) -> str:
-    home = environ.get("TRITON_HOME") or environ.get("HOME") or os.path.expanduser("~")
+    users = environ.get("USERPROFILE" if os.name == "nt" else "HOME")
+    home = environ.get("TRITON_HOME") or users or os.path.expanduser("~")
     default = os.path.join(home, ".triton", "cache")
     return os.path.abspath(environ.get("TRITON_CACHE_DIR") or default)
 
 
-def _triton_compiler_fault(environ: Mapping[str, str]) -> tuple[str, str] | None:
+def _triton_compiler_fault(
+    environ: Mapping[str, str], triton_folder: str | None
+) -> tuple[str, str] | None:
     path = environ.get("PATH", os.defpath)
+    compiler = shutil.which("gcc", path=path) or shutil.which("clang", path=path)
     if "CC" in environ:
         # Triton takes the whole value as one program's name.
         compiler = shutil.which(environ["CC"], path=path)
         if not compiler:
             found = f"Triton needs a C compiler, and {environ['CC']!r} (from CC) is not a program"
             return found, "set CC to a C compiler"
-    else:
-        compiler = shutil.which("gcc", path=path) or shutil.which("clang", path=path)
-        if not compiler:
-            return "Triton needs a C compiler, and neither gcc nor clang is on PATH", "install gcc"
+    if os.name == "nt":  # Triton tells these compilers where the headers are, so none is tried
+        own = triton_folder and os.path.isfile(os.path.join(triton_folder, "runtime/tcc/tcc.exe"))
+        if compiler or own or shutil.which("cl", path=path):
+            return None
+        found = "Triton needs a C compiler; it has no tcc.exe, and no cl, gcc or clang is on PATH"
+        return found, "install a current triton-windows, which has one"
+    if not compiler:
+        return "Triton needs a C compiler, and neither gcc nor clang is on PATH", "install gcc"
     # A slim image often has gcc without the C library's headers.
     if run([compiler, "-E", "-x", "c", "-"], environ, text="#include <stdlib.h>\n").code != 0:
         found = f"Triton needs a C compiler, and {compiler} fails on `#include <stdlib.h>`"

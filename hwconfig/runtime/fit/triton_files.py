@@ -45,16 +45,25 @@ def triton_digest(folder: str | os.PathLike[str], environ: Mapping[str, str]) ->
 
 def find_ptxas(folder: str | os.PathLike[str], name: str, environ: Mapping[str, str]) -> str | None:
     """The file that Triton runs for one of PTXAS_NAMES."""
-    chosen = environ.get(f"TRITON_{name.upper().replace('-', '_')}_PATH", "")
+    chosen = environ.get(ptxas_variable(name), "")
     for path in (os.path.abspath(chosen), *_own_ptxas(folder, name)):
         if os.path.isfile(path):
             return path
     return None
 
 
+def ptxas_variable(name: str) -> str:
+    """Triton names the variable after the file, so on Windows it is TRITON_PTXAS.EXE_PATH."""
+    return f"TRITON_{_program_file(name).upper().replace('-', '_')}_PATH"
+
+
+def _program_file(name: str) -> str:
+    return f"{name}.exe" if os.name == "nt" else name
+
+
 def _own_ptxas(folder: str | os.PathLike[str], name: str) -> list[str]:
     places = ("backends/nvidia/bin", "third_party/cuda/bin")  # the second is Triton 2's
-    return [os.path.abspath(os.path.join(folder, place, name)) for place in places]
+    return [os.path.abspath(os.path.join(folder, place, _program_file(name))) for place in places]
 
 
 def _recorded_hashes(site: str, package: str) -> dict[str, str]:
