@@ -7,7 +7,7 @@ import copy
 import functools
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +87,9 @@ class _Hooks(Mixin):
         assert how is not None
         if not getattr(self, "initialized", True):  # MSVC finds its tools on first use
             self.initialize()
+        gpu = how.gpu
+        if gpu and self.compiler_type == "msvc":
+            gpu = replace(gpu, msvc=self.cc, debug=bool(options.get("debug")))
         # pybind11's old idiom passes an object with __str__.
         options["include_dirs"] = list(map(str, options.get("include_dirs") or ()))
         on_host = super().compile
@@ -94,16 +97,16 @@ class _Hooks(Mixin):
         def compile_one(source: str) -> str:
             suffix = Path(source).suffix
             with jobs.slot(heavy=suffix in GPU_SOURCES or (how.heavy and suffix != ".c")):
-                if how.gpu and suffix in GPU_SOURCES:
-                    return self._hwconfig_on_gpu(how.gpu, source, options)
+                if gpu and suffix in GPU_SOURCES:
+                    return self._hwconfig_on_gpu(gpu, source, options)
                 arguments = options.get("extra_postargs") or []
                 if how.cxx_flags and self.detect_language([source]) == "c++":
                     arguments = [*how.cxx_flags, *arguments]
                 return str(on_host([source], **{**options, "extra_postargs": arguments})[0])
 
         objects = jobs.map(compile_one, sources)
-        if how.gpu:
-            return how.gpu.link_device_code(dict(zip(sources, objects, strict=True)))
+        if gpu:
+            return gpu.link_device_code(dict(zip(sources, objects, strict=True)))
         return objects
 
     def _hwconfig_on_gpu(self, gpu: GpuCompiler, source: str, options: dict[str, Any]) -> str:

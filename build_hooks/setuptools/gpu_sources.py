@@ -76,6 +76,8 @@ class GpuCompiler:
     code: tuple[str, ...]
     flags: tuple[str, ...]
     link_flags: tuple[str, ...] | None  # for the device link; None if there is none
+    msvc: str | None = None  # the cl.exe that compiles the extension's other sources
+    debug: bool = False
 
     def compile_command(
         self, source: str, output: Path, macros: Sequence[Any], include_dirs: Sequence[str]
@@ -126,7 +128,11 @@ class GpuCompiler:
             return [hipcc.path, "-fPIC"]
         assert nvcc is not None
         command = [nvcc.path, *nvcc.flags, *host_compiler_flags(nvcc)]
-        if sys.platform != "win32":
+        if self.msvc and nvcc.host is None:  # only a developer prompt has it on PATH
+            command += ["-ccbin", self.msvc]
+        if sys.platform == "win32":  # nvcc's default C runtime is the static one, unlike Python's
+            command += ["-Xcompiler", "/MDd" if self.debug else "/MD"]
+        else:
             command += ["-Xcompiler", "-fPIC"]
         if "host-compiler" in plan.target.stated.allow:
             command.append("-allow-unsupported-compiler")
@@ -144,7 +150,8 @@ class GpuCompiler:
         """Only these can hold device code to link."""
         found = []
         for name in self.extension.libraries:
-            if any(Path(folder, f"lib{name}.a").exists() for folder in self.extension.library_dirs):
+            file = f"{name}.lib" if sys.platform == "win32" else f"lib{name}.a"
+            if any(Path(folder, file).exists() for folder in self.extension.library_dirs):
                 found.append(name)
         return found
 

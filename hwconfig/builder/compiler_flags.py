@@ -14,7 +14,9 @@ from ..probe.compilers.cc import command_in
 from ..target.cflags import gnu_flags, is_unlisted_feature, oversteps
 from ..target.variants import BASELINE
 
-_HOST_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
+_HOST_VARIABLES: tuple[str, ...] = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
+if os.name == "nt":
+    _HOST_VARIABLES += ("CL", "_CL_")  # MSVC puts these before and after its arguments
 _NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 _GPU_VARIABLES = (*_NVCC_VARIABLES, "CUDAFLAGS", "HIPCC_COMPILE_FLAGS_APPEND", "HIPFLAGS")
 
@@ -85,7 +87,7 @@ def clean_environment(plan: Plan, common: Binary) -> set[str]:
         left_out.update(dropped)
         if name in ("CFLAGS", "CXXFLAGS"):
             kept += common.flags
-        if name in _NVCC_VARIABLES:  # it knows only double quotes
+        if name in _NVCC_VARIABLES or os.name == "nt":  # these know only double quotes
             os.environ[name] = subprocess.list2cmdline(kept)
         else:
             os.environ[name] = shlex.join(kept)
@@ -191,5 +193,7 @@ def through_nvcc(host: Iterable[str]) -> list[str]:
 
 def nvcc_define(definition: str) -> str:
     """nvcc splits a -D at commas, and then passes it through a shell, inside double quotes."""
-    for_shell = re.sub(r"([\\$`])", r"\\\1", definition)
+    for_shell = definition
+    if os.name != "nt":  # cmd.exe gives these no meaning
+        for_shell = re.sub(r"([\\$`])", r"\\\1", definition)
     return "-D" + re.sub(r'([\\,"])', r"\\\1", for_shell)

@@ -32,13 +32,23 @@ _VERSION_MACROS = {
 
 
 def command_in(variable: str, environ: Mapping[str, str]) -> tuple[str, ...]:
+    split = _split_for_windows if os.name == "nt" else shlex.split
     try:
-        return tuple(shlex.split(environ.get(variable, "")))
+        return tuple(split(environ.get(variable, "")))
     except ValueError as error:
         value = quoted(environ[variable])
         raise HwconfigError(
             f"cannot use {value} (from {variable}): {error}.", "Quote it as you would for a shell."
         ) from None
+
+
+def _split_for_windows(text: str) -> list[str]:
+    """Only double quotes group words there, and a backslash is special only before one."""
+    if os.path.exists(text):  # a path below Program Files is seldom quoted
+        return [text]
+    lexer = shlex.shlex(re.sub(r'\\(?!\\*")', r"\\\\", text), posix=True)
+    lexer.whitespace_split, lexer.quotes, lexer.commenters = True, '"', ""
+    return list(lexer)
 
 
 def split_launcher(command: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -99,17 +99,23 @@ def _first_with(folders: Iterable[Path], pattern: str) -> Path | None:
 
 
 def _host_compiler(arch: str, host_arch: str, environ: Mapping[str, str]) -> Compiler | None:
+    """On Windows nvcc works only with MSVC. Unless one is named, the build supplies its own."""
+    is_windows = os.name == "nt"
     for variable in ("CUDAHOSTCXX", "NVCC_CCBIN"):
         command = command_in(variable, environ)
         if command and os.path.isdir(command[0]):
-            command = (os.path.join(command[0], "g++"),)
+            command = (os.path.join(command[0], "cl.exe" if is_windows else "g++"),)
+        if command and is_windows:
+            return Compiler("msvc", arch=arch, command=command)
         if command:
             return identify(command, environ)
+    if is_windows:
+        return None
     return find_compiler("CXX", arch, host_arch, environ)
 
 
 def _newest_host(include: Path | None, host: Compiler | None) -> int | None:
-    if include is None or host is None:
+    if include is None or host is None or host.kind not in _HOST_LIMITS:
         return None
     pattern, offset = _HOST_LIMITS[host.kind]
     try:

@@ -58,6 +58,7 @@ def load_extension(
 def find_library(name: str, extension: Loadable, folder: str) -> str:
     """The path of the best variant that is safe here. Nothing of it is loaded."""
     check_torch(name, extension)
+    _add_cuda_dll_folders(extension)
     reasons: list[str] = []
     for variant, path in _safe_variants(name, extension, folder, reasons):
         if os.path.exists(path):
@@ -98,7 +99,24 @@ def check_torch(name: str, extension: Loadable) -> None:
         raise _import_error(name, extension, [problem])
 
 
+def _add_cuda_dll_folders(extension: Loadable) -> None:
+    """On Windows, Python does not look on PATH for the DLLs that a binary needs."""
+    if sys.platform != "win32" or not extension["code"]:
+        return
+    toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH")]
+    for entry in sys.path:  # NVIDIA's pip packages
+        packages = os.path.join(str(entry), "nvidia")
+        if entry and os.path.isdir(packages):
+            toolkits += [os.path.join(packages, each) for each in os.listdir(packages)]
+    for toolkit in filter(None, toolkits):
+        for below in ("bin", "bin/x64", "bin/x86_64"):
+            folder = os.path.abspath(os.path.join(toolkit, below))
+            if os.path.isdir(folder):
+                os.add_dll_directory(folder)
+
+
 def _load_best(name: str, extension: Loadable, folder: str) -> ModuleType:
+    _add_cuda_dll_folders(extension)
     reasons: list[str] = []
     cause = None
     for variant, path in _safe_variants(name, extension, folder, reasons):
@@ -196,6 +214,11 @@ def _none_loads(name: str, extension: Loadable, reasons: list[str]) -> ImportErr
         )
     elif any("cannot open shared object file" in reason for reason in reasons):
         lines.append("Install the library that is missing, or add its folder to LD_LIBRARY_PATH.")
+    elif any("DLL load failed" in reason for reason in reasons):
+        lines.append(
+            "A DLL may be missing. Set CUDA_PATH for CUDA's, or pass its folder to"
+            " os.add_dll_directory(); PATH is not searched."
+        )
     return _import_error(name, extension, lines)
 
 
