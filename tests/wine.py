@@ -137,6 +137,7 @@ class Compilers:
     def __init__(self, windows):
         need(MINGW)
         self.calls = []
+        self.cl_variables = set()  # each value of CL that cl.exe saw
         self.msvc = windows.drive / "Program Files/MSVC"
         self.cuda = windows.drive / "Program Files/CUDA"
         self._windows, self._mailbox = windows, windows.drive / "calls"
@@ -163,9 +164,11 @@ class Compilers:
     def _serve(self):
         while not self._done.wait(0.01):
             for request in self._mailbox.glob("*.request"):
-                folder, *command = request.read_text().split("\0")[:-1]
+                folder, cl_variable, *command = request.read_text().split("\0")[:-1]
                 request.unlink()
                 self.calls.append(command)
+                if command[0].endswith("cl.exe"):
+                    self.cl_variables.add(cl_variable)
                 status, output = self._answer(folder, *command)
                 request.with_suffix(".answer").write_bytes(bytes([status]) + output.encode())
                 request.with_suffix(".answer").rename(request.with_suffix(".reply"))

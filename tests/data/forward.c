@@ -1,9 +1,10 @@
 /* A stand-in for a Windows program, such as cl.exe, that tests/wine.py answers for. Wine can start
  * a Linux program but cannot wait for it, so the two talk through files in C:\calls.
- * A request holds the current folder, this program and its arguments, each ended by a zero byte.
+ * A request holds the current folder, the variable CL, this program and its arguments, each ended
+ * by a zero byte.
  * A reply holds the exit status as one byte, and then the output. */
 #include <stdio.h>
-#include <string.h>
+#include <stdlib.h>
 #include <windows.h>
 
 int main(int count, char **arguments) {
@@ -15,7 +16,7 @@ int main(int count, char **arguments) {
     GetModuleFileNameA(NULL, program, sizeof program);
 
     FILE *file = fopen(draft, "wb");
-    fprintf(file, "%s%c%s%c", folder, 0, program, 0);
+    fprintf(file, "%s%c%s%c%s%c", folder, 0, getenv("CL") ? getenv("CL") : "", 0, program, 0);
     for (int i = 1; i < count; i++)
         fprintf(file, "%s%c", arguments[i], 0);
     fclose(file);

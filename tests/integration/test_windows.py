@@ -134,6 +134,7 @@ def test_cpuid_agrees_with_the_kernel(hwconfig, kernels_features):
 def test_an_example_installs_and_freeze_keeps_msvcs_flags(windows, hwconfig, index, folder, facts):
     windows.python("-m", "pip", "install", example("minimal", folder / "minimal"), env=index)
     assert windows.python("-m", "minimal").stdout.startswith(f"x86_64 ({facts()['CPU_VARIANT']}),")
+    assert constants_in(windows.site / "minimal")["HAS_NUMPY"] is None  # pip may be about to add it
     hwconfig("freeze", "minimal", "--cpu", "haswell", "--gpu", "none")
     assert constants_in(windows.site / "minimal")["CFLAGS"] == ("/arch:AVX2",)
 
@@ -207,8 +208,18 @@ def with_triton(windows, triton_wheel, h200, folder):
 
 def test_check_passes_with_triton_windows(windows, hwconfig, with_triton):
     assert "fits" in hwconfig("check", "demo", env=with_triton).stdout
-    setup = "from demo import _hwconfig, _hwruntime\n_hwruntime.check()"
-    assert windows.evaluate("_hwconfig.TRITON_USABLE", setup, env=with_triton) is True
+    setup = """
+        import os
+        from demo import _hwconfig, _hwruntime
+        healthy = _hwruntime.check()
+        os.environ["TRITON_CACHE_DIR"] = "Q:/triton"
+    """
+    expression = "_hwconfig.TRITON_USABLE, healthy, _hwruntime.check()"
+    on_a_missing_drive = (
+        "Triton cannot work here: Q:\\triton cannot be written, since there is no Q:\\.\n"
+        "  set TRITON_CACHE_DIR to a folder that can be written and run from"
+    )
+    assert windows.evaluate(expression, setup, env=with_triton) == [True, [], [on_a_missing_drive]]
 
 
 def test_triton_windows_ptxas_is_held_against_the_driver(windows, with_triton):
@@ -231,7 +242,6 @@ def test_tritons_needs_are_read_as_triton_windows_has_them(windows, hwconfig, wi
         without_tcc = {**python, "triton_folder": "C:/"}
         stated = {"TRITON_PTXAS.EXE_PATH": sys.executable}
         seen = {
-            "missing drive": faults(TRITON_CACHE_DIR="Q:/triton"),
             "Git Bash's home": faults(HOME="Q:/", USERPROFILE="C:/"),
             "CC": faults(CC=os.environ["TOOLS"] + "/cl.exe"),
             "cl alone": faults(without_tcc, PATH=os.environ["TOOLS"]),
@@ -240,7 +250,6 @@ def test_tritons_needs_are_read_as_triton_windows_has_them(windows, hwconfig, wi
         }
     """
     assert windows.evaluate("seen", setup, env={**with_triton, "TOOLS": folder}) == {
-        "missing drive": ["Q:\\triton cannot be written, since there is no Q:\\"],
         "Git Bash's home": [],
         "CC": [],
         "cl alone": [],
@@ -260,6 +269,13 @@ def test_commands_in_variables_are_split_as_windows_does(windows, hwconfig):
     setup = "from hwconfig.probe.compilers.cc import command_in"
     expression = f"{{text: command_in('V', {{'V': text}}) for text in {list(expected)}}}"
     assert windows.evaluate(expression, setup) == expected
+
+
+def test_cudahostcxx_names_the_cl_that_nvcc_gets(windows, hwconfig, folder):
+    setup = "import os\nfrom hwconfig.probe.compilers.gpu_compilers import _host_compiler"
+    expression = "_host_compiler('x86_64', 'x86_64', os.environ).command"
+    command = windows.evaluate(expression, setup, env={"CUDAHOSTCXX": folder})
+    assert command == [windows.path(folder / "cl.exe")]
 
 
 def test_a_cuda_extension_is_built_with_msvcs_settings_and_finds_its_dlls(
@@ -283,15 +299,17 @@ def test_a_cuda_extension_is_built_with_msvcs_settings_and_finds_its_dlls(
             "DISTUTILS_USE_SDK": 1,
             "WINEPATH": tools.msvc,
             "CUDACXX": tools.cuda / "bin/nvcc.exe",
+            "CL": r'/arch:AVX512 "/IC:\My Files"',
             "HWCONFIG_GPU": "9.0",
             "HWCONFIG_CPU": "x86-64",
             "HWCONFIG_VARIANTS": "all",
         }
-        wheel = f"import os, {BACKEND} as b; os.chdir(sys.argv[1]); b.build_wheel(sys.argv[2])"
-        windows.python("-c", f"import sys; {wheel}", source, folder, env=env)
+        code = f"import os, sys, {BACKEND} as b; os.chdir(sys.argv[1]); b.build_wheel(sys.argv[2])"
+        windows.python("-c", code, source, folder, env=env)
     assert Built(next(folder.glob("*.whl"))).tag == "cp311-cp311-win_amd64"
 
     assert not tools.commands("c++")
+    assert tools.cl_variables == {r'"/IC:\My Files"'}
     compiles = [" ".join(words) for words in tools.commands("nvcc") if "-c" in words]
     assert sorted("-Xcompiler /arch:AVX2" in each for each in compiles) == [False, True]
     for command in compiles:
