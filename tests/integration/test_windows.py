@@ -132,7 +132,9 @@ def test_cpuid_agrees_with_the_kernel(hwconfig, kernels_features):
 
 
 def test_an_example_installs_and_freeze_keeps_msvcs_flags(windows, hwconfig, index, folder, facts):
-    windows.python("-m", "pip", "install", example("minimal", folder / "minimal"), env=index)
+    source = example("minimal", folder / "minimal")
+    # Under Wine, making a build environment takes as long as a third of these tests.
+    windows.python("-m", "pip", "install", "--no-build-isolation", source, env=index)
     assert windows.python("-m", "minimal").stdout.startswith(f"x86_64 ({facts()['CPU_VARIANT']}),")
     assert constants_in(windows.site / "minimal")["HAS_NUMPY"] is None  # pip may be about to add it
     hwconfig("freeze", "minimal", "--cpu", "haswell", "--gpu", "none")
