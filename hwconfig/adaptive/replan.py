@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from ..plan.model import Plan
 from ..plan.record import Record
 from ..project.spec import Spec
 from ..target.model import Cpu, Overrides, Target
+from ..target.toolchain import Compiler
 
 _ASSUME_GPU = "HWCONFIG_ASSUME_GPU"
 
@@ -81,9 +83,11 @@ def _replan(record: Record, spec: Spec, target: Target) -> Plan:
         return plan_constants(target, spec, record.toolchain, record.compiled)
     toolchain = record.toolchain
     compiler = toolchain.cc
-    if record.target and compiler:
+    if sys.platform == "win32":  # an `any` wheel may have been built on another system
+        toolchain = replace(toolchain, cc=Compiler("msvc", arch=target.cpu.arch))
+    elif record.target and compiler:
         built_for = record.target.cpu
-        if built_for.arch != target.cpu.arch:
+        if built_for.arch != target.cpu.arch or compiler.kind == "msvc":
             toolchain = replace(toolchain, cc=None)
         elif not _tuned_alike(built_for, target.cpu, record.spec):
             toolchain = replace(toolchain, cc=replace(compiler, tune=None))

@@ -25,6 +25,7 @@ from support import (
 
 from hwconfig.data.cpu import cpu_arch
 from hwconfig.probe.hardware.cpu import probe_cpu
+from hwconfig.target.cflags import msvc_flags
 
 X86 = cpu_arch("x86_64")
 
@@ -148,6 +149,7 @@ def test_a_wheel_from_linux_adapts_with_no_driver(windows, adaptive, kernels_fea
     assert seen["WIDE"] is ("avx2" in kernels_features)
     assert seen["RANDOM"] is ("rdrand" in kernels_features)
     assert seen["CPU_VARIANT"] == facts()["CPU_VARIANT"]
+    assert seen["CFLAGS"] == msvc_flags(X86, kernels_features, exact=True)[0].split()
     assert (cache_answered(first), cache_answered(second)) == (False, True)
     assert wine.last_value(second) == seen
 
