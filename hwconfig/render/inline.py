@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 _LIBRARY = Path(__file__).parent.parent
-# Annotations are never evaluated, so the types that only they name are not copied.
+# Annotations are dropped, so the types that only they name are not copied.
 _NOT_RUN = {"annotation", "returns", "ctx"}
 #: The text from one (line, column) to another. Lines count from 1.
 _Span = tuple[tuple[int, int], tuple[int, int]]
@@ -30,7 +30,7 @@ def inline(module: str, only: Sequence[str], enclosed: bool = False) -> str:
     """The source of some of a module's definitions, with all that they use, imports first.
 
     `enclosed` is for code that goes inside a function, in a module whose own names may hide
-    builtins. It gets those builtins as local names, and loses its type annotations.
+    builtins. It gets those builtins as local names.
     """
     return _inline(tuple((name, module) for name in only), enclosed)
 
@@ -60,7 +60,8 @@ def _inline(wanted: tuple[tuple[str, str], ...], enclosed: bool) -> str:
             statement = parsed.definitions[name]
             for used in _names_in(statement):
                 take(source, used)
-            copied[statement] = _text(parsed.lines, statement, strip_annotations=enclosed)
+            is_triton = source.startswith("runtime.math.")  # Triton reads a kernel's annotations
+            copied[statement] = _text(parsed.lines, statement, strip_annotations=not is_triton)
         else:
             others.add(name)
 
@@ -89,7 +90,8 @@ def _parse(name: str) -> _Module:
         elif isinstance(statement, (ast.Import, ast.ImportFrom)):
             for alias in statement.names:
                 bound = alias.asname or alias.name.partition(".")[0]
-                module.imports[bound] = ast.unparse(statement)
+                start = ast.unparse(statement).rpartition("import ")[0]
+                module.imports[bound] = f"{start}import {ast.unparse(alias)}"
         elif isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
             module.definitions[statement.name] = statement
         elif isinstance(statement, ast.Assign):
@@ -111,6 +113,9 @@ def _names_in(node: ast.AST) -> list[str]:
             names[each.id] = None
         elif kind is list:
             pending += each
+        elif kind is ast.ClassDef:  # its fields keep their annotations
+            pending += [each.bases, each.decorator_list, each.body]
+            pending += [item.annotation for item in each.body if isinstance(item, ast.AnnAssign)]
         elif kind is not ast.Constant and isinstance(each, ast.AST):
             pending += [getattr(each, part) for part in each._fields if part not in _NOT_RUN]
     return list(names)
@@ -128,7 +133,7 @@ def _text(lines: list[str], statement: ast.stmt, strip_annotations: bool) -> str
 
 
 def _without_annotations(lines: list[str], statement: ast.stmt) -> list[str]:
-    """A file's lines, with none of a statement's annotations left for Python to evaluate.
+    """A file's lines, less a statement's annotations. Those of a class's fields stay.
 
     The rest stays as it is written, since ast.unparse could give syntax that an older Python
     rejects. There are as many lines as before, since one that is emptied stays.
@@ -147,13 +152,17 @@ def _annotations(lines: list[str], node: ast.AST) -> Iterator[_Span]:
         for argument in ast.iter_child_nodes(node.args):
             if isinstance(argument, ast.arg) and argument.annotation:
                 after_name = (argument.lineno, argument.col_offset + len(argument.arg))
-                yield after_name, _end(argument.annotation)
+                line, end = _end(argument.annotation)
+                yield after_name, (line, end)
+                if lines[line - 1].startswith(" = ", end):  # a default, which now needs no spaces
+                    yield from [((line, at), (line, at + 1)) for at in (end, end + 2)]
         if returns := node.returns:
             arrow = lines[returns.lineno - 1].rindex(" -> ", 0, returns.col_offset)
             yield (returns.lineno, arrow), _end(returns)
     for part in ("body", "orelse", "handlers", "finalbody"):
         for inner in getattr(node, part, ()):
-            yield from _annotations(lines, inner)
+            if not (isinstance(node, ast.ClassDef) and isinstance(inner, ast.AnnAssign)):
+                yield from _annotations(lines, inner)
 
 
 def _end(node: ast.expr) -> tuple[int, int]:

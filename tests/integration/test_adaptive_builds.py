@@ -174,7 +174,7 @@ def test_a_reviewer_can_read_all_of_the_wheel(adaptive_wheel):
     # exec, eval, pickle, marshal, a shell, syntax errors and undefined names
     rules = "S102,S307,S301,S302,S602,S605,E9,F821"
     ruff = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--select", rules]
-    assert json.loads(run(*ruff, "--output-format=json", *carried, status=None).stdout) == []
+    assert json.loads(run(*ruff, "--output-format=json", package, status=None).stdout) == []
 
 
 def test_a_traceback_shows_real_lines_and_no_import_hook_is_left(installed):
