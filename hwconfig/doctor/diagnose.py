@@ -32,6 +32,10 @@ from .subjects import Subject, find_subjects, import_names, is_ignored, mark_req
 
 _MOST_WORKERS = 8  # more cost memory, and save little
 _FILES_PER_WORKER = 16
+_VENDOR_LIBRARIES = (
+    "nvidia-",
+    "rocm-sdk-",
+)  # torch gets cuBLAS and its like from these
 _Reading = tuple[Binary | None, CpuUse | None]
 
 
@@ -124,7 +128,8 @@ class _RowBuilder:
     packages: Packages
 
     def row(self, subject: Subject, readings: list[_Reading]) -> Row:
-        findings = self._binary_findings(subject, readings)
+        target = self._target_for(subject, readings)
+        findings = self._binary_findings(subject, readings, target)
         if subject.frozen:
             findings = list(filter(_is_beyond_check, findings))
             for folder in subject.frozen:
@@ -139,7 +144,7 @@ class _RowBuilder:
             findings += frameworks.torch_findings(torch, self.target)
         if triton and is_triton:
             environ = self.build_env.environ
-            findings += frameworks.triton_findings(triton, self.target, self.environment, environ)
+            findings += frameworks.triton_findings(triton, target, self.environment, environ)
         if subject.required_as:
             findings += self._requirement_findings(subject, findings)
         return Row(
@@ -150,7 +155,18 @@ class _RowBuilder:
             is_framework=is_torch or is_triton,
         )
 
-    def _binary_findings(self, subject: Subject, readings: list[_Reading]) -> list[Finding]:
+    def _target_for(self, subject: Subject, readings: list[_Reading]) -> Target:
+        """What runs under torch, or through it, never meets a GPU that torch leaves unused."""
+        is_framework = "torch" in subject.modules or "triton" in subject.modules
+        links_torch = any(binary and binary.links_torch for binary, _ in readings)
+        goes_with_torch = is_framework or links_torch or subject.name.startswith(_VENDOR_LIBRARIES)
+        if self.packages.torch and goes_with_torch:
+            return frameworks.with_gpus_that_torch_uses(self.packages.torch, self.target)
+        return self.target
+
+    def _binary_findings(
+        self, subject: Subject, readings: list[_Reading], target: Target
+    ) -> list[Finding]:
         promises = _promises(subject)
         binaries = []
         uses = {}
@@ -175,7 +191,7 @@ class _RowBuilder:
             return have
 
         cpu_findings = judge_cpu(binaries, uses, loaders, cpu.arch, have_for)
-        return judge_target(needs, self.target, cpu_findings)
+        return judge_target(needs, target, cpu_findings)
 
     def _check_findings(self, subject: Subject, folder: Path) -> list[Finding]:
         # These are slow to import, and most environments hold no package of ours.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -13,7 +13,7 @@ from ..probe.packages.environment import Environment
 from ..probe.packages.interpreter import describe_interpreter
 from ..runtime.fit import triton_cache
 from ..runtime.fit.finding import Finding, Topic, Verdict
-from ..runtime.gpu.torch_support import torch_problem
+from ..runtime.gpu.torch_support import torch_fleet_problem, torch_problem
 from ..target.frameworks import Torch, Triton
 from ..target.model import Target
 from .subjects import Subject
@@ -33,11 +33,12 @@ def torch_findings(torch: Torch, target: Target) -> list[Finding]:
     if not gpu.present:
         return []
     for_cpu = not (torch.cuda or torch.hip or torch.xpu)
+    unused = _archs_left_unused(torch, target)
     findings = []
     for arch in gpu.archs or [None]:
         if problem := torch_problem(asdict(torch), gpu.vendor, arch, target.driver.cuda):
             reason, remedy = problem
-            if for_cpu:
+            if for_cpu or arch in unused:
                 findings.append(Finding(Verdict.RUNS, Topic.GPU_UNUSED, reason, remedy=remedy))
             else:
                 findings.append(Finding(Verdict.FAILS, Topic.TORCH, reason, remedy=remedy))
@@ -45,6 +46,21 @@ def torch_findings(torch: Torch, target: Target) -> list[Finding]:
             reason = f"it has code for {arch or gpu.vendor}"
             findings.append(Finding(Verdict.RUNS, Topic.SERVES_GPU, reason))
     return findings
+
+
+def with_gpus_that_torch_uses(torch: Torch, target: Target) -> Target:
+    """The target, less the GPUs that torch leaves unused beside one that it can use."""
+    unused = _archs_left_unused(torch, target)
+    devices = tuple(each for each in target.gpu.devices if each.arch not in unused)
+    return replace(target, gpu=replace(target.gpu, devices=devices))
+
+
+def _archs_left_unused(torch: Torch, target: Target) -> set[str]:
+    """The archs that torch cannot use, if every machine has another that it can."""
+    facts, vendor, driver = asdict(torch), target.gpu.vendor, target.driver.cuda
+    if torch_fleet_problem(facts, vendor, target.gpu_machines(), driver):
+        return set()
+    return {arch for arch in target.gpu.archs if torch_problem(facts, vendor, arch, driver)}
 
 
 def triton_findings(

@@ -40,7 +40,8 @@ def check(package: Installed, build_env: BuildEnvironment) -> CheckResult:
     found = _target(frozen, build_env)
     unchecked = list(_unchecked(frozen.target, found))
     if _gpu_is_unchecked(frozen.target, found):
-        found = replace(found, gpu=frozen.target.gpu, probed=found.probed - {"gpu"})
+        gpu = replace(frozen.target.gpu, members=frozen.target.gpu_machines())
+        found = replace(found, gpu=gpu, probed=found.probed - {"gpu"})
 
     needs = plan_needs(frozen, package.record)
     machine = as_machine(found, needs)

@@ -144,6 +144,7 @@ def machine_of(target: Target) -> Machine:
         "cpu_arch": target.cpu.arch,
         "cpu_features": {},
         "gpu": machine_gpu(target.gpu, probed="gpu" in target.probed),
+        "gpu_machines": target.gpu_machines(),
         "cuda_driver": target.driver.cuda,
         "hip_driver": target.driver.hip,
         "packages": versions,

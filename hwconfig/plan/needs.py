@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..data.cpu import cpu_arch
 from ..data.vendors import VENDORS
@@ -32,6 +32,7 @@ from .facts import machine_gpu, machine_of
 from .model import Plan, project_name
 from .record import Record
 from .reducer import Reducer
+from .torch import torch_build
 
 
 class Assumed(NamedTuple):
@@ -81,6 +82,7 @@ def plan_needs(plan: Plan, record: Record) -> Needs:
         "skipped": skipped,
         "packages": {name: _package(plan, name) for name in spec.detect},
         "uses_torch": uses_torch or uses_triton,
+        "usable_torch": _usable_torch(plan),
         "torch_abi": packages.torch.cxx11_abi if packages.torch else None,
         "uses_triton": uses_triton and plan.builtin["TRITON_USABLE"] is not False,
         "triton_digest": packages.triton.digest if packages.triton else "",
@@ -186,6 +188,15 @@ def _gpu(plan: Plan, matters: bool) -> GpuNeeds:
     }
 
 
+def _usable_torch(plan: Plan) -> dict[str, Any] | None:
+    """What the fit check needs to know of the torch for which TORCH_GPU_USABLE is true."""
+    torch = torch_build(plan.target)
+    is_shadowed = "TORCH_GPU_USABLE" in plan.spec.own_constants
+    if torch is None or is_shadowed or not plan.builtin["TORCH_GPU_USABLE"]:
+        return None
+    return {key: torch.get(key) for key in ("version", "cuda", "hip", "xpu", "archs")}
+
+
 def _package(plan: Plan, name: str) -> PackageNeeds:
     package, stated = plan.target.packages.by_name[name], plan.target.stated.packages
     return {
@@ -226,8 +237,7 @@ def _assumed_rules(plan: Plan) -> Iterator[Assumed]:
     """Each rule that a constant or a choice rests on. Those that are not true assume nothing."""
     yield from _assumed_hardware(plan)
     for name, value in plan.builtin.items():
-        is_capability = name.startswith("TRITON_") or name == "TORCH_GPU_USABLE"
-        if is_capability and value is True and name not in plan.spec.own_constants:
+        if name.startswith("TRITON_") and value is True and name not in plan.spec.own_constants:
             yield Assumed(name, "True", name)
     for name, rule in plan.spec.constants.items():
         if name.lower() in KEYWORDS:  # no rule can name it

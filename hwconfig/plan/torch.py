@@ -8,7 +8,7 @@ from typing import Any
 
 from ..data.vendors import VENDORS
 from ..rules.truth import Outcome, all_of, known
-from ..runtime.gpu.torch_support import torch_problem
+from ..runtime.gpu.torch_support import torch_fleet_problem, torch_problem
 from ..target.model import Target
 from .facts import Fact, gpu_presence, presence, unread
 
@@ -42,11 +42,13 @@ def torch_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
 
 
 def _unusable(target: Target, scope: tuple[str, ...]) -> Outcome | None:
-    """False, with the cause and the remedy, if torch is known not to run on one of these archs."""
-    for arch in scope or [None]:
-        if problem := torch_problem_on(target, arch):
-            return as_outcome(problem)
-    return None
+    """False, with the cause and the remedy, if some machine has no GPU that torch can use."""
+    torch = torch_build(target)
+    if torch is None or not target.gpu.present:
+        return None
+    machines = target.gpu_machines(scope)
+    problem = torch_fleet_problem(torch, target.gpu.vendor, machines, target.driver.cuda)
+    return as_outcome(problem) if problem else None
 
 
 def torch_problem_on(target: Target, arch: str | None) -> tuple[str, str] | None:

@@ -92,6 +92,7 @@ class Needs(TypedDict):
     skipped: dict[str, str]  # why each other extension was not built
     packages: dict[str, PackageNeeds]
     uses_torch: bool
+    usable_torch: dict[str, Any] | None  # the torch for which TORCH_GPU_USABLE was frozen as true
     torch_abi: bool | None
     uses_triton: bool
     triton_digest: str
@@ -116,6 +117,7 @@ class Machine(TypedDict):
     cpu_arch: str
     cpu_features: dict[str, bool]  # one that is not listed is unknown
     gpu: MachineGpu
+    gpu_machines: tuple[tuple[str, ...], ...]  # the archs of each machine; a fleet has several
     cuda_driver: int | None
     hip_driver: int | None
     packages: dict[str, tuple[bool | None, str | None]]  # whether it is there, and its version

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from ..errors import HwconfigError
 from ..target import codec
-from ..target.archs import devices_in_order, only_integrated
+from ..target.archs import devices_in_order, in_order, only_integrated
 from ..target.model import Cpu, Device, Driver, Gpu, Package, Packages, Profile
 from ..text import read_text
 
@@ -106,13 +106,18 @@ def _gpu(gpus: list[Gpu], source: str) -> Gpu:
         return replace(min(gpus, key=repr), source=source)
     notes: set[str] = set()
     devices: list[Device] = []
+    members: set[tuple[str, ...]] = set()
     for gpu in gpus:
         notes.update(gpu.notes)
         devices += gpu.devices
+        members.update(map(in_order, gpu.members or [gpu.archs]))
     if len(present) < len(gpus):
         notes.add("some machines of the fleet have no GPU; the constants describe those with one")
     vendor = present[0].vendor
-    return Gpu(True, vendor, devices_in_order(devices), source, notes=tuple(sorted(notes)))
+    merged = Gpu(True, vendor, devices_in_order(devices), source, notes=tuple(sorted(notes)))
+    if all(len(archs) < 2 for archs in members):
+        return merged
+    return replace(merged, members=tuple(sorted(filter(None, members))))
 
 
 def _packages(members: list[Packages | None], source: str) -> Packages | None:

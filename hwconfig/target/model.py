@@ -75,6 +75,8 @@ class Gpu:
     notes: tuple[str, ...] = ()
     # Those of the notes that mean "this will not run here as built".
     warnings: tuple[str, ...] = field(default=(), metadata=ADDED)
+    # From profiles, if a machine has several archs: the archs of each kind of machine.
+    members: tuple[tuple[str, ...], ...] = field(default=(), metadata=ADDED)
     # Unknown only since a mask, or a container, keeps every device from this process.
     masked: bool = field(default=False, metadata=LOCAL)
 
@@ -181,3 +183,14 @@ class Target:
     def gpu_is_listed(self) -> bool:
         """Whether an arch list is all that is known of the GPU."""
         return bool(self.gpu.code) and "gpu" not in self.probed
+
+    def gpu_machines(self, scope: tuple[str, ...] | None = None) -> tuple[tuple[str, ...], ...]:
+        """The target's archs, or those in `scope`, grouped by the machine that has them.
+
+        A list of archs does not say which share a machine, so each may be alone in one.
+        """
+        archs = self.gpu.archs if scope is None else scope
+        members = (self.gpu.archs,) if "gpu" in self.probed else self.gpu.members
+        machines = [tuple(arch for arch in member if arch in archs) for member in members]
+        machines += [(arch,) for arch in archs if not any(arch in each for each in members)]
+        return tuple(filter(None, machines))

@@ -2,14 +2,17 @@
 
 import json
 import os
+import sys
 
 import pytest
 from support import H200, evaluate, extra, fake_package, need, project, run, script, write
 
+import hwconfig
 from hwconfig.runtime.fit.torch_files import read_torch_files, torch_version
 from hwconfig.runtime.fit.triton_files import triton_digest
 
 CU130 = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120"
+GT1030 = "NVIDIA GeForce GT 1030|6|1|3|49152|524288"
 CAPABILITIES = ["TRITON_USABLE", "TRITON_TMA", "TRITON_STABLE_TMA_API", "TRITON_TMA_DEVICE"]
 
 
@@ -139,6 +142,61 @@ def test_each_arch_has_its_own_answer(tmp_path, facts):
     for arch, usable in (("sm_70", False), ("sm_90", True)):
         on_arch = found["BY_ARCH"][arch]
         assert (on_arch["TORCH_GPU_USABLE"], on_arch["TRITON_USABLE"]) == (usable, usable)
+
+
+def test_one_usable_gpu_is_enough_for_torch_and_not_for_a_rule(tmp_path, facts, gpus):
+    options = """
+        constants.EVERY = "TORCH_GPU_USABLE"
+        constants.SOME = "any(TORCH_GPU_USABLE)"
+    """
+    folder, site = project(tmp_path / "p", options), fake_torch(tmp_path / "site", **CUDA_13)
+    gpus(H200, GT1030)
+    found = facts(folder, python=site)
+    assert (found["TORCH_GPU_USABLE"], found["TORCH_DEVICE"]) == (True, "cuda")
+    assert (found["EVERY"], found["SOME"]) == (False, True)
+    assert found["BY_ARCH"]["sm_61"]["TORCH_GPU_USABLE"] is False
+    assert any("none of which runs on sm_61" in note for note in found["NOTES"])
+    gpus(GT1030)
+    assert facts(folder, python=site)["TORCH_DEVICE"] == "cpu"
+
+
+@pytest.mark.parametrize(
+    ("machines", "usable"),
+    [
+        ([[H200, GT1030]], True),
+        ([[H200, GT1030], [H200], []], True),
+        ([[H200], [GT1030]], False),
+        ([[H200, GT1030], [GT1030]], False),
+    ],
+)
+def test_every_machine_of_a_fleet_needs_a_usable_gpu(tmp_path, cli, gpus, machines, usable):
+    folder = project(tmp_path / "p", metadata='dependencies = ["torch"]')
+    site = fake_torch(tmp_path / "site", **CUDA_13)
+    for number, cards in enumerate(machines):
+        gpus(*cards)
+        cli("probe", "-o", f"{number}.json")
+    fleet = ",".join(f"{number}.json" for number in range(len(machines)))
+    config = hwconfig.configure(folder, target=fleet, python=site)
+    assert config.constants["TORCH_GPU_USABLE"] is usable
+
+    config.write(folder / "demo")
+    stated = ["--target", fleet, "--python", site]
+    assert cli("check", folder / "demo", *stated, "--json", status=None).json["fits"] is usable
+    assert cli("doctor", *stated, "--json", status=None).json["fits"] is usable
+    cli("freeze", folder / "demo", "--python", site)  # the record keeps each machine's archs
+    assert cli("show", folder / "demo", "--json").json["TORCH_GPU_USABLE"] is usable
+
+
+@pytest.mark.parametrize(("cards", "status"), [([H200, GT1030], 0), ([GT1030], 1)])
+def test_the_checks_agree_that_one_usable_gpu_is_enough(tmp_path, cli, gpus, cards, status):
+    folder, site = project(tmp_path / "p"), fake_torch(tmp_path / "site", **CUDA_13)
+    gpus(H200, GT1030)
+    hwconfig.configure(folder, python=site).write(folder / "demo")
+    gpus(*cards)
+    cli("check", folder / "demo", "--strict", "--python", site, status=status)
+    run(sys.executable, folder / "demo/_hwruntime.py", env={"PYTHONPATH": site}, status=status)
+    report = " ".join(cli("doctor", "--python", site, status=status).out.split())
+    assert "none of which runs on sm_61" in report
 
 
 @pytest.mark.parametrize(

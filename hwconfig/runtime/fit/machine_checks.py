@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 
 from ..gpu.coverage import covers
-from ..gpu.torch_support import torch_problem
+from ..gpu.torch_support import torch_fleet_problem
 from ..schema import ExtensionNeeds, Machine, MachineGpu, Needs
 from ..versions import cuda_name, same_version
 from .conditions import Conditions
@@ -235,24 +235,24 @@ def _changed_files(needs: Needs, machine: Machine) -> Iterator[Finding]:
 def torch_findings(conditions: Conditions) -> Iterator[Finding]:
     """A torch that cannot use the GPU makes a silently CPU-only image."""
     needs, machine = conditions.needs, conditions.machine
-    torch, gpu = machine["torch"], machine["gpu"]
-    if torch is None or not gpu["present"]:
+    gpu, driver = machine["gpu"], machine["cuda_driver"]
+    frozen_usable = needs["usable_torch"] if gpu["vendor"] == needs["gpu"]["vendor"] else None
+    torch = machine["torch"] or frozen_usable  # a stated target's files are not in view
+    if torch is None or not gpu["present"] or machine["packages"]["torch"][0] is False:
         return
+    problem = torch_fleet_problem(torch, gpu["vendor"], machine["gpu_machines"], driver)
+    if problem is None:
+        return
+    found, remedy = problem
     expects_gpu = needs["gpu"]["matters"] and needs["gpu"]["present"] is not False
-    archs: list[str | None] = [*conditions.archs] or [None]
-    for arch in archs:
-        problem = torch_problem(torch, gpu["vendor"], arch, machine["cuda_driver"])
-        if problem:
-            found, remedy = problem
-            yield mismatch(
-                PROBLEM if needs["uses_torch"] and expects_gpu else UNUSED,
-                f"torch cannot use the GPU: {found}.",
-                subject="TORCH_GPU_USABLE",
-                frozen="a torch that can use the GPU",
-                found=found,
-                remedy=remedy,
-            )
-            return
+    yield mismatch(
+        PROBLEM if frozen_usable or (needs["uses_torch"] and expects_gpu) else UNUSED,
+        f"torch cannot use the GPU: {found}.",
+        subject="TORCH_GPU_USABLE",
+        frozen="a torch that can use the GPU",
+        found=found,
+        remedy=remedy,
+    )
 
 
 MACHINE_CHECKS = (

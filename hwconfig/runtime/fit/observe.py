@@ -20,7 +20,7 @@ from .triton_files import triton_digest
 
 
 def observe(needs: Needs, gpu: DetectedGpu) -> Machine:
-
+    archs = tuple(sorted({device["arch"] for device in gpu.devices}))
     return {
         "cpu_arch": process_arch(),
         "cpu_features": _observe_cpu(needs),
@@ -31,6 +31,7 @@ def observe(needs: Needs, gpu: DetectedGpu) -> Machine:
             "why": gpu.why,
             "probed": True,
         },
+        "gpu_machines": (archs,) if archs else (),
         "cuda_driver": gpu.cuda_driver,
         "hip_driver": gpu.hip_driver,
         "packages": _observe_packages(needs),

@@ -2,11 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..versions import cuda_major, cuda_name, cuda_number, release_of
 from .coverage import covers, driver_suffices
+
+
+def torch_fleet_problem(
+    torch: Mapping[str, Any],
+    vendor: str | None,
+    machines: Sequence[Sequence[str]],
+    cuda_driver: int | None,
+) -> tuple[str, str] | None:
+    """The problem of the first machine on which torch can use no GPU at all.
+
+    `machines` holds each machine's archs, and is empty where only the vendor is known. As for
+    torch.cuda.is_available(), one usable GPU in a machine is enough.
+    """
+    if not machines:
+        return torch_problem(torch, vendor, None, cuda_driver)
+    for archs in machines:
+        problems = [torch_problem(torch, vendor, arch, cuda_driver) for arch in archs]
+        if all(problems):
+            return problems[0]
+    return None
 
 
 def torch_problem(
