@@ -14,6 +14,7 @@ from ..errors import HwconfigError
 from ..plan.model import Plan
 from ..probe.build_environment import BuildEnvironment
 from ..probe.compilers.cc import builds_for, find_compiler
+from ..runtime.versions import release_of
 
 
 def platform_tag(build_env: BuildEnvironment, plan: Plan, has_extensions: bool) -> str | None:
@@ -24,10 +25,22 @@ def platform_tag(build_env: BuildEnvironment, plan: Plan, has_extensions: bool) 
     if arch != build_env.host.arch and not build_env.host.cross_arch:
         return f"linux-{arch}"
     if has_extensions and not build_env.host.cross_arch:
-        return None
+        return _tag_of_thin_build(own, arch) if own.startswith("macosx-") else None
     if own.startswith("macosx-"):
         return mac_tag(own, arch)
     return own
+
+
+def _tag_of_thin_build(own: str, arch: str) -> str | None:
+    """A universal Python gives its own tag to a wheel, even to one that holds a single arch."""
+    built = set(re.findall(r"-arch\s+(\w+)", os.environ.get("ARCHFLAGS", "")))
+    if own.endswith(("-arm64", "-x86_64")) or len(built) > 1:
+        return None
+    if built:
+        arch = cpu_arch(built.pop()).name
+    versions = [own.split("-")[1], os.environ.get("MACOSX_DEPLOYMENT_TARGET", "")]
+    oldest_macos = max(versions, key=lambda version: release_of(version) or ())
+    return mac_tag(f"macosx-{oldest_macos}", arch)
 
 
 def mac_tag(platform: str, arch: str) -> str:

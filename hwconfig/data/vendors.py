@@ -1,4 +1,4 @@
-"""Vendors with a Triton back end, in the order in which their commands are tried."""
+"""The vendors of GPUs and other accelerators, in the order in which their commands are tried."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ VENDORS = {
     "nvidia": Vendor(device="cuda", math=("cuda",)),
     "amd": Vendor(device="cuda", math=("hip",)),
     "intel": Vendor(device="xpu", math=("intel",), backends=("xpu",)),
+    "apple": Vendor(device="mps", math=(), backends=("cpu",)),  # on a Mac, Triton runs on the CPU
     "hygon": Vendor(device="cuda", command=("hy-smi",), math=("hip",), backends=("amd", "hcu")),
     "iluvatar": Vendor(device="cuda", command=("ixsmi",), math=("corex", "cuda")),
     "metax": Vendor(device="cuda", command=("mx-smi",), math=("cuda",), backends=("maca",)),

@@ -22,7 +22,7 @@ from ..probe.packages.distributions import probe_packages
 from ..probe.packages.environment import Environment
 from ..project import layout
 from ..runtime.fit.finding import Finding, Topic, Verdict, in_order, worst_verdict
-from ..target.model import Packages, Target
+from ..target.model import Packages, Target, without_apple_gpu
 from ..text import read_text
 from ..verdicts.cpu_code import X86_64_V2, features_of, judge_cpu
 from ..verdicts.judge import judge_target
@@ -78,7 +78,8 @@ def diagnose(
     decodes = target.cpu.arch == "x86_64" and x86.available()
     with _read_all(subjects, decodes) as readings:
         packages = probe_packages(environment, build_env.environ, source="")
-        builder = _RowBuilder(build_env, target, environment, installed, packages)
+        judged = replace(target, gpu=without_apple_gpu(target.gpu))
+        builder = _RowBuilder(build_env, judged, environment, installed, packages)
         for number, subject in enumerate(subjects, 1):
             progress(f"{number} of {len(subjects)} packages: {subject.name}")
             row = builder.row(subject, [next(readings) for _ in subject.binaries])
@@ -282,7 +283,7 @@ def _unchecked(target: Target, decodes: bool) -> list[str]:
         unchecked.append("CPU instructions: install hwconfig's `audit` extra (iced-x86)")
     elif target.cpu.features is None and not target.stated.portable:
         unchecked.append("the CPU, which is taken to have x86-64-v2: state it with --cpu")
-    if not target.gpu.present and "gpu" in target.probed:
+    if not without_apple_gpu(target.gpu).present and "gpu" in target.probed:
         unchecked.append(
             "GPU code: to judge an image for another machine, state its GPU with --gpu"
         )

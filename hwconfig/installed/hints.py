@@ -14,7 +14,7 @@ from ..runtime.fit.finding import FREEZE, HINT, PROBLEM, REBUILD, Finding, Topic
 from ..runtime.fit.machine_checks import describe_package
 from ..runtime.versions import cuda_name
 from ..target import archs
-from ..target.model import Device, Overrides, Target
+from ..target.model import Device, Overrides, Target, without_apple_gpu
 from ..target.variants import ladder
 
 
@@ -76,6 +76,8 @@ def _served_by_ptx(name: str, build: Build, frozen: Plan, found: Target) -> Iter
 def freeze_hints(frozen: Plan, found: Target) -> Iterator[Finding]:
     """What `freeze` would describe otherwise."""
     old = frozen.target
+    if old.gpu.present is False and "gpu" in found.probed:  # a hint would fail a strict check
+        found = replace(found, gpu=without_apple_gpu(found.gpu))
     if _gpu_facts(old) != _gpu_facts(found):
         yield difference("GPU", gpu_summary(old.gpu), gpu_summary(found.gpu), FREEZE)
     if found.driver.cuda and old.gpu.present and old.driver.cuda != found.driver.cuda:

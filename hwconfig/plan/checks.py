@@ -75,7 +75,8 @@ def _require_compiler(plan: Plan, name: str) -> None:
 def _why_no_gpu(plan: Plan, name: str) -> str:
     """Why the probe found no GPU that the extension could be meant for; else an empty string."""
     gpu = plan.target.gpu
-    if "gpu" not in plan.target.probed:
+    torch = plan.target.packages.torch
+    if "gpu" not in plan.target.probed or (torch and torch.xpu):  # that torch runs no CUDA or HIP
         return ""
     if gpu.vendor is None:
         return gpu.why or "no GPU was found"

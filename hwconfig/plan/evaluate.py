@@ -19,6 +19,7 @@ from ..runtime.fit.measures import MEASURED_TERMS
 from ..runtime.schema import Machine
 from ..target.model import Device, Target
 from . import facts, terms
+from .apple import target_for_compiling
 from .facts import Fact
 from .model import Build, Compiled, Selection
 from .torch import torch_facts
@@ -94,10 +95,23 @@ class RuleEvaluator:
         return replace(self, device=device)
 
     def for_decisions(self, provisional: bool) -> RuleEvaluator:
-        """An evaluator for `requires` and for what to compile, to which the CPU's arch is known."""
-        if not self.any_cpu and self.provisional == provisional:
-            return self
-        return replace(self, any_cpu=False, provisional=provisional)
+        """An evaluator for `requires`, to which the CPU's arch is known.
+
+        A Mac meets a requirement that it meets with its GPU, or without it.
+        """
+        evaluator = self
+        if self.any_cpu or self.provisional != provisional:
+            evaluator = replace(self, any_cpu=False, provisional=provisional)
+        compiling = evaluator._for_compiling
+        if compiling is not evaluator and self.spec.requires:
+            return compiling if compiling.overall(self.spec.requires).value else evaluator
+        return evaluator
+
+    @cached_property
+    def _for_compiling(self) -> RuleEvaluator:
+        """The evaluator of each extension's `when`."""
+        target = target_for_compiling(self.target, self.spec)
+        return self if target is self.target else replace(self, target=target)
 
     def awaits_compiler(self, outcome: Outcome) -> bool:
         """Whether an outcome is unknown only because no compiler was looked for."""
@@ -245,7 +259,7 @@ class RuleEvaluator:
         target, machine = self.target, self.machine
         parts = [known(True, "it is built")]
         if extension.when:
-            parts.append(self._rule(syntax.parse(extension.when), device, None))
+            parts.append(self._for_compiling._rule(syntax.parse(extension.when), device, None))
         parts.append(
             terms.gpu_code_term(build, extension, self.compiled.toolkit, target, machine, device)
         )

@@ -26,6 +26,7 @@ from ..runtime.schema import (
 from ..target import archs
 from ..target.model import Gpu, Target
 from ..target.variants import ladder
+from .apple import names_apple
 from .dispatch import conditions
 from .evaluate import RuleEvaluator, evaluator_for
 from .facts import machine_gpu, machine_of
@@ -33,6 +34,8 @@ from .model import Plan, project_name
 from .record import Record
 from .reducer import Reducer
 from .torch import torch_build
+
+_PROBED = ("nvidia", "amd", "intel", "apple")  # the vendors that are found with no command
 
 
 class Assumed(NamedTuple):
@@ -53,6 +56,9 @@ def plan_needs(plan: Plan, record: Record) -> Needs:
     if spec.requires:
         required = Assumed(subject="requires", value=spec.requires, rule=spec.requires)
         requires = _assumption(required, evaluator, reducer)
+        if requires["on_gpu"] and not names_apple(spec):
+            condition = requires["condition"]
+            requires["condition"] = ("any", condition, ("without_apple", condition))
     assumptions = []
     for assumed in _assumed_rules(plan):
         if evaluator.overall(assumed.rule, assumed.within).value:
@@ -148,10 +154,13 @@ def _extension(plan: Plan, record: Record, name: str, reducer: Reducer) -> Exten
     for variant, file in record.binaries.get(name, {}).items():
         files[variant] = _from_package(record, layout.in_package(folder, file))
     module = f"{name.replace('.', '/')}.py"
+    when = reducer.reduce(extension.when) if extension.when else None
+    if when and not names_apple(plan.spec):
+        when = ("without_apple", when)
     return {
         "loader": loader_data(plan, name, files, _cpu_check(record)),
         "module": _from_package(record, module) if module in record.files else "",
-        "when": reducer.reduce(extension.when) if extension.when else None,
+        "when": when,
         "gpu_optional": extension.gpu_optional,
         "has_fallback": record.open and _is_guarded(plan, name),
     }
@@ -184,7 +193,7 @@ def _gpu(plan: Plan, matters: bool) -> GpuNeeds:
         "code": plan.compiled.code,
         "toolkit": plan.compiled.toolkit,
         "matters": matters,
-        "detectable": gpu.vendor in (None, "nvidia", "amd") or bool(VENDORS[gpu.vendor].command),
+        "detectable": gpu.vendor in (None, *_PROBED) or bool(VENDORS[str(gpu.vendor)].command),
     }
 
 

@@ -17,6 +17,7 @@ from ..target.codec import FORMAT
 from ..target.model import Target
 from ..target.toolchain import Toolchain
 from ..target.variants import BASELINE
+from .apple import target_for_compiling
 from .cpu import CpuPlanner
 from .dispatch import kept, plan_dispatch, plan_scope, without_candidate
 from .evaluate import RuleEvaluator, evaluator_for
@@ -53,7 +54,8 @@ def plan_build(
     if toolchain.hipcc:
         compiled = replace(compiled, hip_toolkit=toolchain.hipcc.version)
 
-    extensions = ExtensionPlanner(target, spec, compiled, cpu, toolchain.nvcc)
+    compile_for = target_for_compiling(target, spec)
+    extensions = ExtensionPlanner(compile_for, spec, compiled, cpu, toolchain.nvcc)
     builds = {name: extensions.build(name) for name in spec.extensions}
     compiled = replace(compiled, extensions=builds, notes=(*notes, *extensions.notes))
     plan = plan_constants(target, spec, toolchain, compiled)
@@ -114,6 +116,15 @@ def plan_constants(target: Target, spec: Spec, toolchain: Toolchain, compiled: C
         warnings=warnings,
         any_cpu=evaluator.any_cpu,
     )
+
+
+def plan_for_compilers(plan: Plan) -> Plan:
+    """The plan whose constants the sources see, as macros. It has the package's fingerprint."""
+    target = target_for_compiling(plan.target, plan.spec)
+    if target is plan.target:
+        return plan
+    seen = plan_constants(target, plan.spec, plan.toolchain, plan.compiled)
+    return replace(seen, constants={**seen.constants, "FINGERPRINT": plan.constants["FINGERPRINT"]})
 
 
 def _flags(evaluator: RuleEvaluator) -> dict[str, Outcome]:

@@ -16,7 +16,7 @@ from ..rules.versions import bounds
 from ..runtime.fit.measures import gpu_code_works, meets, package_row, torch_works
 from ..runtime.schema import Machine
 from ..target import archs, module_needs
-from ..target.model import Device, Target
+from ..target.model import Device, Target, without_apple_gpu
 from ..target.variants import BASELINE, ladder
 from ..verdicts.judge import module_runs
 from . import facts
@@ -46,7 +46,7 @@ def package_term(term: Term, name: str, target: Target, machine: Machine) -> Out
 
 def runs_term(name: str, target: Target, device: Device | None) -> Outcome:
     """A module that is still to come counts as its presence does."""
-    package, gpu = target.packages.by_name[name], target.gpu
+    package, gpu = target.packages.by_name[name], without_apple_gpu(target.gpu)
     if package.pending and package.as_found:  # the installer may replace its files, or not
         return Outcome(None, package.why, if_installed=True, remedy="hwconfig freeze")
     if package.pending or not package.present:

@@ -46,13 +46,13 @@ def merge(fleet: Mapping[str, Profile], origin: str) -> Profile:
 
 
 def _without_idle_graphics(fleet: Mapping[str, Profile]) -> Mapping[str, Profile]:
-    """Beside another vendor's GPUs, a member with only a Ryzen's graphics has no GPU."""
-    if all(profile.gpu.vendor in (None, "amd") for profile in fleet.values()):
+    """Beside another vendor's GPUs, a Mac or a member with only a Ryzen's graphics has no GPU."""
+    if len({profile.gpu.vendor for profile in fleet.values()} - {None}) < 2:
         return fleet
     members = {}
     for name, profile in fleet.items():
         members[name] = profile
-        if only_integrated(profile.gpu.archs):
+        if profile.gpu.vendor == "apple" or only_integrated(profile.gpu.archs):
             members[name] = replace(profile, gpu=Gpu(False, why="it has only integrated graphics"))
     return members
 

@@ -109,6 +109,13 @@ def vendor_gpu(vendor: str, source: str) -> Gpu:
     return Gpu(True, vendor, source=source)
 
 
+def without_apple_gpu(gpu: Gpu, why: str = "Apple's GPU runs no CUDA or HIP code") -> Gpu:
+    """A Mac as a machine with no GPU. Any other GPU stays as it is."""
+    if gpu.vendor != "apple":
+        return gpu
+    return Gpu(False, source=gpu.source, why=why, notes=gpu.notes)
+
+
 @dataclass(frozen=True)
 class Driver:
     cuda: int | None = None  # as cuDriverGetVersion gives it: 12080 is 12.8

@@ -6,6 +6,7 @@ import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from ..runtime.gpu.detection import detect_intel
 from ..runtime.versions import same_version
 from .archs import only_integrated
 from .model import Gpu, Package, Packages, Target
@@ -32,10 +33,11 @@ class Arrivals:
 
 
 def with_packages(target: Target, packages: Packages) -> Target:
-    """The target with its packages. An Intel GPU shows only through torch."""
+    """The target with its packages. An Intel GPU counts only beside a torch that can use it."""
     target = replace(target, packages=packages)
     found_none = target.gpu.present is False or only_integrated(target.gpu.archs)
-    if "gpu" in target.probed and found_none and packages.torch and packages.torch.xpu:
+    has_xpu_torch = packages.torch and packages.torch.xpu
+    if "gpu" in target.probed and found_none and has_xpu_torch and detect_intel():
         gpu = Gpu(present=True, vendor="intel", source="probed (torch is built for XPU)")
         return replace(target, gpu=gpu)
     return target

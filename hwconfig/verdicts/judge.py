@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..runtime.fit.elf import STACK_REASON, STACK_REMEDY
 from ..runtime.fit.finding import Finding, Topic, Verdict, in_order, worst_verdict
 from ..target import archs
-from ..target.model import Target
+from ..target.model import Target, without_apple_gpu
 from ..target.module_needs import NO_GPU, FileNeeds, ModuleNeeds, Part
 from .gpu_code import gpu_code_findings
 
@@ -31,13 +31,14 @@ def judge_target(
     needs: ModuleNeeds, target: Target, cpu_findings: Mapping[str, Sequence[Finding]]
 ) -> list[Finding]:
     """The findings for each of the target's GPUs, together."""
-    vendor = target.gpu.vendor
-    if target.gpu.present is None:
+    gpu = without_apple_gpu(target.gpu)
+    vendor = gpu.vendor
+    if gpu.present is None:
         vendor = None
-    elif not target.gpu.present:
+    elif not gpu.present:
         vendor = NO_GPU
     findings = []
-    for arch in target.gpu.archs or [None]:
+    for arch in gpu.archs or [None]:
         findings += judge_module(needs, vendor, arch, target.driver.cuda, cpu_findings)
     return findings
 

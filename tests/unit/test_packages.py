@@ -93,14 +93,5 @@ def test_torchs_facts_come_from_its_files(facts):
     assert (found["TORCH_HIP"], found["TORCH_CXX11_ABI"]) == (None, True)
 
 
-def test_a_torch_built_for_xpu_means_an_intel_gpu(facts, environment, site):
-    write(
-        fake_package(site, "torch"),
-        {"torch/version.py": "__version__ = '2.9.0+xpu'\nxpu: str = '20250101'"},
-    )
-    found = facts(python=environment)
-    assert (found["GPU_VENDOR"], found["TORCH_DEVICE"]) == ("intel", "xpu")
-
-
 def test_under_uv_with_no_sign_of_a_target_packages_are_unknown(tmp_path):
     assert find_destination({}, tmp_path / "builds-v0/.tmp1", proc=tmp_path).python is None

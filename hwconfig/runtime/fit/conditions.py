@@ -4,6 +4,7 @@ The build reduces each rule to a condition, so that no parser and no table need 
 
     ("all", *parts), ("any", *parts), ("not", part)
     ("any_gpu", part)                  it holds for at least one of the machine's GPUs
+    ("without_apple", part)            the part, with a Mac taken to have no GPU
     ("term", text, part)               the part, with the words that the author wrote
     ("named", name)                    one of the author's constants
     ("cases", otherwise, *cases)       each case is a condition, and the truth that it gives
@@ -73,6 +74,11 @@ class Conditions:
             answers = [self.on(each, part) for each in self._scope()]
             self._answers[key] = _combined(answers, decided_by=True)
         return self._answers[key]
+
+    def _without_apple(self, gpu: OneGpu, part: Condition) -> Answer:
+        if self.machine["gpu"]["vendor"] != "apple":
+            return self.on(gpu, part)
+        return Conditions(self.needs, machine_without_gpu(self.machine)).on(gpu, part)
 
     def _cases(self, gpu: OneGpu, otherwise: bool, *cases: tuple[Condition, bool]) -> Answer:
         reason = "no case is true"
@@ -146,6 +152,12 @@ class Conditions:
 
     def _measure(self, gpu: OneGpu, row: Row, *bounds: Bound) -> Answer:
         return measure_holds(row, self.machine, gpu, bounds)
+
+
+def machine_without_gpu(machine: Machine) -> Machine:
+    """A Mac, to a build that makes no use of its GPU."""
+    why = "the build makes no use of Apple's GPU"
+    return {**machine, "gpu": {**machine["gpu"], "present": False, "vendor": None, "why": why}}
 
 
 def _combined(answers: list[Answer], decided_by: bool) -> Answer:

@@ -8,7 +8,7 @@ from ..gpu.coverage import covers
 from ..gpu.torch_support import torch_fleet_problem
 from ..schema import ExtensionNeeds, Machine, MachineGpu, Needs
 from ..versions import cuda_name, same_version
-from .conditions import Conditions
+from .conditions import Conditions, machine_without_gpu
 from .finding import FREEZE, PROBLEM, REBUILD, UNUSED, Finding, Topic, Verdict, mismatch
 from .measures import gpu_code_works, torch_works
 
@@ -26,6 +26,9 @@ def machine_findings(needs: Needs, machine: Machine, checks: Iterable[Check]) ->
                 PROBLEM, message, subject="CPU arch", frozen=frozen, found=found, remedy=remedy
             )
         ]
+    gpu = machine["gpu"]
+    if gpu["vendor"] == "apple" and gpu["probed"] and needs["gpu"]["present"] is False:
+        machine = machine_without_gpu(machine)  # every such Mac has one, wanted or not
     conditions = Conditions(needs, machine)
     return [finding for check in checks for finding in check(conditions)]
 

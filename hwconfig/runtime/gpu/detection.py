@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...data.vendors import VENDORS
+from ..cpu import process_arch
 from ..process import run
+from .intel import has_intel_gpu
 from .kfd import (
     find_rocminfo,
     gfx_arch,
@@ -52,9 +54,14 @@ def detect_gpu(
 
     `ask_cuda` gives what cuda_report() gives, from this process or from a child. With
     `only_integrated`, another vendor's card outranks the graphics of an AMD CPU.
+
+    Most laptops have Intel's graphics and never compute on them, so those are looked for only if
+    they are preferred.
     """
     if preferred == "amd":
         first = detect_amd("/", environ)
+    elif preferred == "intel":
+        first = detect_intel()
     else:
         first = detect_by_command([preferred] if preferred else [], environ)
     if first and first.present:
@@ -69,7 +76,20 @@ def detect_gpu(
         amd = detect_amd("/", environ, has_rocm_torch)
     if amd and not (only_integrated and only_integrated([each["arch"] for each in amd.devices])):
         return amd
-    return detect_by_command(VENDORS, environ) or amd or nvidia
+    return detect_by_command(VENDORS, environ) or amd or detect_apple() or nvidia
+
+
+def detect_apple() -> DetectedGpu | None:
+    """Every Apple Silicon Mac has a GPU."""
+    import platform
+
+    if platform.system() == "Darwin" and process_arch() == "aarch64":
+        return DetectedGpu(True, "apple")
+    return None
+
+
+def detect_intel() -> DetectedGpu | None:
+    return DetectedGpu(True, "intel") if has_intel_gpu() else None
 
 
 def detect_nvidia(report: dict[str, Any], root: str, environ: Mapping[str, str]) -> DetectedGpu:
