@@ -24,6 +24,12 @@ _CUDA_FLAGS = (
     "-D__CUDA_NO_HALF2_OPERATORS__",
     "--expt-relaxed-constexpr",
 )
+_HIP_FLAGS = (
+    "-DCUDA_HAS_FP16=1",
+    "-D__HIP_NO_HALF_OPERATORS__=1",
+    "-D__HIP_NO_HALF_CONVERSIONS__=1",
+    "-DHIP_ENABLE_WARP_SYNC_BUILTINS=1",
+)
 _FIRST_STABLE_ABI = (2, 9)
 
 
@@ -95,7 +101,8 @@ def add_torch(
     elif vendor == "amd":
         if torch.hip:
             extension.libraries += ["c10_hip", "torch_hip"]
-        extension.define_macros.append(("USE_ROCM", "1"))
+        extension.define_macros += [("USE_ROCM", "1"), ("HIPBLAS_V2", None)]
+        gpu_flags += _HIP_FLAGS
     return cxx_flags, gpu_flags
 
 

@@ -83,6 +83,9 @@ _CDNA = AmdArch(features=("cdna", "mfma"), dtypes=("bf16",))
 _RDNA = AmdArch(features=("rdna",), warp_size=32)
 _RDNA3 = AmdArch(features=("rdna", "wmma"), dtypes=("bf16",), warp_size=32)
 _RDNA4 = _RDNA3._replace(dtypes=("bf16", "fp8"))
+_CDNA5 = AmdArch(
+    features=("cdna", "wmma"), dtypes=("bf16", "fp8", "fp4"), warp_size=32, smem=327680
+)
 
 AMD_ARCHS = {
     "gfx803": _GCN,
@@ -116,8 +119,13 @@ AMD_ARCHS = {
     "gfx1152": _RDNA3._replace(integrated=True),
     "gfx1153": _RDNA3._replace(integrated=True),
     "gfx1154": _RDNA3._replace(integrated=True),
+    "gfx1170": _RDNA4._replace(integrated=True),
+    "gfx1171": _RDNA4._replace(integrated=True),
+    "gfx1172": _RDNA4._replace(integrated=True),
     "gfx1200": _RDNA4,
     "gfx1201": _RDNA4,
+    "gfx1250": _CDNA5,
+    "gfx1251": _CDNA5,
 }
 
 SUFFIXES = {

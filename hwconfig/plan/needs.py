@@ -203,7 +203,8 @@ def _usable_torch(plan: Plan) -> dict[str, Any] | None:
     is_shadowed = "TORCH_GPU_USABLE" in plan.spec.own_constants
     if torch is None or is_shadowed or not plan.builtin["TORCH_GPU_USABLE"]:
         return None
-    return {key: torch.get(key) for key in ("version", "cuda", "hip", "xpu", "archs")}
+    keys = ("version", "cuda", "hip", "xpu", "archs", "device_wheels")
+    return {key: torch[key] for key in keys if torch.get(key)}
 
 
 def _package(plan: Plan, name: str) -> PackageNeeds:

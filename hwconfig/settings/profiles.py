@@ -33,6 +33,10 @@ def merge(fleet: Mapping[str, Profile], origin: str) -> Profile:
     # A member with no GPU runs the same build, and its GPU code simply goes unused there.
     _require_one("GPU vendors", fleet, origin, lambda profile: profile.gpu.vendor)
     with_gpu = [profile for profile in members if profile.gpu.present] or members
+    packages = _packages([profile.packages for profile in members], source)
+    if packages and packages.torch and packages.torch.device_wheels:
+        torch = replace(packages.torch, archs=_archs_with_device_wheels(members))
+        packages = replace(packages, torch=torch)
     return Profile(
         cpu=_cpu([profile.cpu for profile in members], source),
         gpu=_gpu([profile.gpu for profile in members], source),
@@ -41,7 +45,7 @@ def merge(fleet: Mapping[str, Profile], origin: str) -> Profile:
             hip=_oldest([profile.driver.hip for profile in with_gpu]),
             source=source,
         ),
-        packages=_packages([profile.packages for profile in members], source),
+        packages=packages,
     )
 
 
@@ -148,6 +152,18 @@ def _packages(members: list[Packages | None], source: str) -> Packages | None:
         installed=_shared_items([packages.installed for packages in listed]),
         modules=_shared_items([packages.modules for packages in listed]),
     )
+
+
+def _archs_with_device_wheels(members: list[Profile]) -> tuple[str, ...]:
+    """Each machine needs torch's device wheels only for its own GPUs."""
+    installed: set[str] = set()
+    lacking: set[str] = set()
+    for profile in members:
+        if profile.packages and profile.packages.torch:
+            own = profile.packages.torch.archs or ()
+            installed.update(own)
+            lacking.update(set(profile.gpu.archs).difference(own))
+    return in_order(installed - lacking)
 
 
 def _shared_items(mappings: list[dict[str, T]]) -> dict[str, T]:

@@ -19,6 +19,8 @@ class Torch:
     # What its own GPU code was built for, such as sm_90, compute_120 or gfx942; None: not known.
     # It is not compared, so that a torch equals itself as an older profile or record has it.
     archs: tuple[str, ...] | None = field(default=None, compare=False, metadata=ADDED)
+    # Its kernels come in one amd-torch-device-* wheel for each arch; `archs` has those installed.
+    device_wheels: bool = field(default=False, compare=False, metadata=ADDED)
 
 
 @dataclass(frozen=True)

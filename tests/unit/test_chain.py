@@ -5,9 +5,13 @@ import os
 import sys
 
 import pytest
-from support import H200, evaluate, extra, fake_package, need, project, run, script, write
+import setuptools
+from hwconfig.build_hooks.setuptools.torch_extensions import add_torch
+from support import H200, build, evaluate, extra, fake_package, need, project, run, script, write
 
 import hwconfig
+from hwconfig.probe.packages.torch import read_torch
+from hwconfig.project.spec import Extension
 from hwconfig.runtime.fit.torch_files import read_torch_files, torch_version
 from hwconfig.runtime.fit.triton_files import triton_digest
 
@@ -263,6 +267,71 @@ def test_an_older_profile_leaves_archs_and_ptxas_unknown(tmp_path, cli, facts):
     assert (found["TORCH_GPU_USABLE"], found["TRITON_USABLE"]) == (True, True)
 
 
+def amds_own_torch(site, *devices):
+    """It lists every arch, and holds neither kernels nor ROCm."""
+    fake_torch(site, **ROCM)
+    with (site / "torch-2.9.0.dist-info/METADATA").open("a") as metadata:
+        metadata.write('Requires-Dist: amd-torch-device-gfx942; extra == "device-gfx942"\n')
+    write(site, {"torch/_rocm_init.py": ""})
+    for device in devices:
+        write(site, {f"amd_torch_device_{device}-2.9.0.dist-info/METADATA": "Version: 2.9.0"})
+        if device in ROCM["archs"].split():
+            write(site, {f"torch/.kpack/torch_{device}.kpack": ""})
+    return site
+
+
+@pytest.mark.parametrize("devices", [[], ["gfx942"], ["gfx11", "gfx110x"]])
+def test_amds_own_torch_needs_the_device_wheel_of_the_arch(tmp_path, facts, devices):
+    found = facts(python=amds_own_torch(tmp_path / "without", *devices), gpu="gfx1100")
+    assert (found["TORCH_GPU_USABLE"], found["TORCH_DEVICE"]) == (False, "cpu")
+    assert "Install amd-torch-device-gfx1100==2.9.0+rocm6.4" in found["WHY"]["TORCH_GPU_USABLE"]
+    found = facts(python=amds_own_torch(tmp_path / "with", *devices, "gfx1100"), gpu="gfx1100")
+    assert (found["TORCH_GPU_USABLE"], found["TORCH_DEVICE"]) == (True, "cuda")
+
+
+@pytest.mark.parametrize(("second", "usable"), [("gfx1100", True), ("gfx942", False)])
+def test_each_machine_of_a_fleet_needs_its_own_device_wheel(tmp_path, cli, facts, second, usable):
+    for arch, installed in (("gfx942", "gfx942"), ("gfx1100", second)):
+        site = amds_own_torch(tmp_path / arch, installed)
+        profile = cli("probe", "--with-packages", "--python", site).json
+        profile["gpu"] = {"present": True, "vendor": "amd", "devices": [{"arch": arch}]}
+        (tmp_path / f"{arch}.json").write_text(json.dumps(profile))
+    assert facts(target="gfx942.json,gfx1100.json")["TORCH_GPU_USABLE"] is usable
+
+
+def test_check_finds_the_rocm_that_amds_own_torch_preloads(tmp_path, cli):
+    site = amds_own_torch(tmp_path / "site")
+    folder = site / "_rocm_sdk_core/lib"
+    folder.mkdir(parents=True)
+    library = ["-shared", "-Wl,-soname,libamdhip64.so.99", "-o", folder / "libamdhip64.so.99"]
+    run("gcc", *library, "-xc", "-", stdin="int hip;")
+    linked = ["-Wl,--no-as-needed", f"-L{folder}", "-l:libamdhip64.so.99"]
+    extensions = {"_k": {"sources": ["_k.c"], "extra-link-args": linked}}
+    options = 'extensions."demo._k".variants = ["baseline"]'
+    built = build(project(tmp_path / "p", options, extensions=extensions), python=site)
+    command = ["check", built.site / "demo", "--python", site]
+    cli(*command)
+    run(sys.executable, built.site / "demo/_hwruntime.py", env={"PYTHONPATH": site})
+    (site / "torch/_rocm_init.py").unlink()
+    assert "libamdhip64.so.99" in cli(*command, status=1).out
+
+
+def test_hip_sources_get_the_macros_that_torch_defines():
+    site = extra("torch")
+    setup = "from torch.utils.cpp_extension import COMMON_HIP_FLAGS, COMMON_HIPCC_FLAGS"
+    for_all, for_hipcc = evaluate(site, "[COMMON_HIP_FLAGS, COMMON_HIPCC_FLAGS]", setup)
+    extension, torch = setuptools.Extension("demo._k", []), read_torch(site / "torch")
+    _, gpu_flags = add_torch(extension, Extension(), torch, "amd", is_msvc=False)
+    macros = {
+        f"-D{name}={value}" if value else f"-D{name}" for name, value in extension.define_macros
+    }
+    assert set(for_hipcc) <= set(gpu_flags)
+    assert set(for_all) - macros == {
+        "-fPIC",
+        "-D__HIP_PLATFORM_AMD__=1",
+    }  # any HIP source has those
+
+
 @pytest.mark.parametrize(
     ("symbols", "is_new"),
     [
@@ -288,6 +357,7 @@ def test_version_files_of_other_forms(tmp_path):
         "xpu": False,
         "cxx11_abi": None,
         "archs": None,
+        "device_wheels": False,
     }
 
 

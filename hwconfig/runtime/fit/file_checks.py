@@ -10,6 +10,7 @@ from .conditions import Conditions
 from .digest import code_digest, shadowing_files
 from .finding import PROBLEM, REBUILD, Finding, Topic, Verdict, mismatch
 from .libraries import link_problems
+from .torch_files import torch_library_folders
 from .triton_cache import PythonDescription, triton_faults
 
 
@@ -53,7 +54,7 @@ def library_findings(needs: Needs, machine: Machine, place: Place) -> Iterator[F
         if loader["torch"] and torch_folder is None:
             continue  # all of torch is missing, which is said once
         if torch_folder:  # importing torch loads its libraries
-            also_search.append(os.path.join(torch_folder, "lib"))
+            also_search = torch_library_folders(torch_folder)
         problems = []
         for _, file, features in loader["binaries"]:
             path = os.path.normpath(os.path.join(folder, file))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from pathlib import Path
 from typing import Any
 
 from .elf import ElfFile, section_places
@@ -21,14 +22,16 @@ def torch_version(folder: str | os.PathLike[str]) -> str | None:
 def read_torch_files(folder: str | os.PathLike[str]) -> dict[str, Any] | None:
     """The facts of the torch package in `folder`; None if it holds no torch.
 
-    `archs` is what torch.cuda.get_arch_list() would give, or None where that is not known.
+    `archs` is what torch.cuda.get_arch_list() would give, or None where that is not known. If
+    torch keeps its kernels in `device_wheels`, it is the archs of those that are installed.
     """
     values = _torch_version_file(folder)
     if "__version__" not in values:
         return None
-    archs = None
+    archs = installed = None
     if "hip" in values:
-        archs = _torch_rocm_archs(folder)
+        installed = _torch_device_wheels(Path(folder))
+        archs = _torch_rocm_archs(folder) if installed is None else installed
     elif "cuda" in values:
         archs = _torch_cuda_archs(folder)
     return {
@@ -38,7 +41,21 @@ def read_torch_files(folder: str | os.PathLike[str]) -> dict[str, Any] | None:
         "xpu": "xpu" in values,
         "cxx11_abi": _torch_uses_cxx11_abi(folder),
         "archs": archs,
+        "device_wheels": installed is not None,
     }
+
+
+def torch_library_folders(folder: str) -> list[str]:
+    """The folders of the libraries that importing this torch loads.
+
+    AMD's own wheels hold no ROCm. Their _rocm_init.py preloads it from packages beside torch.
+    """
+    folders = [Path(folder, "lib")]
+    if Path(folder, "_rocm_init.py").is_file():
+        for package in ("_rocm_sdk_core*", "_rocm_sdk_libraries*"):
+            for below in ("lib", "lib/*/lib"):
+                folders += sorted(Path(folder).parent.glob(f"{package}/{below}"))
+    return [str(each) for each in folders]
 
 
 def torch_file(folder: str | os.PathLike[str], name: str) -> bytes:
@@ -77,6 +94,21 @@ def _torch_cuda_archs(folder: str | os.PathLike[str]) -> tuple[str, ...] | None:
     for listed in re.findall(r"\bcode=([^;\s]+)", header):
         codes += re.findall(r"(?:sm|compute)_[0-9]+[af]?", listed)
     return tuple(dict.fromkeys(codes)) or None
+
+
+def _torch_device_wheels(folder: Path) -> tuple[str, ...] | None:
+    """The archs whose amd-torch-device-* wheel is installed; None for a torch that needs none.
+
+    Such a torch still lists every arch that it was built for.
+    """
+    kernels = list(folder.glob(".kpack/*.kpack"))
+    metadata = [torch_file(each, "METADATA") for each in folder.parent.glob("torch-*.dist-info")]
+    if not kernels and not re.search(rb"Requires-Dist: amd.torch.device.", b"".join(metadata)):
+        return None
+    names = [each.name for each in (*kernels, *folder.parent.glob("amd_torch_device_*.dist-info"))]
+    # The wheels for a whole family, such as gfx11 or gfx110x, hold only attention kernels.
+    archs = re.findall(r"_(gfx[0-9]{1,2}[0-9a-f]{2})(?![0-9a-zA-Z])", " ".join(names))
+    return tuple(sorted(set(archs)))
 
 
 def _torch_rocm_archs(folder: str | os.PathLike[str]) -> tuple[str, ...] | None:

@@ -93,6 +93,12 @@ def _torch_arch_problem(
     torch: Mapping[str, Any], arch: str, driver: int | None
 ) -> tuple[str, str] | None:
     codes, toolkit = torch.get("archs"), torch_toolkit(torch)
+    if torch.get("device_wheels") and not covers(codes or (), arch):
+        return (
+            f"torch {torch['version']} keeps its kernels in a wheel for each arch, "
+            f"and the one for {arch} is not installed",
+            f"Install amd-torch-device-{arch}=={torch['version']}, from torch's index.",
+        )
     if not codes or covers(codes, arch, toolkit, driver):
         return None
     remedy = f"Install a torch that is built for {arch}"
