@@ -1,4 +1,4 @@
-"""The parts of Triton's API that constants depend on, and the names of its math functions."""
+"""The parts of Triton's API that constants depend on, its AMD archs, and its math functions."""
 
 from __future__ import annotations
 
@@ -12,7 +12,27 @@ class TritonApi(NamedTuple):
     names: tuple[str, ...]
 
 
+class AmdSupport(NamedTuple):
+    """The releases of Triton that compile for some of AMD's archs."""
+
+    archs: str
+    since: tuple[int, int] | None  # None: no release does
+    dropped: tuple[int, int] | None = None
+
+
 # fmt: off
+#: From compiling a kernel with each release from 3.1 to 3.9. All of those accept the other archs
+#: in AMD_ARCHS. Triton keeps the list in its C++ code, so it cannot be read from the files.
+TRITON_AMD_SUPPORT = (
+    AmdSupport("gfx803 gfx900 gfx902 gfx904 gfx909 gfx90c", since=None),
+    AmdSupport("gfx1010 gfx1011 gfx1012 gfx1013", since=(3, 0), dropped=(3, 9)),
+    AmdSupport("gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036", since=(3, 0), dropped=(3, 9)),
+    AmdSupport("gfx950 gfx1152 gfx1153", since=(3, 2)),
+    AmdSupport("gfx1250", since=(3, 6)),
+    AmdSupport("gfx906 gfx1170 gfx1171 gfx1172 gfx1251", since=(3, 8)),
+    AmdSupport("gfx1154", since=(3, 9)),
+)
+
 TRITON_APIS = {
     "experimental_descriptor": TritonApi(module="tools.experimental_descriptor", names=("create_1d_tma_descriptor", "create_2d_tma_descriptor")),
     "tensor_descriptor": TritonApi(module="tools.tensor_descriptor", names=("TensorDescriptor",)),

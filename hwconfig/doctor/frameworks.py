@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from ..plan.triton import has_back_end, ptxas_problem
+from ..plan.triton import has_back_end, triton_problem
 from ..probe.packages.environment import Environment
 from ..probe.packages.interpreter import describe_interpreter
 from ..runtime.fit import triton_cache
@@ -78,7 +78,7 @@ def triton_findings(
     if back_end.value is False:
         faults.append((back_end.reason, "Install a Triton that has one."))
     for arch in gpu.archs:
-        if problem := ptxas_problem(triton, arch, target.driver.cuda):
+        if problem := triton_problem(triton, arch, target.driver.cuda):
             faults.append(problem)
 
     findings = [Finding(Verdict.PROBABLY, Topic.SERVES_GPU, "it compiles its GPU code at run time")]

@@ -5,11 +5,11 @@ from __future__ import annotations
 import hashlib
 from dataclasses import replace
 
-from ..data.triton import TRITON_APIS
+from ..data.triton import TRITON_AMD_SUPPORT, TRITON_APIS
 from ..data.vendors import VENDORS
 from ..rules.truth import Outcome, all_of, any_of, known
 from ..runtime.gpu.coverage import driver_suffices
-from ..runtime.versions import cuda_major, cuda_name
+from ..runtime.versions import cuda_major, cuda_name, release_of
 from ..target.archs import sm_number
 from ..target.frameworks import Triton
 from ..target.model import Target
@@ -27,9 +27,30 @@ def triton_facts(target: Target, scope: tuple[str, ...]) -> dict[str, Fact]:
     return facts
 
 
-def ptxas_problem(triton: Triton, arch: str, cuda_driver: int | None) -> tuple[str, str] | None:
+def triton_problem(triton: Triton, arch: str, cuda_driver: int | None) -> tuple[str, str] | None:
     """What is known to keep this Triton's kernels from a GPU of `arch`, and the remedy."""
-    if sm_number(arch) is None or triton.archs is None:
+    if sm_number(arch) is None:
+        return _amd_problem(triton, arch)
+    return _ptxas_problem(triton, arch, cuda_driver)
+
+
+def _amd_problem(triton: Triton, arch: str) -> tuple[str, str] | None:
+    row = next((each for each in TRITON_AMD_SUPPORT if arch in each.archs.split()), None)
+    release = release_of(triton.version)
+    if row is None or not release or arch in triton.version:  # a fork, such as 3.6.0+gfx906
+        return None
+    cause = f"Triton {triton.version} does not compile for {arch}"
+    if row.since is None:
+        return cause, "No release of Triton does, so use kernels that do not need it."
+    if release < row.since:
+        return cause, "Install Triton {}.{} or newer.".format(*row.since)
+    if row.dropped and release >= row.dropped:
+        return cause, "Install a Triton older than {}.{}.".format(*row.dropped)
+    return None
+
+
+def _ptxas_problem(triton: Triton, arch: str, cuda_driver: int | None) -> tuple[str, str] | None:
+    if triton.archs is None:
         return None
     if arch not in triton.archs:
         return (
@@ -54,7 +75,7 @@ def framework_problems(target: Target, arch: str | None) -> list[Outcome]:
     """
     problems = [torch_problem_on(target, arch)]
     if arch and target.packages.triton:
-        problems.append(ptxas_problem(target.packages.triton, arch, target.driver.cuda))
+        problems.append(triton_problem(target.packages.triton, arch, target.driver.cuda))
     return [as_outcome(problem) for problem in problems if problem]
 
 

@@ -229,7 +229,10 @@ def test_a_generic_target_is_code_for_a_family(plug, facts, monkeypatch):
         ("gfx950", "bf16 fp8 fp4 cdna mfma"),
         ("gfx1030", "rdna"),
         ("gfx1151", "bf16 rdna wmma"),
+        ("gfx1170", "bf16 fp8 rdna wmma"),
+        ("gfx1172", "bf16 fp8 rdna wmma"),
         ("gfx1201", "bf16 fp8 rdna wmma"),
+        ("gfx1250", "bf16 fp8 fp4 cdna wmma"),
     ],
 )
 def test_data_types_and_families(arch, expected):

@@ -10,10 +10,13 @@ from hwconfig.build_hooks.setuptools.torch_extensions import add_torch
 from support import H200, build, evaluate, extra, fake_package, need, project, run, script, write
 
 import hwconfig
+from hwconfig.plan.triton import triton_problem
 from hwconfig.probe.packages.torch import read_torch
 from hwconfig.project.spec import Extension
 from hwconfig.runtime.fit.torch_files import read_torch_files, torch_version
 from hwconfig.runtime.fit.triton_files import triton_digest
+from hwconfig.target.archs import known_archs
+from hwconfig.target.frameworks import Triton
 
 CU130 = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120"
 GT1030 = "NVIDIA GeForce GT 1030|6|1|3|49152|524288"
@@ -218,6 +221,43 @@ def test_the_ptxas_that_triton_picks_is_held_against_the_driver(
 ):
     found = facts(python=extra(f"triton-{version}"), gpu=gpu, cuda_driver=driver)
     assert found["TRITON_USABLE"] is usable
+
+
+COMPILES = """
+    import sys, triton, triton.language as tl
+    from triton.backends.compiler import GPUTarget
+
+    @triton.jit
+    def kernel(pointer):
+        tl.store(pointer, 1.0)
+
+    for arch in sys.argv[1:]:
+        source = triton.compiler.ASTSource(kernel, {"pointer": "*fp32"})
+        try:
+            triton.compile(source, target=GPUTarget("hip", arch, 32 if len(arch) > 6 else 64))
+            print(arch)
+        except RuntimeError:
+            pass
+"""
+
+
+@pytest.mark.parametrize("version", ["3.6.0", "3.9.0"])
+def test_triton_is_usable_on_the_amd_archs_that_it_compiles_for(tmp_path, facts, version):
+    site, amd = extra(f"triton-{version}"), known_archs("amd")
+    path = write(tmp_path, {"compiles.py": COMPILES}) / "compiles.py"
+    variables = {"PYTHONPATH": site, "TRITON_CACHE_DIR": tmp_path / "cache"}
+    compiled = run(sys.executable, path, *amd, env=variables).stdout.split()
+    by_arch = facts(python=site, gpu=" ".join(amd))["BY_ARCH"]
+    assert [arch for arch in amd if by_arch[arch]["TRITON_USABLE"]] == compiled
+    assert "gfx942" in compiled and "gfx900" not in compiled
+
+
+def test_an_amd_arch_that_triton_rejects_is_named(facts):
+    site, cause = extra("triton-3.6.0"), "Triton 3.6.0 does not compile for gfx906"
+    why = facts(python=site, gpu="gfx906")["WHY"]["TRITON_USABLE"]
+    assert why == f"{cause}. Install Triton 3.8 or newer"
+    assert triton_problem(Triton("3.6.0+gfx906"), "gfx906", None) is None
+    assert triton_problem(Triton("3.6.0"), "gfx1310", None) is None
 
 
 def test_a_ptxas_too_new_for_the_driver_can_be_replaced(facts, monkeypatch):
