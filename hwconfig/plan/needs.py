@@ -26,7 +26,6 @@ from ..runtime.schema import (
 from ..target import archs
 from ..target.model import Gpu, Target
 from ..target.variants import ladder
-from .apple import names_apple
 from .dispatch import conditions
 from .evaluate import RuleEvaluator, evaluator_for
 from .facts import machine_gpu, machine_of
@@ -56,9 +55,9 @@ def plan_needs(plan: Plan, record: Record) -> Needs:
     if spec.requires:
         required = Assumed(subject="requires", value=spec.requires, rule=spec.requires)
         requires = _assumption(required, evaluator, reducer)
-        if requires["on_gpu"] and not names_apple(spec):
-            condition = requires["condition"]
-            requires["condition"] = ("any", condition, ("without_apple", condition))
+        if requires["on_gpu"]:  # a Mac may meet it with its GPU, or without
+            as_compiled = reducer.reduce_for_compiling(spec.requires)
+            requires["condition"] = ("any", requires["condition"], as_compiled)
     assumptions = []
     for assumed in _assumed_rules(plan):
         if evaluator.overall(assumed.rule, assumed.within).value:
@@ -154,13 +153,10 @@ def _extension(plan: Plan, record: Record, name: str, reducer: Reducer) -> Exten
     for variant, file in record.binaries.get(name, {}).items():
         files[variant] = _from_package(record, layout.in_package(folder, file))
     module = f"{name.replace('.', '/')}.py"
-    when = reducer.reduce(extension.when) if extension.when else None
-    if when and not names_apple(plan.spec):
-        when = ("without_apple", when)
     return {
         "loader": loader_data(plan, name, files, _cpu_check(record)),
         "module": _from_package(record, module) if module in record.files else "",
-        "when": when,
+        "when": reducer.reduce_for_compiling(extension.when) if extension.when else None,
         "gpu_optional": extension.gpu_optional,
         "has_fallback": record.open and _is_guarded(plan, name),
     }

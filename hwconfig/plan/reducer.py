@@ -19,6 +19,7 @@ from ..runtime.versions import cuda_number
 from ..target import archs
 from ..target.model import Driver, Gpu, vendor_of
 from ..target.variants import BASELINE, ladder
+from .apple import names_apple
 from .evaluate import RuleEvaluator
 from .terms import vendors_asked
 from .torch import torch_build
@@ -48,6 +49,15 @@ class Reducer:
 
     def reduce(self, text: str, within: str | None = None) -> Condition:
         return self._rule(syntax.parse(text), within)
+
+    def reduce_for_compiling(self, text: str) -> Condition:
+        """The same for a rule that decides what is compiled, which may not see a Mac's GPU."""
+        condition = self.reduce(text)
+        return condition if self._names_apple else ("without_apple", condition)
+
+    @cached_property
+    def _names_apple(self) -> bool:
+        return names_apple(self._spec)
 
     @property
     def tabulated(self) -> tuple[str, ...]:
