@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..data.cpu import cpu_arch
 from ..data.vendors import VENDORS
@@ -32,6 +32,9 @@ from .facts import machine_gpu, machine_of
 from .model import Plan, project_name
 from .record import Record
 from .reducer import Reducer
+from .torch import torch_build
+
+_PROBED = ("nvidia", "amd", "intel", "apple")  # the vendors that are found with no command
 
 
 class Assumed(NamedTuple):
@@ -52,6 +55,9 @@ def plan_needs(plan: Plan, record: Record) -> Needs:
     if spec.requires:
         required = Assumed(subject="requires", value=spec.requires, rule=spec.requires)
         requires = _assumption(required, evaluator, reducer)
+        if requires["on_gpu"]:  # a Mac may meet it with its GPU, or without
+            as_compiled = reducer.reduce_for_compiling(spec.requires)
+            requires["condition"] = ("any", requires["condition"], as_compiled)
     assumptions = []
     for assumed in _assumed_rules(plan):
         if evaluator.overall(assumed.rule, assumed.within).value:
@@ -81,6 +87,7 @@ def plan_needs(plan: Plan, record: Record) -> Needs:
         "skipped": skipped,
         "packages": {name: _package(plan, name) for name in spec.detect},
         "uses_torch": uses_torch or uses_triton,
+        "usable_torch": _usable_torch(plan),
         "torch_abi": packages.torch.cxx11_abi if packages.torch else None,
         "uses_triton": uses_triton and plan.builtin["TRITON_USABLE"] is not False,
         "triton_digest": packages.triton.digest if packages.triton else "",
@@ -149,7 +156,7 @@ def _extension(plan: Plan, record: Record, name: str, reducer: Reducer) -> Exten
     return {
         "loader": loader_data(plan, name, files, _cpu_check(record)),
         "module": _from_package(record, module) if module in record.files else "",
-        "when": reducer.reduce(extension.when) if extension.when else None,
+        "when": reducer.reduce_for_compiling(extension.when) if extension.when else None,
         "gpu_optional": extension.gpu_optional,
         "has_fallback": record.open and _is_guarded(plan, name),
     }
@@ -182,8 +189,18 @@ def _gpu(plan: Plan, matters: bool) -> GpuNeeds:
         "code": plan.compiled.code,
         "toolkit": plan.compiled.toolkit,
         "matters": matters,
-        "detectable": gpu.vendor in (None, "nvidia", "amd") or bool(VENDORS[gpu.vendor].command),
+        "detectable": gpu.vendor in (None, *_PROBED) or bool(VENDORS[str(gpu.vendor)].command),
     }
+
+
+def _usable_torch(plan: Plan) -> dict[str, Any] | None:
+    """What the fit check needs to know of the torch for which TORCH_GPU_USABLE is true."""
+    torch = torch_build(plan.target)
+    is_shadowed = "TORCH_GPU_USABLE" in plan.spec.own_constants
+    if torch is None or is_shadowed or not plan.builtin["TORCH_GPU_USABLE"]:
+        return None
+    keys = ("version", "cuda", "hip", "xpu", "archs", "device_wheels")
+    return {key: torch[key] for key in keys if torch.get(key)}
 
 
 def _package(plan: Plan, name: str) -> PackageNeeds:
@@ -226,8 +243,7 @@ def _assumed_rules(plan: Plan) -> Iterator[Assumed]:
     """Each rule that a constant or a choice rests on. Those that are not true assume nothing."""
     yield from _assumed_hardware(plan)
     for name, value in plan.builtin.items():
-        is_capability = name.startswith("TRITON_") or name == "TORCH_GPU_USABLE"
-        if is_capability and value is True and name not in plan.spec.own_constants:
+        if name.startswith("TRITON_") and value is True and name not in plan.spec.own_constants:
             yield Assumed(name, "True", name)
     for name, rule in plan.spec.constants.items():
         if name.lower() in KEYWORDS:  # no rule can name it

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from ..errors import HwconfigError
 from ..target import codec
-from ..target.archs import devices_in_order, only_integrated
+from ..target.archs import devices_in_order, in_order, only_integrated
 from ..target.model import Cpu, Device, Driver, Gpu, Package, Packages, Profile
 from ..text import read_text
 
@@ -33,6 +33,10 @@ def merge(fleet: Mapping[str, Profile], origin: str) -> Profile:
     # A member with no GPU runs the same build, and its GPU code simply goes unused there.
     _require_one("GPU vendors", fleet, origin, lambda profile: profile.gpu.vendor)
     with_gpu = [profile for profile in members if profile.gpu.present] or members
+    packages = _packages([profile.packages for profile in members], source)
+    if packages and packages.torch and packages.torch.device_wheels:
+        torch = replace(packages.torch, archs=_archs_with_device_wheels(members))
+        packages = replace(packages, torch=torch)
     return Profile(
         cpu=_cpu([profile.cpu for profile in members], source),
         gpu=_gpu([profile.gpu for profile in members], source),
@@ -41,18 +45,18 @@ def merge(fleet: Mapping[str, Profile], origin: str) -> Profile:
             hip=_oldest([profile.driver.hip for profile in with_gpu]),
             source=source,
         ),
-        packages=_packages([profile.packages for profile in members], source),
+        packages=packages,
     )
 
 
 def _without_idle_graphics(fleet: Mapping[str, Profile]) -> Mapping[str, Profile]:
-    """Beside another vendor's GPUs, a member with only a Ryzen's graphics has no GPU."""
-    if all(profile.gpu.vendor in (None, "amd") for profile in fleet.values()):
+    """Beside another vendor's GPUs, a Mac or a member with only a Ryzen's graphics has no GPU."""
+    if len({profile.gpu.vendor for profile in fleet.values()} - {None}) < 2:
         return fleet
     members = {}
     for name, profile in fleet.items():
         members[name] = profile
-        if only_integrated(profile.gpu.archs):
+        if profile.gpu.vendor == "apple" or only_integrated(profile.gpu.archs):
             members[name] = replace(profile, gpu=Gpu(False, why="it has only integrated graphics"))
     return members
 
@@ -106,13 +110,18 @@ def _gpu(gpus: list[Gpu], source: str) -> Gpu:
         return replace(min(gpus, key=repr), source=source)
     notes: set[str] = set()
     devices: list[Device] = []
+    members: set[tuple[str, ...]] = set()
     for gpu in gpus:
         notes.update(gpu.notes)
         devices += gpu.devices
+        members.update(map(in_order, gpu.members or [gpu.archs]))
     if len(present) < len(gpus):
         notes.add("some machines of the fleet have no GPU; the constants describe those with one")
     vendor = present[0].vendor
-    return Gpu(True, vendor, devices_in_order(devices), source, notes=tuple(sorted(notes)))
+    merged = Gpu(True, vendor, devices_in_order(devices), source, notes=tuple(sorted(notes)))
+    if all(len(archs) < 2 for archs in members):
+        return merged
+    return replace(merged, members=tuple(sorted(filter(None, members))))
 
 
 def _packages(members: list[Packages | None], source: str) -> Packages | None:
@@ -143,6 +152,18 @@ def _packages(members: list[Packages | None], source: str) -> Packages | None:
         installed=_shared_items([packages.installed for packages in listed]),
         modules=_shared_items([packages.modules for packages in listed]),
     )
+
+
+def _archs_with_device_wheels(members: list[Profile]) -> tuple[str, ...]:
+    """Each machine needs torch's device wheels only for its own GPUs."""
+    installed: set[str] = set()
+    lacking: set[str] = set()
+    for profile in members:
+        if profile.packages and profile.packages.torch:
+            own = profile.packages.torch.archs or ()
+            installed.update(own)
+            lacking.update(set(profile.gpu.archs).difference(own))
+    return in_order(installed - lacking)
 
 
 def _shared_items(mappings: list[dict[str, T]]) -> dict[str, T]:

@@ -2,14 +2,24 @@
 
 import json
 import os
+import sys
 
 import pytest
-from support import H200, evaluate, extra, fake_package, need, project, run, script, write
+import setuptools
+from hwconfig.build_hooks.setuptools.torch_extensions import add_torch
+from support import H200, build, evaluate, extra, fake_package, need, project, run, script, write
 
+import hwconfig
+from hwconfig.plan.triton import triton_problem
+from hwconfig.probe.packages.torch import read_torch
+from hwconfig.project.spec import Extension
 from hwconfig.runtime.fit.torch_files import read_torch_files, torch_version
 from hwconfig.runtime.fit.triton_files import triton_digest
+from hwconfig.target.archs import known_archs
+from hwconfig.target.frameworks import Triton
 
 CU130 = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120"
+GT1030 = "NVIDIA GeForce GT 1030|6|1|3|49152|524288"
 CAPABILITIES = ["TRITON_USABLE", "TRITON_TMA", "TRITON_STABLE_TMA_API", "TRITON_TMA_DEVICE"]
 
 
@@ -141,6 +151,61 @@ def test_each_arch_has_its_own_answer(tmp_path, facts):
         assert (on_arch["TORCH_GPU_USABLE"], on_arch["TRITON_USABLE"]) == (usable, usable)
 
 
+def test_one_usable_gpu_is_enough_for_torch_and_not_for_a_rule(tmp_path, facts, gpus):
+    options = """
+        constants.EVERY = "TORCH_GPU_USABLE"
+        constants.SOME = "any(TORCH_GPU_USABLE)"
+    """
+    folder, site = project(tmp_path / "p", options), fake_torch(tmp_path / "site", **CUDA_13)
+    gpus(H200, GT1030)
+    found = facts(folder, python=site)
+    assert (found["TORCH_GPU_USABLE"], found["TORCH_DEVICE"]) == (True, "cuda")
+    assert (found["EVERY"], found["SOME"]) == (False, True)
+    assert found["BY_ARCH"]["sm_61"]["TORCH_GPU_USABLE"] is False
+    assert any("none of which runs on sm_61" in note for note in found["NOTES"])
+    gpus(GT1030)
+    assert facts(folder, python=site)["TORCH_DEVICE"] == "cpu"
+
+
+@pytest.mark.parametrize(
+    ("machines", "usable"),
+    [
+        ([[H200, GT1030]], True),
+        ([[H200, GT1030], [H200], []], True),
+        ([[H200], [GT1030]], False),
+        ([[H200, GT1030], [GT1030]], False),
+    ],
+)
+def test_every_machine_of_a_fleet_needs_a_usable_gpu(tmp_path, cli, gpus, machines, usable):
+    folder = project(tmp_path / "p", metadata='dependencies = ["torch"]')
+    site = fake_torch(tmp_path / "site", **CUDA_13)
+    for number, cards in enumerate(machines):
+        gpus(*cards)
+        cli("probe", "-o", f"{number}.json")
+    fleet = ",".join(f"{number}.json" for number in range(len(machines)))
+    config = hwconfig.configure(folder, target=fleet, python=site)
+    assert config.constants["TORCH_GPU_USABLE"] is usable
+
+    config.write(folder / "demo")
+    stated = ["--target", fleet, "--python", site]
+    assert cli("check", folder / "demo", *stated, "--json", status=None).json["fits"] is usable
+    assert cli("doctor", *stated, "--json", status=None).json["fits"] is usable
+    cli("freeze", folder / "demo", "--python", site)  # the record keeps each machine's archs
+    assert cli("show", folder / "demo", "--json").json["TORCH_GPU_USABLE"] is usable
+
+
+@pytest.mark.parametrize(("cards", "status"), [([H200, GT1030], 0), ([GT1030], 1)])
+def test_the_checks_agree_that_one_usable_gpu_is_enough(tmp_path, cli, gpus, cards, status):
+    folder, site = project(tmp_path / "p"), fake_torch(tmp_path / "site", **CUDA_13)
+    gpus(H200, GT1030)
+    hwconfig.configure(folder, python=site).write(folder / "demo")
+    gpus(*cards)
+    cli("check", folder / "demo", "--strict", "--python", site, status=status)
+    run(sys.executable, folder / "demo/_hwruntime.py", env={"PYTHONPATH": site}, status=status)
+    report = " ".join(cli("doctor", "--python", site, status=status).out.split())
+    assert "none of which runs on sm_61" in report
+
+
 @pytest.mark.parametrize(
     ("version", "gpu", "driver", "usable"),
     [
@@ -156,6 +221,43 @@ def test_the_ptxas_that_triton_picks_is_held_against_the_driver(
 ):
     found = facts(python=extra(f"triton-{version}"), gpu=gpu, cuda_driver=driver)
     assert found["TRITON_USABLE"] is usable
+
+
+COMPILES = """
+    import sys, triton, triton.language as tl
+    from triton.backends.compiler import GPUTarget
+
+    @triton.jit
+    def kernel(pointer):
+        tl.store(pointer, 1.0)
+
+    for arch in sys.argv[1:]:
+        source = triton.compiler.ASTSource(kernel, {"pointer": "*fp32"})
+        try:
+            triton.compile(source, target=GPUTarget("hip", arch, 32 if len(arch) > 6 else 64))
+            print(arch)
+        except RuntimeError:
+            pass
+"""
+
+
+@pytest.mark.parametrize("version", ["3.6.0", "3.9.0"])
+def test_triton_is_usable_on_the_amd_archs_that_it_compiles_for(tmp_path, facts, version):
+    site, amd = extra(f"triton-{version}"), known_archs("amd")
+    path = write(tmp_path, {"compiles.py": COMPILES}) / "compiles.py"
+    variables = {"PYTHONPATH": site, "TRITON_CACHE_DIR": tmp_path / "cache"}
+    compiled = run(sys.executable, path, *amd, env=variables).stdout.split()
+    by_arch = facts(python=site, gpu=" ".join(amd))["BY_ARCH"]
+    assert [arch for arch in amd if by_arch[arch]["TRITON_USABLE"]] == compiled
+    assert "gfx942" in compiled and "gfx900" not in compiled
+
+
+def test_an_amd_arch_that_triton_rejects_is_named(facts):
+    site, cause = extra("triton-3.6.0"), "Triton 3.6.0 does not compile for gfx906"
+    why = facts(python=site, gpu="gfx906")["WHY"]["TRITON_USABLE"]
+    assert why == f"{cause}. Install Triton 3.8 or newer"
+    assert triton_problem(Triton("3.6.0+gfx906"), "gfx906", None) is None
+    assert triton_problem(Triton("3.6.0"), "gfx1310", None) is None
 
 
 def test_a_ptxas_too_new_for_the_driver_can_be_replaced(facts, monkeypatch):
@@ -205,6 +307,71 @@ def test_an_older_profile_leaves_archs_and_ptxas_unknown(tmp_path, cli, facts):
     assert (found["TORCH_GPU_USABLE"], found["TRITON_USABLE"]) == (True, True)
 
 
+def amds_own_torch(site, *devices):
+    """It lists every arch, and holds neither kernels nor ROCm."""
+    fake_torch(site, **ROCM)
+    with (site / "torch-2.9.0.dist-info/METADATA").open("a") as metadata:
+        metadata.write('Requires-Dist: amd-torch-device-gfx942; extra == "device-gfx942"\n')
+    write(site, {"torch/_rocm_init.py": ""})
+    for device in devices:
+        write(site, {f"amd_torch_device_{device}-2.9.0.dist-info/METADATA": "Version: 2.9.0"})
+        if device in ROCM["archs"].split():
+            write(site, {f"torch/.kpack/torch_{device}.kpack": ""})
+    return site
+
+
+@pytest.mark.parametrize("devices", [[], ["gfx942"], ["gfx11", "gfx110x"]])
+def test_amds_own_torch_needs_the_device_wheel_of_the_arch(tmp_path, facts, devices):
+    found = facts(python=amds_own_torch(tmp_path / "without", *devices), gpu="gfx1100")
+    assert (found["TORCH_GPU_USABLE"], found["TORCH_DEVICE"]) == (False, "cpu")
+    assert "Install amd-torch-device-gfx1100==2.9.0+rocm6.4" in found["WHY"]["TORCH_GPU_USABLE"]
+    found = facts(python=amds_own_torch(tmp_path / "with", *devices, "gfx1100"), gpu="gfx1100")
+    assert (found["TORCH_GPU_USABLE"], found["TORCH_DEVICE"]) == (True, "cuda")
+
+
+@pytest.mark.parametrize(("second", "usable"), [("gfx1100", True), ("gfx942", False)])
+def test_each_machine_of_a_fleet_needs_its_own_device_wheel(tmp_path, cli, facts, second, usable):
+    for arch, installed in (("gfx942", "gfx942"), ("gfx1100", second)):
+        site = amds_own_torch(tmp_path / arch, installed)
+        profile = cli("probe", "--with-packages", "--python", site).json
+        profile["gpu"] = {"present": True, "vendor": "amd", "devices": [{"arch": arch}]}
+        (tmp_path / f"{arch}.json").write_text(json.dumps(profile))
+    assert facts(target="gfx942.json,gfx1100.json")["TORCH_GPU_USABLE"] is usable
+
+
+def test_check_finds_the_rocm_that_amds_own_torch_preloads(tmp_path, cli):
+    site = amds_own_torch(tmp_path / "site")
+    folder = site / "_rocm_sdk_core/lib"
+    folder.mkdir(parents=True)
+    library = ["-shared", "-Wl,-soname,libamdhip64.so.99", "-o", folder / "libamdhip64.so.99"]
+    run("gcc", *library, "-xc", "-", stdin="int hip;")
+    linked = ["-Wl,--no-as-needed", f"-L{folder}", "-l:libamdhip64.so.99"]
+    extensions = {"_k": {"sources": ["_k.c"], "extra-link-args": linked}}
+    options = 'extensions."demo._k".variants = ["baseline"]'
+    built = build(project(tmp_path / "p", options, extensions=extensions), python=site)
+    command = ["check", built.site / "demo", "--python", site]
+    cli(*command)
+    run(sys.executable, built.site / "demo/_hwruntime.py", env={"PYTHONPATH": site})
+    (site / "torch/_rocm_init.py").unlink()
+    assert "libamdhip64.so.99" in cli(*command, status=1).out
+
+
+def test_hip_sources_get_the_macros_that_torch_defines():
+    site = extra("torch")
+    setup = "from torch.utils.cpp_extension import COMMON_HIP_FLAGS, COMMON_HIPCC_FLAGS"
+    for_all, for_hipcc = evaluate(site, "[COMMON_HIP_FLAGS, COMMON_HIPCC_FLAGS]", setup)
+    extension, torch = setuptools.Extension("demo._k", []), read_torch(site / "torch")
+    _, gpu_flags = add_torch(extension, Extension(), torch, "amd", is_msvc=False)
+    macros = {
+        f"-D{name}={value}" if value else f"-D{name}" for name, value in extension.define_macros
+    }
+    assert set(for_hipcc) <= set(gpu_flags)
+    assert set(for_all) - macros == {
+        "-fPIC",
+        "-D__HIP_PLATFORM_AMD__=1",
+    }  # any HIP source has those
+
+
 @pytest.mark.parametrize(
     ("symbols", "is_new"),
     [
@@ -230,6 +397,7 @@ def test_version_files_of_other_forms(tmp_path):
         "xpu": False,
         "cxx11_abi": None,
         "archs": None,
+        "device_wheels": False,
     }
 
 
