@@ -10,8 +10,14 @@ from ..probe.packages.distributions import distributions, owner
 from ..probe.packages.environment import Environment
 from ..runtime.fit.triton_files import PTXAS_NAMES, find_ptxas
 
-# A rebuild of torch replaces at least one of these.
-_TORCH_FILES = ("version.py", "lib/libc10.so", "lib/libtorch_python.so", "lib/libtorch_cuda.so")
+# A rebuild of torch replaces at least one of these. AMD's keeps its kernels in the last.
+_TORCH_FILES = (
+    "version.py",
+    "lib/libc10.so",
+    "lib/libtorch_python.so",
+    "lib/libtorch_cuda.so",
+    ".kpack",
+)
 
 
 def package_files(
