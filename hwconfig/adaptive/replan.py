@@ -60,6 +60,8 @@ def overrides_at_import(record: Record, environ: Mapping[str, str]) -> tuple[Ove
             stated = with_gpu(stated, Setting("gpu", value, _ASSUME_GPU), _ASSUME_GPU)
         except HwconfigError as error:
             warnings.append(f"{error.args[0]} It is ignored.")
+    if stated.gpu:  # all of its GPUs are in this one machine
+        stated = replace(stated, gpu=replace(stated.gpu, members=(stated.gpu.archs,)))
     if stated.gpu and not (stated.cpu or stated.profile):  # unlike a build, an import is for here
         stated = replace(stated, native_cpu=stated.native_cpu or ())
     return stated, warnings

@@ -17,7 +17,6 @@ from ..errors import HwconfigError
 from ..pipeline import plan_for_build
 from ..plan.checks import before_compiling, is_waiver
 from ..plan.model import Plan
-from ..plan.planner import plan_for_compilers
 from ..probe.hardware import resources
 from ..project import layout
 from ..project.layout import in_package
@@ -149,7 +148,7 @@ class PackageBuild(contextlib.ExitStack):
 
     def _open_folders(self, plan: Plan, torch: Torch | None, kept_root: Path | None) -> Folders:
         self._draft = assemble(plan, Finished(), self._editable)
-        files = render.build_files(plan_for_compilers(plan))
+        files = render.build_files(plan)
         prefix = in_package(self.spec.package, "")
         for relative, data in self._draft.files.items():
             files[relative.removeprefix(prefix)] = data.decode()

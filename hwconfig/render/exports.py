@@ -9,6 +9,7 @@ from ..data.gpu import GPU_FEATURES
 from ..errors import HwconfigError, quoted
 from ..plan.cpu import CpuPlanner
 from ..plan.model import Binary, Plan
+from ..plan.planner import plan_for_compilers
 from ..project import layout
 from ..project.spec import Spec
 from ..rules.names import Kind
@@ -171,6 +172,7 @@ def _is_refused(name: str) -> bool:
 
 
 def build_files(plan: Plan) -> dict[str, str]:
+    plan = plan_for_compilers(plan)
     context = {
         "plan": plan,
         "compiled": plan.compiled,

@@ -131,7 +131,7 @@ def _list_that_applies(lists: tuple[Gpu, ...], found: Gpu) -> Gpu | None:
     for listed in lists:
         if listed.vendor == found.vendor:
             return listed
-    if lists and (found.vendor is None or archs.only_integrated(found.archs)):
+    if lists and (found.vendor in (None, "apple") or archs.only_integrated(found.archs)):
         return lists[0]
     return None
 

@@ -60,7 +60,10 @@ def test_a_functions_body_neither_hides_nor_adds_a_name(tmp_path, body):
 def test_triton_is_not_usable_on_an_arch_that_its_ptxas_lacks(facts):
     site = extra("triton-3.3.1")
     found = facts(python=site, gpu="10.0 10.3")
-    assert found["WHY"]["TRITON_USABLE"] == "the ptxas of Triton 3.3.1 does not know sm_103"
+    assert (
+        found["WHY"]["TRITON_USABLE"]
+        == "the ptxas of Triton 3.3.1 does not know sm_103. Install a Triton that supports sm_103"
+    )
     assert [each["TRITON_USABLE"] for each in found["BY_ARCH"].values()] == [True, False]
 
 
