@@ -10,6 +10,7 @@ from .adaptive.modules import with_module_needs
 from .adaptive.replan import overrides_at_import, plan_here
 from .errors import HwconfigError
 from .plan import plan_build
+from .plan.checks import before_compiling
 from .plan.cpu import features_to_try
 from .plan.gpu import unbuildable
 from .plan.model import Plan
@@ -119,35 +120,36 @@ def _with_project_archs(stated: Overrides, spec: Spec) -> Overrides:
 
 def _plan_adaptive(build_env: BuildEnvironment, spec: Spec, stated: Overrides) -> Plan:
     """The builder's GPU only decides what is compiled. If it shows none, `archs` decides that."""
+    plain = _with_compilers(build_env, spec, stated, tolerant=True)
     with_archs = _with_project_archs(stated, spec)
-    if with_archs is stated or not spec.extensions:
-        return _with_compilers(build_env, spec, stated, tolerant=True)
-    shown = resolve(replace(stated, inherited=()), build_env.host, spec.gpu, tolerant=True).gpu
-    if shown.archs and not only_integrated(shown.archs):
-        return _with_compilers(build_env, spec, stated, tolerant=True)
+    gpu = plain.target.gpu
+    shows_gpu = "gpu" in plain.target.probed and gpu.archs and not only_integrated(gpu.archs)
+    if with_archs is stated or not spec.extensions or shows_gpu:
+        return plain
 
+    # If the project builds with no GPU, this may well be the machine that will run it.
+    builds_without = _obstacle(plain) is None
+    if builds_without and "cpu" in plain.target.probed:
+        with_archs = replace(with_archs, native_cpu=())
     plan = _with_compilers(build_env, spec, with_archs)
-    has_gpu_code = any(build.code for build in plan.compiled.extensions.values())
-    obstacle = _why_no_gpu_code(plan) if has_gpu_code else ""
-    # A machine that surely has no such GPU, such as a laptop, can still install the package.
-    if has_gpu_code and (not obstacle or shown.present is None):
+    if not builds_without:
         return plan
-    warnings = []
-    if obstacle:
-        warnings.append(f"no GPU code is compiled for archs in pyproject.toml, since {obstacle}")
-    return _with_compilers(build_env, spec, stated, tolerant=True, warnings=warnings)
+    if not any(build.code for build in plan.compiled.extensions.values()):
+        return plain
+    if obstacle := _obstacle(plan):
+        warning = f"archs in pyproject.toml is not used: {obstacle.args[0].rstrip('.')}"
+        return _with_compilers(build_env, spec, stated, tolerant=True, warnings=[warning])
+    return plan
 
 
-def _why_no_gpu_code(plan: Plan) -> str:
-    """Why this builder cannot compile for the plan's GPU; empty if it can."""
-    tool = "nvcc" if plan.target.gpu.vendor == "nvidia" else "hipcc"
-    if getattr(plan.toolchain, tool) is None:
-        return f"no {tool} was found"
-    torch = plan.target.packages.torch
-    uses_torch = any(extension.torch for extension in plan.spec.extensions.values())
-    if uses_torch and torch and not (torch.cuda or torch.hip):
-        return f"torch {torch.version} is built for no GPU"
-    return ""
+def _obstacle(plan: Plan) -> HwconfigError | None:
+    """What would stop the build before anything is compiled."""
+    torch_users = frozenset(name for name, each in plan.spec.extensions.items() if each.torch)
+    try:
+        before_compiling(accepted(plan), plan.target.packages.torch, torch_users)
+    except HwconfigError as error:
+        return error
+    return None
 
 
 def _with_compilers(

@@ -9,7 +9,6 @@ import importlib.util
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -72,8 +71,7 @@ def _plan(package: str, folder: Path, build_env: BuildEnvironment) -> Plan:
     if record and record.open and not record.editable:  # the wheel is the same on every machine
         target = runtime_target(build_env, spec, Overrides(), tolerant=False)
         return replan(record, spec, target)
-    frozen = replace(spec, adaptive=False)
-    return accepted(plan_without_compilers(build_env, frozen, tolerant=False))
+    return accepted(plan_without_compilers(build_env, spec, tolerant=False))
 
 
 def _members(package: str) -> dict[str, ModuleType]:

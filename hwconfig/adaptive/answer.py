@@ -22,6 +22,7 @@ from ..project.spec import Spec
 from ..runtime.adaptive.cache_reader import stamp_of_all
 from ..settings.resolve import resolve
 from ..target import codec
+from ..target.archs import only_integrated
 from ..target.model import Cpu, Driver, Gpu, Overrides, Packages, Target
 from ..target.packages import Seen, settle, with_packages
 from .modules import with_module_needs
@@ -53,7 +54,9 @@ def find_answer(environ: Mapping[str, str], cuda_probe: CudaProbe | None) -> Ans
         if target.gpu.vendor != "nvidia":
             machine.watch(command_folders(environ))
     sections = {**_sections(plan), "warnings": [*warnings, *failures], "watched": machine.watched}
-    return Answer(sections, failures[0] if failures else _doubt(target, environ))
+    return Answer(
+        sections, failures[0] if failures else _doubt(target, machine.cuda_report, environ)
+    )
 
 
 def _read_record() -> Record:
@@ -75,6 +78,7 @@ class _Machine:
         self._environ = environ
         self._host = Host(environ, cuda_probe=cuda_probe)
         self.arch = self._host.arch
+        self.cuda_report: dict[str, Any] = {}
         self.failures: list[str] = []
         self.watched: list[list[Any]] = []  # lists of files, each with their stamp
 
@@ -87,7 +91,9 @@ class _Machine:
 
     def gpu(self) -> tuple[Gpu, Driver]:
         try:
-            return self._host.gpu()
+            found = self._host.gpu()
+            self.cuda_report = self._host.cuda_report
+            return found
         except Exception as error:
             return Gpu(None, source="probed", why=f"its probe raised {error!r}"), Driver()
 
@@ -117,16 +123,21 @@ class _Machine:
             return unknown
 
 
-def _doubt(target: Target, environ: Mapping[str, str]) -> str:
+def _doubt(target: Target, cuda_report: Mapping[str, Any], environ: Mapping[str, str]) -> str:
     """A driver or a tool that is installed, and finds nothing, may be having a bad moment."""
     gpu, triton = target.gpu, target.packages.triton
-    if gpu.vendor == "nvidia" and triton and "nvidia" in triton.backends and triton.archs is None:
-        return "Triton's ptxas did not answer"
-    if "gpu" not in target.probed or gpu.vendor:
+    if gpu.vendor == "nvidia":
+        is_silent = triton and "nvidia" in triton.backends and triton.archs is None
+        return "Triton's ptxas did not answer" if is_silent else ""
+    if "gpu" not in target.probed:
         return ""
-    if target.driver.cuda and environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+    if "version" in cuda_report and environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
         return "the CUDA driver lists no device"
-    for row in VENDORS.values():
+    if gpu.archs and not only_integrated(gpu.archs):  # no vendor's tool was asked
+        return ""
+    for vendor, row in VENDORS.items():
+        if vendor == gpu.vendor and row.command:  # nor were those after this one
+            break
         if row.command and shutil.which(row.command[0], path=environ.get("PATH", "")):
             return f"{row.command[0]} found no device"
     return ""

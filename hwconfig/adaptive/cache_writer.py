@@ -123,20 +123,22 @@ def take_turn(folder: str, key: str) -> Iterator[Turn]:
     """
     path, turn = Path(folder, f"{key}.lock"), Turn(key)
     with contextlib.ExitStack() as stack:
-        if os.name == "nt":  # there, a file can be removed only once it is closed
+        if os.name == "nt":  # there, a file can be removed only once nobody has it open
             stack.callback(_remove, path)
         is_first = stack.enter_context(lock_file(path, mode=0o600))
         with contextlib.suppress(OSError):
             file = stack.enter_context(open(path, "r+b", buffering=0, opener=_open_private))
             if is_first:
+                stack.callback(_remove, path)
                 file.truncate(_AFTER_LOCK)
                 turn.file = file
             else:
                 # The lock is let go at once: if the first left nothing, all ask side by side.
-                with lock_file(path, wait=_LONGEST_WAIT, mode=0o600):
+                with lock_file(path, wait=_LONGEST_WAIT, mode=0o600) as is_left_over:
                     file.seek(_AFTER_LOCK)
                     turn.handed_over = read_open_entry(file.fileno(), key)
-        stack.callback(_remove, path)
+                    if is_left_over:
+                        _remove(path)
         yield turn
 
 

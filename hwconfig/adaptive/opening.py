@@ -19,14 +19,6 @@ _SOURCE = "open until first import"
 _COMPILED = ("CPU_VARIANTS", "GPU_TARGETS", "CFLAGS", "NVCC_FLAGS", "HIPCC_FLAGS")
 
 
-def describes_one_machine(plan: Plan) -> bool:
-    """Whether the build's own values are those of some machine, so that a template may use them."""
-    stated, gpu = plan.target.stated, plan.target.gpu
-    if stated.portable or stated.fleet or len(gpu.archs) > 1:
-        return False
-    return gpu.present is not None or not plan.spec.gpu
-
-
 def open_plan(plan: Plan) -> Plan:
     """The same compiled code, with all that the user's machine will settle as unknown."""
     target, sources = plan.target, open_sources(plan)

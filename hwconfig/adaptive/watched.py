@@ -8,16 +8,9 @@ from pathlib import Path
 
 from ..probe.packages.distributions import distributions, owner
 from ..probe.packages.environment import Environment
+from ..runtime.fit.distributions import any_module_file
+from ..runtime.fit.torch_files import TORCH_FILES
 from ..runtime.fit.triton_files import PTXAS_NAMES, find_ptxas
-
-# A rebuild of torch replaces at least one of these. AMD's keeps its kernels in the last.
-_TORCH_FILES = (
-    "version.py",
-    "lib/libc10.so",
-    "lib/libtorch_python.so",
-    "lib/libtorch_cuda.so",
-    ".kpack",
-)
 
 
 def package_files(
@@ -32,14 +25,15 @@ def package_files(
             paths.append(provider.folder / ("PKG-INFO" if is_egg else "METADATA"))
         for place in module.places:
             if name == "torch":
-                paths += [place / file for file in _TORCH_FILES]
+                paths += [place / file for file in TORCH_FILES]
             elif name == "triton":
                 paths += _files_under(place)
                 paths += filter(None, (find_ptxas(place, each, environ) for each in PTXAS_NAMES))
             elif name in examined:
                 paths += [place, *_binaries(place), *_folders(environ, "LD_LIBRARY_PATH")]
-            elif not module.regular:  # a bare folder counts only while it holds a module
-                paths.append(place)
+            if provider and not module.regular:  # a bare folder counts while it holds a module
+                proof = any_module_file([place])
+                paths += [proof] if proof else [folder for folder, _, _ in os.walk(place)]
     return list(dict.fromkeys(map(os.path.abspath, paths)))
 
 

@@ -42,6 +42,10 @@ def plan_dispatch(evaluator: RuleEvaluator, scope: tuple[str, ...]) -> Dispatch:
     dispatch = {}
     for op, candidates in evaluator.spec.dispatch.items():
         dispatch[op] = tuple(_choose(evaluator, candidate, scope) for candidate in candidates)
+        without_gpu = evaluator.for_compiling
+        if without_gpu is not evaluator and not any(choice.kept for choice in dispatch[op]):
+            # A candidate for "not HAS_GPU" was meant for a Mac too.
+            dispatch[op] = tuple(_choose(without_gpu, each, scope) for each in candidates)
     return dispatch
 
 

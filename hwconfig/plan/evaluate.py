@@ -102,14 +102,14 @@ class RuleEvaluator:
         evaluator = self
         if self.any_cpu or self.provisional != provisional:
             evaluator = replace(self, any_cpu=False, provisional=provisional)
-        compiling = evaluator._for_compiling
+        compiling = evaluator.for_compiling
         if compiling is not evaluator and self.spec.requires:
             return compiling if compiling.overall(self.spec.requires).value else evaluator
         return evaluator
 
     @cached_property
-    def _for_compiling(self) -> RuleEvaluator:
-        """The evaluator of each extension's `when`."""
+    def for_compiling(self) -> RuleEvaluator:
+        """The evaluator of each extension's `when`. It differs from this one only on a Mac."""
         target = target_for_compiling(self.target, self.spec)
         return self if target is self.target else replace(self, target=target)
 
@@ -181,6 +181,8 @@ class RuleEvaluator:
             if outcome.value:
                 return Selection(case, outcome.reason, tuple(passed_over))
             passed_over.append((case, outcome))
+        if self.for_compiling is not self:  # a case such as "not HAS_GPU" was meant for a Mac too
+            return self.for_compiling._select(name, devices)
         return Selection(None, "no case is true", tuple(passed_over))
 
     def _rule(self, rule: Rule, device: Device | None, within: str | None) -> Outcome:
@@ -259,7 +261,7 @@ class RuleEvaluator:
         target, machine = self.target, self.machine
         parts = [known(True, "it is built")]
         if extension.when:
-            parts.append(self._for_compiling._rule(syntax.parse(extension.when), device, None))
+            parts.append(self.for_compiling._rule(syntax.parse(extension.when), device, None))
         parts.append(
             terms.gpu_code_term(build, extension, self.compiled.toolkit, target, machine, device)
         )

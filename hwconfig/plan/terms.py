@@ -18,7 +18,6 @@ from ..runtime.schema import Machine
 from ..target import archs, module_needs
 from ..target.model import Device, Target, without_apple_gpu
 from ..target.variants import BASELINE, ladder
-from ..verdicts.judge import module_runs
 from . import facts
 from .facts import Fact, without_archs
 from .model import Build
@@ -57,6 +56,8 @@ def runs_term(name: str, target: Target, device: Device | None) -> Outcome:
         return Outcome(None, reason, if_installed=True, remedy="HWCONFIG_PYTHON")
     vendor = module_needs.NO_GPU if gpu.present is False else gpu.vendor
     arch = device.arch if device else None
+    from ..verdicts.judge import module_runs  # it ships only with a project that needs it
+
     runs, reason = module_runs(needs, vendor, arch, target.driver.cuda)
     if runs is not None:
         return known(runs, reason)

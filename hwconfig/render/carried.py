@@ -11,6 +11,7 @@ from .templates import template
 
 _LIBRARY = Path(__file__).parent.parent
 _ENTRY = _LIBRARY / "adaptive/first_import.py"
+_FOR_AUDIT = ("audit", "verdicts")
 # Our modules import one another only in this way. Parsing them all would take ten times as long.
 _RELATIVE_IMPORT = re.compile(r"^ *from (\.+)([\w.]*) import (\([^)]*\)|[\w, ]+)", re.MULTILINE)
 
@@ -23,7 +24,7 @@ def carried_files(with_audit: bool) -> dict[str, str]:
     while pending:
         path = pending.pop()
         relative = path.relative_to(_LIBRARY)
-        if relative.as_posix() in texts or (relative.parts[0] == "audit" and not with_audit):
+        if relative.as_posix() in texts or (relative.parts[0] in _FOR_AUDIT and not with_audit):
             continue
         text = texts[relative.as_posix()] = path.read_text(encoding="utf-8")
         pending += [_LIBRARY / package / "__init__.py" for package in relative.parents]

@@ -59,7 +59,8 @@ def package_files(
     open_constants: set[str] = set()
     if is_open:
         written = opening.open_plan(plan)
-        if not opening.describes_one_machine(plan):
+        # Any other build only warns, since its own values are at least those of some machine.
+        if plan.target.stated.portable or plan.target.stated.fleet:
             open_constants = opening.open_constants(plan)
         for name, text in carried_files(with_audit=bool(spec.examined_modules)).items():
             texts[f"{layout.ADAPTIVE}/{name}"] = text

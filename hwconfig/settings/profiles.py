@@ -10,7 +10,7 @@ from typing import TypeVar
 from ..errors import HwconfigError
 from ..target import codec
 from ..target.archs import devices_in_order, in_order, only_integrated
-from ..target.model import Cpu, Device, Driver, Gpu, Package, Packages, Profile
+from ..target.model import Cpu, Device, Driver, Gpu, Package, Packages, Profile, without_apple_gpu
 from ..text import read_text
 
 T = TypeVar("T")
@@ -55,8 +55,8 @@ def _without_idle_graphics(fleet: Mapping[str, Profile]) -> Mapping[str, Profile
         return fleet
     members = {}
     for name, profile in fleet.items():
-        members[name] = profile
-        if profile.gpu.vendor == "apple" or only_integrated(profile.gpu.archs):
+        members[name] = replace(profile, gpu=without_apple_gpu(profile.gpu))
+        if only_integrated(profile.gpu.archs):
             members[name] = replace(profile, gpu=Gpu(False, why="it has only integrated graphics"))
     return members
 

@@ -234,6 +234,13 @@ def test_the_child_sees_the_machine_that_the_process_sees(installed, gpus, libcu
     assert (
         observe(installed, first=f"{masked}; del os.environ['LD_LIBRARY_PATH']")["op"] == "hopper"
     )
+    # As setproctitle does, this writes over the variables that the process started with.
+    retitled = (
+        "import ctypes; start, end = map(int, open('/proc/self/stat').read().split()[49:51]);"
+        "import os; os.environ.update(os.environ); ctypes.memset(start, 0, end - start);"
+        "ctypes.memmove(start, b'rank=3', 6)"
+    )
+    assert observe(installed, first=retitled, CUDA_VISIBLE_DEVICES="1,0")["op"] == "gpu"
     monkeypatch.delenv("LD_LIBRARY_PATH")
     too_late = f"import os; os.environ['LD_LIBRARY_PATH'] = '{libcuda}'"
     assert observe(installed, first=too_late)["constants"] == observe(installed)["constants"]

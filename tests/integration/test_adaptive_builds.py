@@ -112,6 +112,15 @@ def test_a_builder_with_a_gpu_compiles_for_that(tmp_path, gpus, facts, monkeypat
     assert facts(folder)["GPU_TARGETS"] == ("sm_80",)
 
 
+def test_optional_gpu_code_never_stops_a_builder_with_no_gpu(tmp_path, facts, monkeypatch):
+    options = 'adaptive = true\narchs = "10.0"\nextensions."demo._k".gpu = "optional"'
+    folder = project(tmp_path / "p", options, extensions={"_k": ["_k.c", "k.cu"]})
+    for release, archs, code in (("11.8", [80], ()), ("12.9", [100], ("sm_100",))):
+        monkeypatch.setenv("CUDA_HOME", str(fake_nvcc(tmp_path / release, release, archs)))
+        constants = facts(folder)
+        assert (constants["GPU_TARGETS"], constants["CFLAGS"]) == (code, facts()["CFLAGS"])
+
+
 def test_with_no_gpu_and_no_nvcc_it_builds_with_a_warning_but_not_in_a_cuda_image(
     tmp_path, monkeypatch, facts, error
 ):
@@ -119,7 +128,7 @@ def test_with_no_gpu_and_no_nvcc_it_builds_with_a_warning_but_not_in_a_cuda_imag
     folder = project(tmp_path / "p", WITH_KERNEL, extensions={"_k": ["k.cu"]})
     constants = facts(folder)
     assert constants["GPU_TARGETS"] == ()
-    assert any("archs in pyproject.toml, since no nvcc was found" in n for n in constants["NOTES"])
+    assert any("is not used" in note and "no working nvcc" in note for note in constants["NOTES"])
     monkeypatch.setenv("NVIDIA_VISIBLE_DEVICES", "all")
     assert facts(folder)["GPU_TARGETS"] == ("sm_90a",)  # and a build then stops for want of nvcc
     project(folder, WITH_KERNEL.replace('archs = "9.0a"', ""), extensions={"_k": ["k.cu"]})

@@ -131,6 +131,20 @@ def test_a_driver_that_finds_no_device_once_is_asked_again(installed, moody_driv
     assert hidden == [True, False]
 
 
+def test_a_vendor_that_was_found_for_want_of_a_better_one_is_not_cached(
+    installed, moody_driver, tmp_path, monkeypatch
+):
+    moody_driver.write_text("100")
+    monkeypatch.setenv("PATH", str(script(tmp_path / "bin/npu-smi", "exit 0").parent))
+    assert (observe(installed)["constants"]["GPU_VENDOR"], entries()) == ("ascend", [])
+
+
+def test_a_process_that_ignores_sigchld_trusts_no_vendors_tool(installed, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(script(tmp_path / "bin/npu-smi", "exit 1").parent))
+    seen = observe(installed, first="import signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN)")
+    assert (seen["constants"]["HAS_GPU"], entries()) == (None, [])
+
+
 def test_ordinary_work_does_not_make_it_miss(installed, site, gpus, tmp_path):
     gpus(H200)
     fake_package(site, "fi", "2.0", text="def op(): ...")
@@ -240,10 +254,18 @@ class Changes:
         zipapp.create_archive(self.folder / "app", self.folder / "app.pyz")
 
     def torch_in_place(self, number):
-        if not (self.site / "torch").exists():
+        if not (self.site / "torch/__init__.py").exists():
             fake_package(self.site, "torch", "2.13.0")
         cuda = [None, "12.8", "13.0"][number]
         write(self.site, {"torch/version.py": f"__version__ = '2.13.0'\ncuda = {cuda!r}"})
+
+    def torch_archs(self, number):
+        flags = f"-gencode;arch=compute_80,code=sm_{[75, 80, 90][number]}"
+        write(self.site, {"torch/include/ATen/cuda/CUDAConfig.h": flags})
+
+    def namespace_module(self, number):
+        write(self.site, {"ns-1.0.dist-info/RECORD": "ns/sub/a.py,,"})
+        self._toggle(self.site / "ns/sub/a.py")
 
     def triton_in_place(self, number):
         if not (self.site / "triton").exists():
@@ -273,7 +295,7 @@ class Changes:
 def test_after_random_changes_the_cached_answer_equals_a_fresh_one(
     tmp_path, environment, site, gpus, monkeypatch, seed
 ):
-    names = ["fi", "fi.comm", "mapped.fast", "dev", "zipped1"]
+    names = ["fi", "fi.comm", "mapped.fast", "dev", "zipped1", "ns"]
     folder = project(tmp_path / "p", f"adaptive = true\ndetect = {json.dumps(names)}")
     hwconfig.configure(folder, target="portable").write(
         write(site, {"demo/__init__.py": ""}) / "demo"

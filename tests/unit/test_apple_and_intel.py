@@ -201,3 +201,13 @@ def test_nvcc_beside_an_xpu_torch_stops_no_build(tmp_path, monkeypatch, system_f
     plan = hwconfig.configure(folder, python=with_torch(tmp_path / "site", "+xpu"))._plan
     assert plan.toolchain.nvcc and not plan.compiled.extensions["demo._k"].binaries
     assert before_compiling(plan, None, frozenset()) == []
+
+
+def test_a_fallback_for_no_gpu_still_serves_a_mac(tmp_path, mac, facts):
+    options = """
+        constants.N = [{ value = 1, when = "gpu.cuda" }, { value = 2, when = "not HAS_GPU" }]
+        dispatch.op = [{ use = "math:sin", when = "gpu.cuda" }, { use = "math:cos", when = "not HAS_GPU" }]
+    """
+    mac()
+    constants = facts(project(tmp_path / "p", options))
+    assert (constants["N"], constants["DISPATCH"]["op"]) == (2, ("math:cos",))

@@ -52,12 +52,12 @@ class Host:
         if self.root:
             return as_target(_recorded_gpu(self.root))
         found = detect_gpu(
-            self.environ, lambda: self._cuda_report, preferred, only_integrated, self.has_rocm_torch
+            self.environ, lambda: self.cuda_report, preferred, only_integrated, self.has_rocm_torch
         )
         return as_target(found)
 
     @cached_property
-    def _cuda_report(self) -> dict[str, Any]:
+    def cuda_report(self) -> dict[str, Any]:
         return (self.cuda_probe or CudaProbe(self.environ)).report()
 
 

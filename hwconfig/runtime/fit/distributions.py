@@ -111,8 +111,13 @@ def is_installed(places: Iterable[Path], regular: bool, owner: Distribution | No
     """An uninstall can leave a bare folder behind, which Python would import all the same."""
     if regular or owner is None:
         return regular
+    return any_module_file(places) is not None
+
+
+def any_module_file(places: Iterable[Path]) -> str | None:
     for place in places:
-        for _, _, files in os.walk(place):
-            if any(file.endswith((".py", ".so", ".pyd")) or ".so." in file for file in files):
-                return True
-    return False
+        for folder, _, files in os.walk(place):
+            for file in files:
+                if file.endswith((".py", ".so", ".pyd")) or ".so." in file:
+                    return os.path.join(folder, file)
+    return None

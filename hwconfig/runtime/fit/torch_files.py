@@ -13,6 +13,15 @@ from .elf import ElfFile, section_places
 # wheels of the old ABI hold that too.
 _CXX11_SYMBOL = b"_ZN3c105ErrorC2ENS_14SourceLocationENSt7__cxx11"
 
+#: What the facts are read from, within torch's folder.
+TORCH_FILES = _VERSION_FILE, _C10, _CUDA_CONFIG, _PYTHON_LIBRARY, _KERNEL_PACKS = (
+    "version.py",
+    "lib/libc10.so",
+    "include/ATen/cuda/CUDAConfig.h",
+    "lib/libtorch_python.so",
+    ".kpack",
+)
+
 
 def torch_version(folder: str | os.PathLike[str]) -> str | None:
     """The version with its local part, such as +cu130, which the package's metadata may omit."""
@@ -70,7 +79,7 @@ def torch_file(folder: str | os.PathLike[str], name: str) -> bytes:
 def _torch_version_file(folder: str | os.PathLike[str]) -> dict[str, str]:
     """The names that version.py sets to text, in lines such as `cuda: Optional[str] = '13.0'`."""
     values = {}
-    for line in torch_file(folder, "version.py").decode(errors="replace").splitlines():
+    for line in torch_file(folder, _VERSION_FILE).decode(errors="replace").splitlines():
         target, _, value = line.partition("=")
         value = value.strip()
         if value.startswith(("'", '"')):
@@ -81,7 +90,7 @@ def _torch_version_file(folder: str | os.PathLike[str]) -> dict[str, str]:
 
 
 def _torch_uses_cxx11_abi(folder: str | os.PathLike[str]) -> bool | None:
-    library = torch_file(folder, "lib/libc10.so")
+    library = torch_file(folder, _C10)
     if not library:
         return None
     return _CXX11_SYMBOL in library
@@ -89,7 +98,7 @@ def _torch_uses_cxx11_abi(folder: str | os.PathLike[str]) -> bool | None:
 
 def _torch_cuda_archs(folder: str | os.PathLike[str]) -> tuple[str, ...] | None:
     """This header records the -gencode flags of torch's own build."""
-    header = torch_file(folder, "include/ATen/cuda/CUDAConfig.h").decode(errors="replace")
+    header = torch_file(folder, _CUDA_CONFIG).decode(errors="replace")
     codes = []
     for listed in re.findall(r"\bcode=([^;\s]+)", header):
         codes += re.findall(r"(?:sm|compute)_[0-9]+[af]?", listed)
@@ -101,7 +110,7 @@ def _torch_device_wheels(folder: Path) -> tuple[str, ...] | None:
 
     Such a torch still lists every arch that it was built for.
     """
-    kernels = list(folder.glob(".kpack/*.kpack"))
+    kernels = list(folder.glob(f"{_KERNEL_PACKS}/*.kpack"))
     metadata = [torch_file(each, "METADATA") for each in folder.parent.glob("torch-*.dist-info")]
     if not kernels and not re.search(rb"Requires-Dist: amd.torch.device.", b"".join(metadata)):
         return None
@@ -114,7 +123,7 @@ def _torch_device_wheels(folder: Path) -> tuple[str, ...] | None:
 def _torch_rocm_archs(folder: str | os.PathLike[str]) -> tuple[str, ...] | None:
     """No header lists them. The string that get_arch_list() splits is in this library."""
     try:
-        with open(os.path.join(folder, "lib/libtorch_python.so"), "rb") as file:
+        with open(os.path.join(folder, _PYTHON_LIBRARY), "rb") as file:
             elf = ElfFile(file)
             strings = elf.read(*section_places(elf)[".rodata"])
     except (OSError, ValueError, KeyError):

@@ -201,6 +201,7 @@ def detect_by_command(
 ) -> DetectedGpu | None:
     """The first vendor whose management command succeeds. One that hangs is no proof of absence."""
     import shutil
+    import signal
 
     undecided = None
     for vendor in vendors:
@@ -208,6 +209,9 @@ def detect_by_command(
         path = row.command and shutil.which(row.command[0], path=environ.get("PATH", ""))
         if not path:
             continue
+        if os.name == "posix" and signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
+            why = f"this process ignores SIGCHLD, so it cannot tell whether {row.command[0]} fails"
+            return DetectedGpu(None, why=why)
         result = run([path, *row.command[1:]], environ, timeout)
         if result.code == 0:
             return DetectedGpu(row.device != "cpu", vendor, source=f"probed ({row.command[0]})")
