@@ -54,9 +54,8 @@ def find_answer(environ: Mapping[str, str], cuda_probe: CudaProbe | None) -> Ans
         if target.gpu.vendor != "nvidia":
             machine.watch(command_folders(environ))
     sections = {**_sections(plan), "warnings": [*warnings, *failures], "watched": machine.watched}
-    return Answer(
-        sections, failures[0] if failures else _doubt(target, machine.cuda_report, environ)
-    )
+    doubt = failures[0] if failures else _doubt(target, machine.cuda_report, environ)
+    return Answer(sections, doubt)
 
 
 def _read_record() -> Record:

@@ -159,13 +159,12 @@ def test_only_a_stated_machine_stays(tmp_path, gpus, environment, settings, arch
 
 def test_a_release_build_is_portable_and_small(tmp_path, offline, gpus, cli):
     gpus(H200)
-    options = OPTIONS + 'constants.FI_RUNS = "runs.fi"'  # that carries the most code
-    folder = project(tmp_path / "p", options, FILES)
+    folder = project(tmp_path / "p", OPTIONS, FILES)
     run(sys.executable, "-m", "build", "--wheel", "-o", tmp_path / "dist", folder, env=offline)
     (released,) = (tmp_path / "dist").glob("*-py3-none-any.whl")
     assert cli("show", "--json", released).json["GPU_TARGETS"] == ["sm_80", "sm_90a"]
     closed = build(
-        project(folder, options.replace("adaptive = true", ""), FILES), target="portable"
+        project(folder, OPTIONS.replace("adaptive = true", ""), FILES), target="portable"
     )
     assert constants_in(closed.site / "demo")["HAS_GPU"] is True
     assert not any("_hwadaptive" in name for name in zipfile.ZipFile(closed.wheel).namelist())

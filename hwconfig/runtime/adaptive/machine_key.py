@@ -33,7 +33,7 @@ def process_environment() -> dict[str, str]:
         return {name.upper(): value for name, value in variables}
     environ = {os.fsdecode(name): os.fsdecode(value) for name, value in variables}
 
-    # The dynamic linker goes by what the process started with. setproctitle writes over that record.
+    # The dynamic linker goes by what the process started with. setproctitle spoils that record.
     at_start = os.fsdecode(_contents("/proc/self/environ"))
     if at_start.endswith("\0") and all("=" in entry for entry in at_start[:-1].split("\0")):
         for name in _LINKER_VARIABLES:
