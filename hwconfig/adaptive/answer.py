@@ -41,7 +41,8 @@ class Answer:
 def find_answer(environ: Mapping[str, str], cuda_probe: CudaProbe | None) -> Answer:
     record = _read_record()
     spec = record.spec
-    stated, warnings = overrides_at_import(record, environ)
+    stated, problems = overrides_at_import(record, environ)
+    warnings = [f"{problem} It is ignored." for problem in problems]
     machine = _Machine(environ, cuda_probe)
     packages = machine.packages(spec, stated)
     target = with_packages(resolve(stated, machine, spec.gpu, tolerant=True), packages)

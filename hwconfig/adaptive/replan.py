@@ -14,7 +14,7 @@ from ..project.spec import Spec
 from ..target.model import Cpu, Overrides, Target
 from ..target.toolchain import Compiler
 
-_ASSUME_GPU = "HWCONFIG_ASSUME_GPU"
+ASSUME_GPU = "HWCONFIG_ASSUME_GPU"
 
 
 def lasting_overrides(record: Record) -> Overrides:
@@ -50,21 +50,21 @@ def overrides_kept_at_import(stated: Overrides, spec: Spec) -> Overrides:
 
 
 def overrides_at_import(record: Record, environ: Mapping[str, str]) -> tuple[Overrides, list[str]]:
-    """The lasting overrides with HWCONFIG_ASSUME_GPU over them, and a warning if that is bad."""
-    stated, warnings = lasting_overrides(record), []
-    if record.spec.gpu and (value := environ.get(_ASSUME_GPU, "").strip()):
+    """The lasting overrides with HWCONFIG_ASSUME_GPU over them, and what is wrong with that."""
+    stated, problems = lasting_overrides(record), []
+    if record.spec.gpu and (value := environ.get(ASSUME_GPU, "").strip()):
         from ..settings.gpu_setting import with_gpu  # it loads the tables of products
         from ..settings.variables import Setting
 
         try:
-            stated = with_gpu(stated, Setting("gpu", value, _ASSUME_GPU), _ASSUME_GPU)
+            stated = with_gpu(stated, Setting("gpu", value, ASSUME_GPU), ASSUME_GPU)
         except HwconfigError as error:
-            warnings.append(f"{error.args[0]} It is ignored.")
+            problems.append(error.args[0])
     if stated.gpu:  # all of its GPUs are in this one machine
         stated = replace(stated, gpu=replace(stated.gpu, members=(stated.gpu.archs,)))
     if stated.gpu and not (stated.cpu or stated.profile):  # unlike a build, an import is for here
         stated = replace(stated, native_cpu=stated.native_cpu or ())
-    return stated, warnings
+    return stated, problems
 
 
 def plan_here(record: Record, target: Target) -> Plan:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import render
-from ..adaptive.replan import lasting_overrides, replan
+from ..adaptive.replan import ASSUME_GPU, lasting_overrides, overrides_at_import, replan
 from ..errors import HwconfigError
 from ..locks import locked
 from ..pipeline import accepted, runtime_target
@@ -61,6 +61,10 @@ def _plan(
     if record.editable and (project := project_above(folder)):
         spec = read_spec(project, record.spec)
     earlier = Overrides() if reset else lasting_overrides(record)
+    if record.open and not reset and build_env.environ.get(ASSUME_GPU):  # freeze what imports give
+        earlier, problems = overrides_at_import(record, build_env.environ)
+        if problems:
+            raise HwconfigError(problems[0], "Correct it or unset it.")
     target = runtime_target(build_env, spec, earlier, tolerant=False)
     if record.target and spec.extensions and record.target.cpu.arch != target.cpu.arch:
         raise HwconfigError(

@@ -91,9 +91,12 @@ def _abandon(child: Popen[str]) -> None:
     import signal
     import subprocess
 
+    # Where a test has mocked Popen, `pid` is anything, and killpg(1) would signal every process.
+    if hasattr(os, "killpg") and isinstance(child.pid, int) and child.pid > 1:
+        with contextlib.suppress(OSError):
+            os.waitpid(child.pid, os.WNOHANG)  # raises unless it is a child of this process
+            os.killpg(child.pid, signal.SIGKILL)
     # A process stuck in a driver may never die, so the wait for it is short too.
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-        if hasattr(os, "killpg"):
-            os.killpg(child.pid, signal.SIGKILL)
         child.kill()
         child.communicate(timeout=1)

@@ -18,6 +18,7 @@ from support import (
     SITE,
     evaluate,
     fake_nvcc,
+    fake_package,
     need,
     project,
     run,
@@ -189,11 +190,23 @@ def test_frozen_for_gives_what_the_wheel_would_do_there(adaptive_wheel):
     ],
 )
 def test_a_first_import_works_wherever_a_plain_one_does(installed, site, gpus, code):
+    fake_package(site, "triton", "3.6.0")
     gpus(H200)
     start = f"import sys\nPATH = {str(site / 'demo/_hwconfig.py')!r}\n"
     start += "def show():\n    from demo._hwconfig import SM_ARCH\n    print(SM_ARCH)\n"
     result = run(installed / "bin/python", "-c", start + code)
     assert (result.stdout.splitlines()[-1], result.stderr) == ("90", "")
+
+
+def test_a_rule_on_another_packages_binaries_follows_them(tmp_path, site, environment, gpus):
+    folder = project(tmp_path / "p", 'adaptive = true\nconstants.OK = "runs.fi"')
+    hwconfig.configure(folder, target="portable").write(folder / "demo")
+    gpus(H200)
+    fake_package(site, "fi")
+    asking = (folder, "OK", "from demo._hwconfig import OK")
+    assert evaluate(*asking, python=environment / "bin/python") is True
+    write(site, {"fi/_C.abi3.so": "damaged"})
+    assert evaluate(*asking, python=environment / "bin/python") is None
 
 
 def test_a_path_entry_that_may_not_be_entered_is_skipped(installed, gpus, tmp_path):
@@ -258,6 +271,8 @@ def test_an_assumed_gpu_takes_the_drivers_place(
     assert shown["SM_ARCH"] == seen["constants"]["SM_ARCH"]
     assert shown["SOURCES"]["gpu"] == "HWCONFIG_ASSUME_GPU"
     assert not moody_driver.with_suffix(".log").exists()
+    cli("freeze", "demo", "--python", installed)
+    assert observe(installed, HWCONFIG_ASSUME_GPU="")["op"] == op
 
 
 def test_a_bad_assumed_gpu_gives_one_warning_and_the_real_one(installed, gpus):

@@ -3,10 +3,13 @@
 import os
 import shutil
 import sys
+from unittest import mock
 
 import pytest
 from gpu_probes import probe_nvidia
 from support import H200, ROOT, need_x86, run
+
+from hwconfig.runtime.process import Child
 
 PROBE = """
 import os, sys
@@ -63,3 +66,15 @@ def test_a_driver_that_lacks_the_call_for_memory(gpus, tmp_path):
     gpus(H200)
     (device,) = probe_nvidia(os.environ, libraries=(str(tmp_path / "old.so"),))[0].devices
     assert (device.sm_count, device.memory) == (132, None)
+
+
+@pytest.mark.parametrize(
+    "pid", [mock.MagicMock(), -1, 0, 1, os.getppid()], ids=["mock", "-1", "0", "1", "parent"]
+)
+def test_only_our_own_child_is_ever_signalled(monkeypatch, pid):
+    signalled = []
+    monkeypatch.setattr(os, "killpg", lambda *arguments: signalled.append(arguments))
+    with mock.patch("subprocess.Popen") as popen:
+        popen.return_value.pid = pid
+        Child(["true"], {})  # and is abandoned at once
+    assert (popen.return_value.kill.called, signalled) == (True, [])

@@ -46,9 +46,9 @@ def triton_digest(folder: str | os.PathLike[str], environ: Mapping[str, str]) ->
 def find_ptxas(folder: str | os.PathLike[str], name: str, environ: Mapping[str, str]) -> str | None:
     """The file that Triton runs for one of PTXAS_NAMES."""
     chosen = environ.get(ptxas_variable(name), "")
-    for path in (os.path.abspath(chosen), *_own_ptxas(folder, name)):
+    for path in (chosen, *_own_ptxas(folder, name)):
         if os.path.isfile(path):
-            return path
+            return os.path.abspath(path)
     return None
 
 
