@@ -205,8 +205,10 @@ def test_a_rule_on_another_packages_binaries_follows_them(tmp_path, site, enviro
     fake_package(site, "fi")
     asking = (folder, "OK", "from demo._hwconfig import OK")
     assert evaluate(*asking, python=environment / "bin/python") is True
-    write(site, {"fi/_C.abi3.so": "damaged"})
-    assert evaluate(*asking, python=environment / "bin/python") is None
+    gcc = ("gcc", "-shared", "-x", "c", "/dev/null", "-o")
+    run(*gcc, "libgone.so")
+    run(*gcc, site / "fi/_C.abi3.so", "-L.", "-Wl,--no-as-needed", "-lgone")
+    assert evaluate(*asking, python=environment / "bin/python") is False
 
 
 def test_a_path_entry_that_may_not_be_entered_is_skipped(installed, gpus, tmp_path):
