@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from argparse import Namespace
 from dataclasses import replace
 from typing import Any
@@ -34,6 +35,7 @@ def run(options: Namespace) -> int:
             required=_names(options.require),
             ignored=_names(options.ignore),
             progress=progress.show,
+            run=options.run,
         )
     failures = diagnosis.failures(options.strict)
     failed = bool(failures) or (options.strict and diagnosis.lacks_decoder)
@@ -91,7 +93,8 @@ def _print_rows(rows: list[Row]) -> None:
         if len(group) == 1:
             lines.append((verdict, f"{first.name} {first.version or ''}", first.reason))
         else:
-            lines.append((verdict, f"{len(group)} packages", f"{', '.join(names)}: {first.reason}"))
+            reason = first.reason if first.is_healthy else first.findings[0].reason
+            lines.append((verdict, f"{len(group)} packages", f"{', '.join(names)}: {reason}"))
         if first.remedy:
             remedies.setdefault(first.remedy, []).extend(names)
     if lines:
@@ -103,14 +106,15 @@ def _print_rows(rows: list[Row]) -> None:
 
 
 def _grouped(rows: list[Row]) -> list[list[Row]]:
-    """In a large environment, healthy rows that say the same share a line."""
+    """Failures with one cause share a line. In a large environment, so do like healthy rows."""
     groups: dict[object, list[Row]] = {}
     for row in rows:
-        stands_alone = row.required or row.is_framework or not row.is_healthy
-        if stands_alone or len(rows) <= _ROWS_ON_A_SCREEN:
-            groups[row] = [row]
-        else:
-            groups.setdefault((row.verdict, row.reason, row.remedy), []).append(row)
+        key: object = (row.verdict, row.reason, row.remedy)
+        if not row.is_healthy:
+            key = (row.verdict, row.findings[0].reason, row.remedy)
+        elif row.required or row.is_framework or len(rows) <= _ROWS_ON_A_SCREEN:
+            key = row
+        groups.setdefault(key, []).append(row)
     return list(groups.values())
 
 
@@ -121,9 +125,12 @@ def _summary(diagnosis: Diagnosis, failures: list[Row], failed: bool) -> str:
         return "Failed: CPU instructions were not checked."
     counts = f"{len(diagnosis.rows)} of {diagnosis.examined} packages depend on the hardware"
     unknown = [row.name for row in diagnosis.rows if not row.is_healthy]
+    summary = f"Nothing fails. {counts}."
     if unknown:
-        return f"Nothing is known to fail; unknown: {', '.join(unknown)}. {counts}."
-    return f"Nothing fails. {counts}."
+        summary = f"Nothing is known to fail; unknown: {', '.join(unknown)}. {counts}."
+    # Each line names what was not checked, and then explains.
+    left_out = [re.split("[:,]", line)[0] for line in diagnosis.unchecked]
+    return f"{summary} Not checked: {', '.join(left_out)}." if left_out else summary
 
 
 def _as_json(diagnosis: Diagnosis, fits: bool) -> dict[str, Any]:

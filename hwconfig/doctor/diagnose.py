@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,7 +29,8 @@ from ..verdicts.cpu_code import X86_64_V2, features_of, judge_cpu
 from ..verdicts.judge import judge_target
 from . import frameworks
 from .rows import Row
-from .subjects import Subject, find_subjects, import_names, is_ignored, mark_required
+from .subjects import Subject, find_subjects, import_names, mark_required, without_ignored
+from .trials import Trial, start_trials, with_trial
 
 _MOST_WORKERS = 8  # more cost memory, and save little
 _FILES_PER_WORKER = 16
@@ -59,7 +61,9 @@ def diagnose(
     required: Sequence[str],
     ignored: Sequence[str],
     progress: Callable[[str], None],
+    run: bool = False,
 ) -> Diagnosis:
+    """Only with `run` is anything imported."""
     target = hardware_target(build_env.settings, build_env.host)
     environment = build_env.python_environment(import_names(required))
     if environment is None:
@@ -67,7 +71,7 @@ def diagnose(
     installed = InstalledBinaries(environment, build_env.environ)
     subjects = find_subjects(build_env, environment, installed)
     missing = mark_required(subjects, required)
-    subjects = [each for each in subjects if not is_ignored(each, ignored)]
+    subjects = without_ignored(subjects, ignored)
 
     rows = []
     for name in missing:
@@ -76,13 +80,18 @@ def diagnose(
         rows.append(Row(name, None, (finding,), required=True))
 
     decodes = target.cpu.arch == "x86_64" and x86.available()
-    with _read_all(subjects, decodes) as readings:
+    with (
+        _read_all(subjects, decodes) as readings,  # it forks, so it comes before any thread
+        start_trials(subjects if run else [], target, environment, build_env.environ) as trials,
+    ):
         packages = probe_packages(environment, build_env.environ, source="")
         judged = replace(target, gpu=without_apple_gpu(target.gpu))
         builder = _RowBuilder(build_env, judged, environment, installed, packages)
         for number, subject in enumerate(subjects, 1):
             progress(f"{number} of {len(subjects)} packages: {subject.name}")
-            row = builder.row(subject, [next(readings) for _ in subject.binaries])
+            read = [next(readings) for _ in subject.binaries]
+            trial = trials[subject.name].result() if subject.name in trials else None
+            row = builder.row(subject, read, trial)
             if row.reason:
                 rows.append(row)
     return Diagnosis(
@@ -128,9 +137,9 @@ class _RowBuilder:
     installed: InstalledBinaries
     packages: Packages
 
-    def row(self, subject: Subject, readings: list[_Reading]) -> Row:
+    def row(self, subject: Subject, readings: list[_Reading], trial: Trial | None) -> Row:
         target = self._target_for(subject, readings)
-        findings = self._binary_findings(subject, readings, target)
+        findings = self._binary_findings(subject, readings, target, trial.loaded if trial else ())
         if subject.frozen:
             findings = list(filter(_is_beyond_check, findings))
             for folder in subject.frozen:
@@ -146,6 +155,8 @@ class _RowBuilder:
         if triton and is_triton:
             environ = self.build_env.environ
             findings += frameworks.triton_findings(triton, target, self.environment, environ)
+        if trial:
+            findings = with_trial(findings, trial, self.target)
         if subject.required_as:
             findings += self._requirement_findings(subject, findings)
         return Row(
@@ -166,8 +177,9 @@ class _RowBuilder:
         return self.target
 
     def _binary_findings(
-        self, subject: Subject, readings: list[_Reading], target: Target
+        self, subject: Subject, readings: list[_Reading], target: Target, loaded: Collection[str]
     ) -> list[Finding]:
+        """`loaded` are the files that an import really loaded, whatever they seem to lack."""
         promises = _promises(subject)
         binaries = []
         uses = {}
@@ -179,6 +191,11 @@ class _RowBuilder:
         needs = self.installed.needs_of(
             subject.required_as or subject.name, binaries, subject.binaries
         )
+        files = []
+        for file in needs.files:
+            has_loaded = file.fault and os.path.realpath(subject.binaries[file.name]) in loaded
+            files.append(replace(file, fault="", cure="") if has_loaded else file)
+        needs = replace(needs, files=tuple(files))
         cpu = self.target.cpu
         have = cpu.features
         if self.target.stated.portable:  # which asks for any CPU at all
@@ -246,8 +263,7 @@ class _RowBuilder:
             usable = [name for name in compilers if found and name in found.modules]
             if usable:
                 reason = f"it compiles its GPU code at run time, with {' or '.join(usable)}"
-                return [Finding(Verdict.PROBABLY, Topic.SERVES_GPU, reason)]
-            remedy = f"Install {' or '.join(compilers)}, which it imports."
+                return [Finding(Verdict.RUNS, Topic.SERVES_GPU, reason)]
         return [Finding(Verdict.FAILS, Topic.REQUIRED, reason, remedy=remedy)]
 
 

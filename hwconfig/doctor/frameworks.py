@@ -81,7 +81,7 @@ def triton_findings(
         if problem := triton_problem(triton, arch, target.driver.cuda):
             faults.append(problem)
 
-    findings = [Finding(Verdict.PROBABLY, Topic.SERVES_GPU, "it compiles its GPU code at run time")]
+    findings = [Finding(Verdict.RUNS, Topic.SERVES_GPU, "it compiles its GPU code at run time")]
     result = describe_interpreter(environment.python, environ)
     python = cast("PythonDescription | None", result.report())
     if python is None:

@@ -105,9 +105,20 @@ def mark_required(subjects: Sequence[Subject], names: Sequence[str]) -> list[str
     return missing
 
 
-def is_ignored(subject: Subject, globs: Sequence[str]) -> bool:
-    if subject.required_as:
-        return False
-    if subject.name == "hwconfig":  # its own constants matter only to a program that reads them
-        return True
-    return any(fnmatchcase(normalize_name(subject.name), normalize_name(glob)) for glob in globs)
+def without_ignored(subjects: Sequence[Subject], globs: Sequence[str]) -> list[Subject]:
+    """A glob names distributions, or as in `vllm:*fa2*` some of their files."""
+    kept = []
+    for subject in subjects:
+        # hwconfig's own constants matter only to a program that reads them.
+        is_ignored = subject.name == "hwconfig"
+        for glob in globs:
+            names, colon, files = glob.partition(":")
+            if not fnmatchcase(normalize_name(subject.name), normalize_name(names)):
+                continue
+            is_ignored |= not colon
+            for name in list(subject.binaries):
+                if fnmatchcase(name, files) or fnmatchcase(name.rpartition("/")[2], files):
+                    del subject.binaries[name]
+        if subject.required_as or not is_ignored:
+            kept.append(subject)
+    return kept

@@ -61,7 +61,7 @@ class Child:
 
     def __del__(self) -> None:
         if self._process:  # its result was never asked for
-            _abandon(self._process)
+            abandon(self._process)
 
     def result(self, timeout: float = 60, text: str = "") -> Result:
         """Waits for the program to end, which can be done once. `text` is its input."""
@@ -76,7 +76,7 @@ class Child:
             return Result(None, err=f"did not answer within {timeout:g} s")
         finally:
             if process.returncode is None:
-                _abandon(process)
+                abandon(process)
         return Result(process.returncode, out, err)
 
 
@@ -86,7 +86,8 @@ def run(
     return Child(command, environ).result(timeout, text)
 
 
-def _abandon(child: Popen[str]) -> None:
+def abandon(child: Popen[Any]) -> None:
+    """Kills a child that was started in a session of its own, with all that it has started."""
     import contextlib
     import signal
     import subprocess

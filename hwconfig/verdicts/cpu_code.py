@@ -203,7 +203,9 @@ def judge_cpu(
     for entry in judge.entry_points(aliases):
         for finding in judge.findings(entry, have(entry)):
             if finding.verdict is not Verdict.RUNS or have(entry) is not None:
-                findings.setdefault(finding.subject, []).append(finding)
+                # A build notes code that rests on a check of the CPU. Its user has nothing to do.
+                verdict = Verdict.RUNS if finding.is_trusted else finding.verdict
+                findings.setdefault(finding.subject, []).append(replace(finding, verdict=verdict))
     for alias, library in aliases.items():
         findings[alias] = [replace(each, subject=alias) for each in findings.get(library, [])]
     return findings

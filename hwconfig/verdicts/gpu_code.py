@@ -34,7 +34,7 @@ def gpu_code_findings(
         verdict, reason = _coverage(file, arch, driver)
         return finding(verdict, Topic.SERVES_GPU, reason)
     if vendor in file.vendors and file.compiles:
-        return finding(Verdict.PROBABLY, Topic.SERVES_GPU, "it compiles its GPU code at run time")
+        return finding(Verdict.RUNS, Topic.SERVES_GPU, "it compiles its GPU code at run time")
     if vendor in file.vendors and file.unexamined:
         return finding(Verdict.UNKNOWN, Topic.UNREAD, f"it holds {file.unexamined}")
     if _may_run(file, arch):

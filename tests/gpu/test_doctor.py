@@ -21,8 +21,15 @@ def doctor(real_machine, monkeypatch, cli):
 
 
 def test_a_working_environment_passes(doctor):
-    first = doctor("--require", "torch")["packages"][0]
-    assert (first["name"], first["verdict"]) == ("torch", "probably")
+    (torch,) = (row for row in doctor("--require", "torch")["packages"] if row["required"])
+    assert torch["verdict"] in ("probably", "runs")
+
+
+def test_each_framework_really_uses_the_gpu(doctor):
+    rows = {row["name"]: row for row in doctor("--run", "--strict")["packages"]}
+    for name in rows.keys() & {"torch", "triton", "jax", "cupy-cuda12x", "cupy-cuda13x"}:
+        assert "a small operation ran on the GPU" in [f["reason"] for f in rows[name]["findings"]]
+    assert {"torch", "triton"} <= rows.keys()
 
 
 @pytest.mark.parametrize("target", ["--gpu=3.0", "--cuda-driver=10.2"])

@@ -73,7 +73,7 @@ def test_a_large_library_gives_the_same_report_on_any_number_of_cores(cli, monke
         reports.append(cli("audit", numpy, "--json", "--cpu", "haswell").json)
     assert reports[0] == reports[1]
     (file,) = reports[0]["files"]
-    assert (file["verdict"], file["notes"]) == ("probably", ["it picks its CPU code at run time"])
+    assert (file["verdict"], file["notes"]) == ("runs", ["it picks its CPU code at run time"])
 
 
 def test_each_variant_of_our_wheels_is_held_to_its_own_promise(tmp_path, cli, portable_fastops):

@@ -153,7 +153,8 @@ def build_verdict(case, name, folder, site):
 
     try:
         package = build()
-        verdict = "probably" if "is trusted" in " ".join(package.plan.notes) else "runs"
+        verdict = "runs"
+        assert "is trusted" in " ".join(package.plan.notes)
     except HwconfigError:
         package, verdict = build(allow="cpu-leak"), "fails"
     files = {path: source.read_bytes() for path, source in data.items()}
@@ -200,7 +201,7 @@ def test_the_three_verdicts_agree_and_match_qemu(tmp_path, outside, cli, environ
         for package in (name, f"{name}raw"):
             worst = min(audited[package], key=["fails", "unknown", "probably", "runs"].index)
             verdicts += [worst, diagnosed.get(package, "runs")]
-        expected = "fails" if dies[name] and not case.is_undecidable else "probably"
+        expected = "fails" if dies[name] and not case.is_undecidable else "runs"
         if set(verdicts) != {expected}:
             wrong.append((name, case, dies[name], verdicts))
         counts["dies" if dies[name] else "works", built[name]] += 1

@@ -82,9 +82,9 @@ def kernels(tmp_path_factory):
 # fmt: off
 KERNELS = ["ampere", "future", "thirteen", "radeon", "fft", "linked", "each", "mixed", "halves"]
 TRUTH = {
-    ("nvidia", "sm_90", 13000): "fails runs runs fails probably probably runs runs fails",
-    ("nvidia", "sm_90", 12040): "fails fails fails fails probably probably runs runs fails",
-    ("nvidia", "sm_80", 13000): "runs runs fails fails probably probably fails probably runs",
+    ("nvidia", "sm_90", 13000): "fails runs runs fails runs runs runs runs fails",
+    ("nvidia", "sm_90", 12040): "fails fails fails fails runs runs runs runs fails",
+    ("nvidia", "sm_80", 13000): "runs runs fails fails runs runs fails probably runs",
     ("amd", "gfx942", None): "fails fails fails fails fails fails runs fails fails",
     ("amd", "gfx1101", None): "fails fails fails runs fails fails fails fails fails",
 }
@@ -204,7 +204,9 @@ def test_a_large_healthy_environment_fits_on_a_screen(cli, environment, site):
         write(site, {f"{name}-1.0.dist-info/RECORD": f"{name}/lib.so,,\n"})
     output = cli("doctor", "--python", environment, "--gpu", "h100").out
     assert len(output.splitlines()) < 12
-    assert output.endswith("Nothing fails. 40 of 40 packages depend on the hardware.\n")
+    assert output.endswith(
+        "Nothing fails. 40 of 40 packages depend on the hardware. Not checked: the CPU, the driver.\n"
+    )
 
 
 def test_cpu_code_fails_unless_something_chooses_it(doctor, site):
@@ -221,8 +223,8 @@ def test_cpu_code_fails_unless_something_chooses_it(doctor, site):
     )
     assert verdicts(doctor(status=1)) == {
         "native": "fails",
-        "asks": "probably",
-        "clones": "probably",
+        "asks": "runs",
+        "clones": "runs",
         "leaked": "runs",
         "builds": "runs",
     }
@@ -256,9 +258,9 @@ def test_one_function_is_found_in_a_library_too_large_to_decode(doctor, site):
     assert "it uses avx512f" in doctor(status=1)["large"]["reason"]
 
 
-def test_numpy_probably_runs_on_any_cpu_above_its_baseline(doctor, site):
+def test_numpy_runs_on_any_cpu_above_its_baseline(doctor, site):
     link_into(site, extra("torch"), "numpy*")
-    assert verdicts(doctor("--cpu", "haswell")) == {"numpy": "probably"}
+    assert verdicts(doctor("--cpu", "haswell")) == {"numpy": "runs"}
     assert verdicts(doctor("--cpu", "core2", status=1)) == {"numpy": "fails"}
 
 
@@ -274,7 +276,7 @@ def test_a_required_package_must_be_there_and_serve_the_gpu(doctor, site):
     assert list(rows) == ["torch", "flash-attn", "kernels"]
     assert "holds nothing for the GPU: torch 2.11.0+cpu is built for CPU" in rows["torch"]["reason"]
     assert rows["flash-attn"]["reason"] == "it is required, and is not installed"
-    assert rows["kernels"]["cure"] == "Install triton, which it imports."
+    assert rows["kernels"]["cure"].startswith("Install a build for this GPU")
 
 
 def test_torch_is_named_first_when_its_chain_is_broken(doctor, site):
@@ -432,7 +434,7 @@ def test_triton_fails_where_it_has_no_compiler(doctor, site, tmp_path, monkeypat
     install(site, "kernels", {"kernels/k.py": "import triton.language as tl\n"})
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
     rows = doctor("--gpu", "h100", "--require", "kernels")
-    assert verdicts(rows) == {"triton": "probably", "kernels": "probably"}
+    assert verdicts(rows) == {"triton": "runs", "kernels": "runs"}
     monkeypatch.setenv("CC", str(tmp_path / "no-cc"))
     assert "needs a C compiler" in doctor("--gpu", "h100", status=1)["triton"]["reason"]
 

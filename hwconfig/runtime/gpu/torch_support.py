@@ -102,6 +102,8 @@ def _torch_arch_problem(
     if not codes or covers(codes, arch, toolkit, driver):
         return None
     remedy = f"Install a torch that is built for {arch}"
+    if arch.startswith("gfx103") and "gfx1030" in codes:  # all of RDNA 2 has one instruction set
+        remedy += ", or set HSA_OVERRIDE_GFX_VERSION=10.3.0"
     if covers(codes, arch, toolkit):
         return (
             f"torch {torch['version']} has only PTX for {arch}, "

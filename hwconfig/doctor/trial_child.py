@@ -1,0 +1,166 @@
+"""Imports one package, and perhaps tries the GPU. It runs as a script in the examined environment.
+
+So it imports no sibling, and suits any Python 3. Before each step it writes down what it is about
+to do, which is all that is left if that step crashes.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+if __name__ == "__main__":
+    del sys.path[0]  # our own modules must not hide the environment's
+
+import importlib
+import json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+# Each of these says whether it used the GPU. It raises if it is built for one and cannot.
+
+
+def _try_torch(torch: Any) -> bool:
+    if not (torch.version.cuda or torch.version.hip):
+        return False
+    ones = torch.ones(8, 8, device="cuda")
+    _expect((ones @ ones).sum().item(), 512)
+    return True
+
+
+def _try_jax(jax: Any) -> bool:
+    if not _is_installed("jax_plugins"):
+        return False
+    ones = jax.device_put(jax.numpy.ones((8, 8)), jax.devices("gpu")[0])
+    _expect(float((ones @ ones).sum()), 512)
+    return True
+
+
+def _try_cupy(cupy: Any) -> bool:
+    ones = cupy.ones((8, 8))
+    _expect(float((ones @ ones).sum()), 512)
+    return True
+
+
+def _try_triton(triton: Any) -> bool:
+    """Triton launches through torch, whose own row reports any trouble of torch's."""
+    try:
+        torch = importlib.import_module("torch")
+        result = torch.zeros(1, device="cuda")
+    except Exception:
+        return False
+    globals()["tl"] = importlib.import_module("triton.language")
+
+    def store(pointer):  # type: ignore[no-untyped-def]  # Triton reads annotations
+        tl.store(pointer, 512.0)  # type: ignore[name-defined]  # noqa: F821
+
+    triton.jit(store)[(1,)](result)
+    _expect(result.item(), 512)
+    return True
+
+
+def _try_onnxruntime(onnxruntime: Any) -> bool:
+    import numpy  # type: ignore[import-not-found,unused-ignore]
+
+    provider = "CUDAExecutionProvider"
+    if provider not in onnxruntime.get_available_providers():
+        return False
+    if hasattr(onnxruntime, "preload_dlls"):  # as its manual tells programs to
+        onnxruntime.preload_dlls()
+    session = onnxruntime.InferenceSession(onnx_model(), providers=[provider])
+    if provider not in session.get_providers():
+        raise RuntimeError("it falls back to the CPU")
+    _expect(session.run(None, {"x": numpy.full(1, 256, "float32")})[0][0], 512)
+    return True
+
+
+def onnx_model() -> bytes:
+    """y = x + x, in ONNX's protobuf encoding."""
+
+    def field(number: int, *parts: bytes) -> bytes:
+        return bytes([number << 3 | 2, sum(map(len, parts))]) + b"".join(parts)
+
+    def number(field_number: int, value: int) -> bytes:
+        return bytes([field_number << 3, value])
+
+    float_tensor = field(2, field(1, number(1, 1)))
+    node = field(1, field(1, b"x"), field(1, b"x"), field(2, b"y"), field(4, b"Add"))
+    x, y = field(11, field(1, b"x"), float_tensor), field(12, field(1, b"y"), float_tensor)
+    ir_version, opset = number(1, 7), field(8, number(2, 13))
+    return ir_version + field(7, node, field(2, b"sum"), x, y) + opset
+
+
+GPU_TRIALS = {
+    "torch": _try_torch,
+    "jax": _try_jax,
+    "cupy": _try_cupy,
+    "triton": _try_triton,
+    "onnxruntime": _try_onnxruntime,
+}
+
+
+def _expect(result: float, expected: float) -> None:
+    if result != expected:
+        raise RuntimeError(f"it gave {result}, where {expected} is right")
+
+
+def _is_installed(name: str) -> bool:
+    import importlib.util
+
+    return importlib.util.find_spec(name) is not None
+
+
+def _import(name: str) -> None:
+    try:
+        importlib.import_module(name)
+    except ImportError as error:
+        # A bare extension for torch leaves it to its user to import torch first.
+        if name == "torch" or not any(each in str(error) for each in ("libc10", "libtorch")):
+            raise
+        importlib.import_module("torch")
+        importlib.import_module(name)
+
+
+def _loaded_files() -> list[str]:
+    try:
+        with open("/proc/self/maps", errors="surrogateescape") as maps:
+            return sorted({line[line.index("/") :].rstrip("\n") for line in maps if "/" in line})
+    except OSError:
+        return []
+
+
+def _describe(error: BaseException) -> str:
+    """The first error of a chain says most; packages wrap it in long advice."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return f"{type(error).__name__}: {error}"
+
+
+def main(request: dict[str, Any]) -> None:
+    def write(**report: object) -> None:
+        with open(request["report"], "w") as file:
+            json.dump(report, file)
+
+    added = [folder for folder in request["path"] if folder not in sys.path]
+    if added:  # a bare folder of packages, which hwconfig's own Python stands in for
+        sys.path[:] = added + [folder for folder in sys.path if not folder.endswith("-packages")]
+    step, used_gpu = "import", None
+    try:
+        write(step=step)
+        for name in request["modules"]:
+            _import(name)
+        if request["gpu"]:
+            step = "gpu"
+            write(step=step)
+            used_gpu = GPU_TRIALS[request["gpu"]](sys.modules[request["gpu"]])
+        write(step="done", used_gpu=used_gpu, loaded=_loaded_files())
+    except BaseException as error:
+        write(step=step, error=_describe(error))
+    os._exit(0)  # a package's threads and exit handlers may never end
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv.pop(1)))

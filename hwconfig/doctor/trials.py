@@ -1,0 +1,189 @@
+"""`doctor --run`: really importing each package, in a process of its own, and what that shows."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from ..probe.hardware import resources
+from ..probe.packages.environment import Environment
+from ..project.layout import SIDE_FOLDERS
+from ..runtime.fit.distributions import import_names
+from ..runtime.fit.finding import Finding, Topic, Verdict
+from ..runtime.fit.triton_cache import PRECOMPILED_MANIFEST
+from ..runtime.process import Result, abandon
+from ..target.model import Target
+from . import trial_child
+from .subjects import Subject
+
+TIME_LIMIT = 120.0  # seconds, for one package
+_BYTES_PER_IMPORT = 3 * 2**29  # torch takes about this much once it has used the GPU
+_LONGEST_ERROR = 300
+_NAMES_A_GPU = re.compile(r"libcuda\.so|libnvidia-|nvcuda|(?i:driver|\bGPUs?\b|CUDA.*\bdevice)")
+_NAMES_A_CPU = re.compile(r"Illegal instruction|\bCPU\b|\bAVX|baseline optimizations")
+
+
+@dataclass(frozen=True)
+class Trial:
+    step: str  # where it ended: "start", "import", "gpu" or "done"
+    error: str = ""
+    timed_out: bool = False
+    used_gpu: bool | None = None  # None if that was not tried
+    loaded: frozenset[str] = frozenset()  # the real paths of the binaries that it loaded
+
+
+@contextlib.contextmanager
+def start_trials(
+    subjects: Sequence[Subject],
+    target: Target,
+    environment: Environment,
+    environ: Mapping[str, str],
+) -> Iterator[dict[str, Future[Trial]]]:
+    """By subject. Pure Python is tried only if it is required, or is a framework for the GPU."""
+    has_gpu = "gpu" in target.probed and target.gpu.vendor in ("nvidia", "amd")
+    frameworks = set(trial_child.GPU_TRIALS) if has_gpu else set()
+    if Path(environ.get("TRITON_CACHE_DIR", ""), PRECOMPILED_MANIFEST).exists():
+        frameworks.discard("triton")  # a precompiled image needs no compiler, and may have none
+    by_memory = (resources.memory() or _BYTES_PER_IMPORT) // _BYTES_PER_IMPORT
+    pool = ThreadPoolExecutor(max(1, min(resources.cores(), by_memory)))
+    jobs = []
+    for subject in subjects:
+        modules = _modules_of(subject)
+        matters = subject.binaries or subject.frozen or subject.required_as
+        if modules and (matters or not trial_child.GPU_TRIALS.keys().isdisjoint(modules)):
+            framework = next((name for name in modules if name in frameworks), None)
+            jobs.append((subject.name, modules, framework))
+    jobs.sort(key=lambda job: job[2] is None)  # those that use the GPU take longest
+    try:
+        yield {
+            name: pool.submit(_try, modules, framework, environment, environ)
+            for name, modules, framework in jobs
+        }
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _modules_of(subject: Subject) -> list[str]:
+    """What a user of the distribution would import."""
+    if subject.distribution is None:
+        return list(subject.modules)
+    files = [PurePosixPath(name) for name in subject.distribution.hashes()]
+    packages = {path.parent for path in files if path.name == "__init__.py"}
+    outermost = (each for each in packages if packages.isdisjoint(each.parents))
+    names = {".".join(each.parts) for each in outermost}
+    for path in files:
+        if len(path.parts) == 1 and path.suffix in (".py", ".so", ".pyd"):
+            names.add(path.name.partition(".")[0])
+    names = {name for name in names if all(map(str.isidentifier, name.split(".")))}
+    public = {name for name in names if name[0] != "_" and name not in SIDE_FOLDERS}
+    own = names.intersection([*import_names(subject.name, {}), *trial_child.GPU_TRIALS])
+    required = {subject.required_as or ""} & subject.modules.keys()
+    return sorted((own or public or set(subject.modules)) | required)
+
+
+def _try(
+    modules: list[str], framework: str | None, environment: Environment, environ: Mapping[str, str]
+) -> Trial:
+    with tempfile.TemporaryDirectory(prefix="hwconfig-doctor-", ignore_cleanup_errors=True) as name:
+        path = Path(name, "report.json")
+        folders = list(map(os.path.abspath, environment.path))
+        request = {"modules": modules, "gpu": framework, "path": folders, "report": str(path)}
+        command = [os.path.abspath(environment.python), trial_child.__file__, json.dumps(request)]
+        # The trials share the GPU, and leave nothing in the user's caches.
+        own = {"TRITON_CACHE_DIR": name, "CUPY_CACHE_DIR": name}
+        result = _run(command, {**environ, **own, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"})
+        try:
+            report = json.loads(path.read_text(encoding="ascii"))
+        except (OSError, ValueError):
+            report = {"step": "start"}
+    if report["step"] == "done":
+        return Trial("done", used_gpu=report["used_gpu"], loaded=frozenset(report["loaded"]))
+    if "error" in report:
+        return Trial(report["step"], _shortened(report["error"]))
+    last_words = result.out.strip().rpartition("\n")[2]
+    error = _shortened(": ".join(filter(None, [f"Python {result.failure}", last_words])))
+    return Trial(report["step"], error, timed_out=result.code is None)
+
+
+def _run(command: list[str], environ: Mapping[str, str]) -> Result:
+    """A package may print without end, so only the end of its errors is kept, as `out`."""
+    try:
+        child = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            env=environ,
+            bufsize=0,
+            start_new_session=True,
+        )
+    except OSError as error:
+        return Result(None, err=f"did not start ({error.strerror})")
+    tail: deque[bytes] = deque(maxlen=16)
+    pipe, child.stderr = child.stderr, None
+
+    def drain() -> None:
+        if pipe:
+            with pipe:
+                tail.extend(iter(lambda: pipe.read(2**16), b""))
+
+    reader = threading.Thread(target=drain, daemon=True)  # a grandchild may keep the pipe open
+    reader.start()
+    try:
+        child.wait(TIME_LIMIT)
+    except subprocess.TimeoutExpired:
+        abandon(child)
+        return Result(None, err=f"did not finish within {TIME_LIMIT:g} s")
+    reader.join(0.5)
+    return Result(child.returncode, b"".join(tail.copy()).decode(errors="replace"))
+
+
+def _shortened(text: str) -> str:
+    text = " ".join(text.split()).rstrip(".")
+    if len(text) <= _LONGEST_ERROR:
+        return text
+    return f"{text[: _LONGEST_ERROR // 2]} ... {text[-_LONGEST_ERROR // 2 :]}"
+
+
+def with_trial(findings: list[Finding], trial: Trial, target: Target) -> list[Finding]:
+    """What really happened outranks what the files suggest."""
+    if trial.used_gpu:
+        ran = Finding(Verdict.RUNS, Topic.SERVES_GPU, "a small operation ran on the GPU")
+        return [ran, *map(_as_partial, findings)]
+    if trial.step == "done":
+        return findings
+    if _is_this_machines_fault(trial, target):
+        reason = f"it could not be imported on this machine, which is not the target: {trial.error}"
+        return [Finding(Verdict.RUNS, Topic.TRIAL, reason), *findings]
+
+    what = "a small operation on the GPU" if trial.step == "gpu" else "importing it"
+    if trial.timed_out or trial.step == "start":
+        reason = f"{what} gave no result: {trial.error}"
+        return [Finding(Verdict.UNKNOWN, Topic.TRIAL, reason), *findings]
+    remedy = next((each.remedy for each in findings if each.fails), "")
+    failure = Finding(Verdict.FAILS, Topic.TRIAL, f"{what} fails: {trial.error}", remedy=remedy)
+    return [failure, *findings]
+
+
+def _as_partial(finding: Finding) -> Finding:
+    """A framework that works on the GPU can lack only some part. A CPU's lack shows later."""
+    if finding.fails and finding.topic not in (Topic.CPU, Topic.CHECK):
+        return replace(finding, verdict=Verdict.PROBABLY)
+    return finding
+
+
+def _is_this_machines_fault(trial: Trial, target: Target) -> bool:
+    if "cpu" not in target.probed and _NAMES_A_CPU.search(trial.error):
+        return True
+    other_gpu = "gpu" not in target.probed and target.gpu.present is not False
+    return other_gpu and bool(_NAMES_A_GPU.search(trial.error))
