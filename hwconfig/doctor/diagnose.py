@@ -28,6 +28,7 @@ from ..text import read_text
 from ..verdicts.cpu_code import X86_64_V2, features_of, judge_cpu
 from ..verdicts.judge import judge_target
 from . import frameworks
+from .installation import Installation
 from .rows import Row
 from .subjects import Subject, find_subjects, import_names, mark_required, without_ignored
 from .trials import Trial, start_trials, with_trial
@@ -86,7 +87,8 @@ def diagnose(
     ):
         packages = probe_packages(environment, build_env.environ, source="")
         judged = replace(target, gpu=without_apple_gpu(target.gpu))
-        builder = _RowBuilder(build_env, judged, environment, installed, packages)
+        installation = Installation(environment, installed)
+        builder = _RowBuilder(build_env, judged, environment, installed, installation, packages)
         for number, subject in enumerate(subjects, 1):
             progress(f"{number} of {len(subjects)} packages: {subject.name}")
             read = [next(readings) for _ in subject.binaries]
@@ -135,6 +137,7 @@ class _RowBuilder:
     target: Target
     environment: Environment
     installed: InstalledBinaries
+    installation: Installation
     packages: Packages
 
     def row(self, subject: Subject, readings: list[_Reading], trial: Trial | None) -> Row:
@@ -157,6 +160,10 @@ class _RowBuilder:
             findings += frameworks.triton_findings(triton, target, self.environment, environ)
         if trial:
             findings = with_trial(findings, trial, self.target)
+        if subject.distribution:
+            is_for_gpu = any(each.topic is Topic.SERVES_GPU for each in findings)
+            findings += self.installation.overwritten(subject.distribution, is_for_gpu)
+            findings = self.installation.with_commands(subject.distribution, findings)
         if subject.required_as:
             findings += self._requirement_findings(subject, findings)
         return Row(

@@ -89,9 +89,7 @@ class BuildEnvironment:
         if target.cpu.arch != self.host.arch:
             markers["platform_machine"] = target.cpu.arch
         if self.settings.get("python") and (environment := self.python_environment(spec.detect)):
-            version = [str(part) for part in environment.version]
-            markers["python_version"] = ".".join(version[:2])
-            markers["python_full_version"] = ".".join(version)
+            markers.update(environment.markers)
         return markers
 
     def _has_rocm_torch(self) -> bool:

@@ -37,13 +37,13 @@ def with_request(
     direct = needed = named
     if request.follows_dependencies:
         direct = named + applicable(spec.dependencies, markers)
-        needed = _with_dependencies(direct, installed, markers)
+        needed = with_dependencies(direct, installed, markers)
     kept = _names(needed)
 
     asked = needed if request.locked is None else applicable(request.locked, markers)
     asked = asked + [each for each in constraints if _name(each) in kept]
     asked = [each for each in asked if _name(each) != project or each.extras]
-    incoming = [each for each in asked if request.upgrades_all or not _is_met(each, installed)]
+    incoming = [each for each in asked if request.upgrades_all or not is_met(each, installed)]
     if request.upgrades_named:
         incoming += [each for each in named if _name(each) != project]
 
@@ -54,7 +54,7 @@ def with_request(
         replaced |= {None, *(each.name for each in visible)}
     elif incoming and brings_more and request.locked is None:
         pins = filter(pinned_version, direct + constraints)
-        pinned = {_name(each) for each in pins if _is_met(each, installed)}
+        pinned = {_name(each) for each in pins if is_met(each, installed)}
         replaced |= {each.name for each in visible} - pinned
 
     cause = "the same command"
@@ -86,12 +86,12 @@ def _names(requirements: list[Requirement]) -> set[str]:
     return set(map(_name, requirements))
 
 
-def _is_met(requirement: Requirement, installed: Mapping[str, Distribution]) -> bool:
+def is_met(requirement: Requirement, installed: Mapping[str, Distribution]) -> bool:
     found = installed.get(_name(requirement))
     return found is not None and not requirement.url and satisfies(requirement, found.version)
 
 
-def _with_dependencies(
+def with_dependencies(
     direct: list[Requirement], installed: Mapping[str, Distribution], markers: Mapping[str, str]
 ) -> list[Requirement]:
     """A requirement can be met while one of its own is not, as after an interrupted install."""

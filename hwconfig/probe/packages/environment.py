@@ -24,6 +24,12 @@ class Environment:
     version: tuple[int, ...]
     python: str
 
+    @property
+    def markers(self) -> dict[str, str]:
+        """The environment markers for its Python's version."""
+        version = [str(part) for part in self.version]
+        return {"python_version": ".".join(version[:2]), "python_full_version": ".".join(version)}
+
 
 def current(names: Sequence[str]) -> Environment:
     """This process's own environment. It starts no child, and imports none of `names`."""

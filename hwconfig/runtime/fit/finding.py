@@ -26,6 +26,7 @@ class Verdict(Enum):
 class Topic(Enum):
     """Among findings of one verdict, the earlier topic says more."""
 
+    OVERWRITTEN = auto()  # another distribution has put its own files in their place
     TRIAL = auto()  # from really importing it
     REQUIRED = auto()
     TORCH = auto()

@@ -1,0 +1,123 @@
+"""What the installer's own records show to be wrong, and the commands that put it right."""
+
+from __future__ import annotations
+
+import csv
+import shlex
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from ..audit.modules import InstalledBinaries
+from ..probe.installer.changes import is_met, with_dependencies
+from ..probe.packages.distributions import Distribution
+from ..probe.packages.environment import Environment
+from ..project.requirements import is_named
+from ..runtime.fit.distributions import normalize_name
+from ..runtime.fit.finding import Finding, Topic, Verdict
+
+# A finding on one of these topics may come from a file or a dependency that is not as recorded.
+_ABOUT_FILES = (Topic.TRIAL, Topic.LOADING, Topic.UNREAD)
+
+
+class Installation:
+    def __init__(self, environment: Environment, binaries: InstalledBinaries) -> None:
+        self._python = environment.python
+        self._markers = environment.markers
+        self._recorded = binaries.recorded
+        # The first on the path hides the others.
+        self._by_name = {each.name: each for each in reversed(binaries.distributions)}
+
+    def overwritten(self, distribution: Distribution, is_for_gpu: bool) -> list[Finding]:
+        """Whether another distribution has put its own binaries in this one's place.
+
+        That often goes unnoticed, as with the builds of OpenCV. But GPU code is then lost.
+        """
+        shared = {
+            name: self._owners[path]
+            for name, path in self._recorded[distribution].items()
+            if len(self._owners[path]) > 1
+        }
+        lost = sorted(shared.keys() & self._changed_files(distribution)) if shared else []
+        if not lost:
+            return []
+        others = sorted({each.name for name in lost for each in shared[name]} - {distribution.name})
+        reason = f"{' or '.join(others)} has overwritten this file of {distribution.name}"
+        remedy = f"Uninstall {', '.join(others)}, and install {distribution.name} again."
+        if self._is_from_an_index(distribution):
+            uninstall = self._command(distribution, "uninstall", others)
+            remedy = f"{uninstall} && {self._reinstall([distribution])}"
+        verdict = Verdict.FAILS if is_for_gpu else Verdict.PROBABLY
+        return [Finding(verdict, Topic.OVERWRITTEN, reason, lost[0], remedy)]
+
+    def with_commands(self, distribution: Distribution, findings: list[Finding]) -> list[Finding]:
+        """Gives each failure to load a command as its remedy, if the records point to one."""
+        is_bad = (Verdict.FAILS, Verdict.UNKNOWN)
+        bad = [each for each in findings if each.verdict in is_bad and each.topic in _ABOUT_FILES]
+        overwritten = [each.remedy for each in findings if each.topic is Topic.OVERWRITTEN]
+        command = bad and (overwritten[0] if overwritten else self._repair(distribution))
+        if not command:
+            return findings
+        return [replace(each, remedy=command) if each in bad else each for each in findings]
+
+    def _repair(self, distribution: Distribution) -> str:
+        """A command that restores it and all that it depends on; empty if they are as recorded."""
+        # An interrupted pip leaves names such as ~orch, which no requirement can have.
+        if _installer(distribution) not in ("pip", "uv") or not is_named(distribution.name):
+            return ""
+        needed = with_dependencies([Requirement(distribution.name)], self._by_name, self._markers)
+        unmet = [each for each in needed if not each.url and not is_met(each, self._by_name)]
+        names = {normalize_name(each.name) for each in needed}
+        names -= {normalize_name(each.name) for each in unmet}
+        present = [self._by_name[name] for name in sorted(names & self._by_name.keys())]
+        damaged = [e for e in present if self._is_from_an_index(e) and self._changed_files(e)]
+        commands = []
+        if damaged:
+            commands.append(self._reinstall(damaged))
+        if unmet:
+            wanted = sorted({str(each).partition(";")[0].strip() for each in unmet})
+            commands.append(self._command(distribution, "install", wanted))
+        return " && ".join(commands)
+
+    @cached_property
+    def _owners(self) -> dict[Path, list[Distribution]]:
+        owners: dict[Path, list[Distribution]] = {}
+        for distribution, paths in self._recorded.items():
+            for path in paths.values():
+                owners.setdefault(path, []).append(distribution)
+        return owners
+
+    def _changed_files(self, distribution: Distribution) -> set[str]:
+        """Its binaries that are missing, or of another size than RECORD says."""
+        paths = self._recorded[distribution]
+        rows = csv.reader(distribution.read("RECORD").splitlines())
+        sizes = {row[0]: row[2] for row in rows if len(row) == 3}
+        return {
+            name
+            for name, path in paths.items()
+            if not path.is_file() or sizes.get(name, "") not in ("", str(path.stat().st_size))
+        }
+
+    def _is_from_an_index(self, distribution: Distribution) -> bool:
+        """Only then may it be asked for by name, which could otherwise be a stranger's."""
+        return _installer(distribution) in ("pip", "uv") and not distribution.read(
+            "direct_url.json"
+        )
+
+    def _reinstall(self, distributions: list[Distribution]) -> str:
+        pins = [f"{each.name}=={each.version}" for each in distributions]
+        return self._command(distributions[0], "install", ["--force-reinstall", "--no-deps", *pins])
+
+    def _command(self, like: Distribution, verb: str, arguments: Iterable[str]) -> str:
+        """A command of the installer that installed `like`."""
+        if _installer(like) == "uv":
+            return shlex.join(["uv", "pip", verb, "--python", self._python, *arguments])
+        yes = ["-y"] if verb == "uninstall" else []
+        return shlex.join(["pip", "--python", self._python, verb, *yes, *arguments])
+
+
+def _installer(distribution: Distribution) -> str:
+    return distribution.read("INSTALLER").strip()
