@@ -103,9 +103,8 @@ class Installation:
 
     def _is_from_an_index(self, distribution: Distribution) -> bool:
         """Only then may it be asked for by name, which could otherwise be a stranger's."""
-        return _installer(distribution) in ("pip", "uv") and not distribution.read(
-            "direct_url.json"
-        )
+        from_a_url = distribution.read("direct_url.json")
+        return _installer(distribution) in ("pip", "uv") and not from_a_url
 
     def _reinstall(self, distributions: list[Distribution]) -> str:
         pins = [f"{each.name}=={each.version}" for each in distributions]
