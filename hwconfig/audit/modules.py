@@ -4,31 +4,44 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from ..binaries.elf import Elf, open_elf
+from ..binaries.formats import has_reader, open_binary, without_reader
 from ..binaries.gpu_code import read_gpu_code
 from ..binaries.linking import PackageLibraries, Symbols, read_symbols
-from ..binaries.parts import Binary, arrange, linked_files, read_binary, unreadable_binary
+from ..binaries.parts import (
+    TORCH_LIBRARY,
+    Binary,
+    arrange,
+    linked_files,
+    read_binary,
+    unreadable_binary,
+)
+from ..binaries.pe import Pe
 from ..errors import HwconfigError
 from ..probe.packages.distributions import Distribution, distributions, owner
 from ..probe.packages.environment import Environment
-from ..runtime.fit.elf import ELF_MAGIC, Links
+from ..runtime.fit.elf import Links
 from ..runtime.fit.libraries import LinkProblem, link_problems, links_of_file
 from ..runtime.fit.torch_files import torch_version
 from ..target.module_needs import FileNeeds, ModuleNeeds
+from .dlls import DllSearch
 
-_SUFFIX = r"\.(?:so(?:\.[0-9]+)*|cubin|hsaco|co|pyd|dylib)"
+_SUFFIX = r"\.(?:so(?:\.[0-9]+)*|cubin|hsaco|co|pyd|PYD|dll|DLL|dylib)"
 _BINARY_NAME = re.compile(_SUFFIX + "$")
 _END_IN_RECORD = re.compile(_SUFFIX + r'(?="?,[^,\n]*,[0-9]*$)', re.MULTILINE)
-_PYTHON_TAG = re.compile(r"\.cpython-3([0-9]+)")
+_PYTHON_TAG = re.compile(r"\.(?:cpython-|cp(?=\w+-win))3([0-9]+)")
+_PYTHON_DLL = re.compile(r"python3([0-9]+)t?\.dll")
 _TORCH_SYMBOL = re.compile(r"_Z(T[VIS])?NK?(3c10|2at|5torch|6caffe2)|aoti_torch_|torch_")
-_TORCH_GPU_LIBRARY = re.compile(r"lib(?:c10|torch)_(cuda|hip|xpu)\.so")
+_TORCH_GPU_LIBRARY = re.compile(r"(?:lib)?(?:c10|torch)_(cuda|hip|xpu)\.(?:so|dll)")
 _TORCH_BUILDS = {"cuda": "CUDA", "hip": "ROCm", "xpu": "XPU"}
 _VENDORED_LIBRARY = re.compile(r"-[0-9a-f]{8}\.so")  # as auditwheel renames them
+_VENDORED_DLL = re.compile(r"-[0-9a-f]{32}\.dll")  # as delvewheel does
+_DRIVERS = {"libcuda.so.1", "nvcuda.dll"}
 _LINKER_SCRIPTS = (b"INPU", b"GROU", b"/* G")
 
 
@@ -63,14 +76,18 @@ def read_file(name: str, path: Path) -> Binary | None:
             return None
         with path.open("rb") as file:
             start = file.read(4)
-            if start == ELF_MAGIC:
-                elf = Elf(file, "it")
-                return read_binary(elf, name, read_gpu_code(elf))
+            if has_reader(start):
+                opened = open_binary(file, "it")
+                return read_binary(opened, name, read_gpu_code(opened))
     except (HwconfigError, OSError) as error:
         return unreadable_binary(name, error)
     if start in _LINKER_SCRIPTS or name.endswith(".co"):
         return None
-    return Binary(FileNeeds(name, unreadable="it is not an ELF file"))
+    return Binary(without_reader(name, start))
+
+
+def _is_for_windows(name: str) -> bool:
+    return name.lower().endswith((".dll", ".pyd"))
 
 
 class InstalledBinaries:
@@ -80,6 +97,7 @@ class InstalledBinaries:
         self._environment = environment
         self._environ = environ
         self._symbols: dict[Path, Symbols] = {}
+        self._dlls = DllSearch(environment.python, environ) if sys.platform == "win32" else None
         self.distributions: list[Distribution] = list(distributions(environment))
 
     @cached_property
@@ -92,36 +110,65 @@ class InstalledBinaries:
 
     @cached_property
     def _libraries(self) -> dict[str, list[Path]]:
-        """By file name. A package may load any of these itself, before what links it."""
-        found: dict[str, list[Path]] = {}
-        for paths in self.recorded.values():
-            for path in paths.values():
-                found.setdefault(path.name, []).append(path)
+        """By file name, in lower case for a DLL. A package may load any of these itself."""
+        paths = [path for each in self.recorded.values() for path in each.values()]
         torch = self._environment.modules.get("torch")
-        if torch and "libc10.so" not in found:  # it may have no RECORD
-            for path in sorted(torch.places[0].glob("lib/*.so*")):
-                found.setdefault(path.name, []).append(path)
+        if torch and not any(path.name in ("libc10.so", "c10.dll") for path in paths):
+            for pattern in ("lib/*.so*", "lib/*.dll"):  # it may have no RECORD
+                paths += sorted(torch.places[0].glob(pattern))
+        found: dict[str, list[Path]] = {}
+        for path in paths:
+            name = path.name.lower() if _is_for_windows(path.name) else path.name
+            found.setdefault(name, []).append(path)
         return found
 
     def needs_of(
         self, name: str, binaries: Sequence[Binary], paths: Mapping[str, Path]
     ) -> ModuleNeeds:
         """A package's needs, with what keeps each of its files from loading here."""
+        binaries = self._without_other_systems(binaries)
         extensions = [each for each in binaries if each.is_extension]
         if any(self._is_for_this_python(each) for each in extensions):
             binaries = [each for each in binaries if self._is_for_this_python(each)]
         linked = linked_files(binaries)
         checked = []
         for binary in binaries:
-            needs = replace(binary.needs, links_driver="libcuda.so.1" in binary.needed)
+            needs = replace(binary.needs, links_driver=not _DRIVERS.isdisjoint(binary.needed))
             if problem := self._loading_problem(linked[binary.name], paths):
                 needs = replace(needs, fault=problem.reason, cure=problem.remedy)
+            elif doubt := self._doubt(binary, paths[binary.name]):
+                needs = replace(needs, doubt=doubt.reason, cure=doubt.remedy)
             checked.append(replace(binary, needs=needs))
         return arrange(checked, name)
 
+    def _without_other_systems(self, binaries: Sequence[Binary]) -> Sequence[Binary]:
+        """A package such as debugpy carries binaries for several systems, and loads one set."""
+        if not self._dlls and not any(each.windows_arch for each in binaries):
+            # Only Windows would miss a DLL that is damaged, or that was removed to save space.
+            return [each for each in binaries if not each.name.lower().endswith(".dll")]
+        if not any(map(self._is_for_this_system, binaries)):
+            return binaries
+        kept = []
+        for each in binaries:
+            if each.needs.unreadable:
+                if self._dlls or not _is_for_windows(each.name):
+                    kept.append(each)
+            elif each.is_gpu_code or self._is_for_this_system(each):
+                kept.append(each)
+        return kept
+
+    def _is_for_this_system(self, binary: Binary) -> bool:
+        if binary.is_gpu_code or binary.needs.unreadable:
+            return False
+        if not self._dlls:
+            return not binary.windows_arch
+        return bool(binary.windows_arch) and self._dlls.arch in (None, binary.windows_arch)
+
     def _is_for_this_python(self, binary: Binary) -> bool:
-        tag = _PYTHON_TAG.search(binary.name)
-        return not tag or int(tag[1]) == self._environment.version[1]
+        tags = [_PYTHON_TAG.search(binary.name), *map(_PYTHON_DLL.fullmatch, binary.needed)]
+        if binary.windows_arch and not self._dlls:
+            return True  # the Python that will load it is not known
+        return all(int(tag[1]) == self._environment.version[1] for tag in tags if tag)
 
     def _loading_problem(
         self, linked: list[Binary], paths: Mapping[str, Path]
@@ -135,11 +182,46 @@ class InstalledBinaries:
         if not binary.needed and not binary.needs.executable_stack:
             return None
 
+        if binary.windows_arch:
+            return self._dll_problem(binary, paths[binary.name])
         problem = self._linker_problem(linked, paths)
         if not binary.links_torch or (problem and binary.needs.optional):
             return problem
         # A build for another torch often lacks that torch's CUDA too, which would not fix it.
         return self._torch_problem(binary, [paths[each.name] for each in linked]) or problem
+
+    def _dll_problem(self, binary: Binary, path: Path) -> LinkProblem | None:
+        """What keeps a PE file from loading, whichever folders its package adds to the search."""
+        if self._dlls and binary.is_extension and not self._is_for_this_system(binary):
+            reason = f"it is for {binary.windows_arch}, and this Python is for {self._dlls.arch}"
+            return LinkProblem(reason, "Install it again, with this Python.")
+        for name in filter(_VENDORED_DLL.search, self._dlls_not_found(binary, path)):
+            reason = f"it needs {name}, which cannot be found"
+            return LinkProblem(reason, "Install the package again.", name)
+        return self._torch_problem(binary, [path]) if binary.links_torch else None
+
+    def _doubt(self, binary: Binary, path: Path) -> LinkProblem | None:
+        """Why a file may not load, where the files cannot tell."""
+        if bool(binary.windows_arch) != bool(self._dlls):
+            if not (binary.is_extension or binary.needs.code):
+                return None
+            system = "Windows" if binary.windows_arch else "Linux"
+            return LinkProblem(f"it is built for {system}, and this Python is not", "")
+        missing = self._dlls_not_found(binary, path)
+        if not missing:
+            return None
+        reason = f"it needs {', '.join(missing)}, which cannot be found in the usual folders"
+        remedy = f"If importing it fails, install {missing[0]}, or pass its folder to"
+        remedy += " os.add_dll_directory()."
+        if binary.links_torch and "c10.dll" not in self._libraries:
+            remedy = "Install the torch that it was built for."
+        return LinkProblem(reason, remedy)
+
+    def _dlls_not_found(self, binary: Binary, path: Path) -> list[str]:
+        if not self._dlls or not self._is_for_this_system(binary):
+            return []
+        outside = [name for name in binary.needed if name not in self._libraries]
+        return [name for name in outside if not self._dlls.finds(name, path)]
 
     def _linker_problem(
         self, linked: list[Binary], paths: Mapping[str, Path]
@@ -172,8 +254,9 @@ class InstalledBinaries:
 
         `paths` holds the binary's own, then those of the package's libraries that it links.
         """
-        path, *linked = paths
-        folders = [each.parent for each in self._libraries.get("libc10.so", [])]
+        path = paths[0]
+        c10 = "c10.dll" if binary.windows_arch else "libc10.so"
+        folders = [each.parent for each in self._libraries.get(c10, [])]
         folder = next((each for each in folders if each.parent.name == "torch"), None)
         if folder is None or folder.parent in path.parents:
             return None
@@ -186,12 +269,10 @@ class InstalledBinaries:
                 remedy = f"Install a torch that is built for {build}, or a build for {torch}."
                 return LinkProblem(reason, remedy)
         try:
-            wanted = set(filter(_TORCH_SYMBOL.match, self._symbols_of(path).undefined))
-            libraries = linked + sorted(folder.glob("libc10*.so"))
-            libraries += sorted(folder.glob("libtorch*.so"))
-            for library in libraries:
-                if wanted:
-                    wanted -= self._symbols_of(library).defined
+            if binary.windows_arch:
+                wanted = self._exports_lacking(path, folder)
+            else:
+                wanted = self._symbols_lacking(paths, folder)
         except (HwconfigError, OSError):
             return None  # the damaged file is reported by itself
         if not wanted:
@@ -201,10 +282,31 @@ class InstalledBinaries:
         remedy = f"Install a build for {torch}, or build it again with no cached wheel."
         return LinkProblem(reason, remedy)
 
+    def _symbols_lacking(self, paths: list[Path], torch_folder: Path) -> set[str]:
+        path, *libraries = paths
+        wanted = set(filter(_TORCH_SYMBOL.match, self._symbols_of(path).undefined))
+        for pattern in ("libc10*.so", "libtorch*.so"):
+            libraries += sorted(torch_folder.glob(pattern))
+        for library in libraries:
+            if wanted:
+                wanted -= self._symbols_of(library).defined
+        return wanted
+
+    def _exports_lacking(self, path: Path, torch_folder: Path) -> set[str]:
+        """A PE file names the DLL that each of its symbols comes from."""
+        lacking: set[str] = set()
+        with path.open("rb") as file:
+            pe = Pe(file, "it")
+            for name in filter(TORCH_LIBRARY.match, pe.needed()):
+                if (torch_folder / name).exists():
+                    defined = self._symbols_of(torch_folder / name).defined
+                    lacking.update(set(pe.imported_from(name)) - defined)
+        return lacking
+
     def _symbols_of(self, path: Path) -> Symbols:
         if path not in self._symbols:
-            with open_elf(path, "it") as elf:
-                self._symbols[path] = read_symbols(elf)
+            with path.open("rb") as file:
+                self._symbols[path] = read_symbols(open_binary(file, "it"))
         return self._symbols[path]
 
 
@@ -252,7 +354,10 @@ def _binaries_of(
             return everything
     links = {}
     for file, path in everything.items():
-        if file in paths or ".so" in path.name:  # there may be thousands of cubins
+        if _is_for_windows(file):
+            binary = read_file(file, path)
+            links[file] = binary.links if binary else Links()
+        elif file in paths or ".so" in path.name:  # there may be thousands of cubins
             links[file] = links_of_file(str(path)) or Links()
     return {file: everything[file] for file in PackageLibraries(links).linked(*paths)} | paths
 

@@ -9,8 +9,10 @@ from typing import NamedTuple
 from ..binaries import x86
 from ..binaries.cpu_use import CpuUse, read_cpu_use
 from ..binaries.elf import Elf
+from ..binaries.formats import open_binary
 from ..binaries.gpu_code import read_gpu_code
 from ..binaries.parts import Binary, arrange, read_binary, unreadable_binary
+from ..binaries.pe import Pe
 from ..data.cpu import cpu_arch
 from ..errors import HwconfigError
 from ..runtime.fit.finding import Finding, Topic, Verdict, in_order, worst_verdict
@@ -71,23 +73,23 @@ def _read(member: Member, request: Request) -> _File:
     if member.file is None:
         return _File(member, report, Binary(FileNeeds(member.name, unreadable=member.unreadable)))
     try:
-        elf = Elf(member.file, member.name if member.is_alone else "it")
-        return _read_elf(elf, member, report, request)
+        opened = open_binary(member.file, member.name if member.is_alone else "it")
+        return _read_opened(opened, member, report, request)
     except (HwconfigError, OSError) as error:
         if member.is_alone:
             raise
         return _File(member, report, unreadable_binary(member.name, error))
 
 
-def _read_elf(elf: Elf, member: Member, report: Report, request: Request) -> _File:
-    report.machine = elf.arch
-    if not elf.sections:
+def _read_opened(opened: Elf | Pe, member: Member, report: Report, request: Request) -> _File:
+    report.machine = opened.arch
+    if isinstance(opened, Elf) and not opened.sections:
         why = "it has no table of sections, so its code cannot be found"
         needs = FileNeeds(member.name, unreadable=why)
-        return _File(member, report, Binary(needs, arch=elf.arch, machine=elf.machine))
+        return _File(member, report, Binary(needs, arch=opened.arch, machine=opened.machine))
 
-    found = read_gpu_code(elf) if request.gpu else None
-    binary = read_binary(elf, member.name, found)
+    found = read_gpu_code(opened) if request.gpu else None
+    binary = read_binary(opened, member.name, found)
     file = _File(member, report, replace(binary, stands_alone=member.promise is not None))
     if found:
         report.gpu = {code: found.entries[code] for code in found.code}
@@ -95,8 +97,10 @@ def _read_elf(elf: Elf, member: Member, report: Report, request: Request) -> _Fi
         gpu = request.target.gpu
         if found.code and gpu.present is False:
             report.unexamined.append(f"whether its GPU code fits: {gpu.why}")
-    if request.cpu and not elf.is_gpu_code:
-        file.use = _read_instructions(elf, report, request)
+    if request.cpu and isinstance(opened, Pe):
+        report.unexamined.append("its instructions: only those of ELF files are decoded")
+    elif request.cpu and isinstance(opened, Elf) and not opened.is_gpu_code:
+        file.use = _read_instructions(opened, report, request)
     return file
 
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
 
+from ..binaries.formats import MACH_O_MAGICS, format_name, has_reader, without_reader
 from ..errors import HwconfigError
 from ..project import layout
 from ..runtime.fit.elf import ELF_MAGIC
@@ -38,8 +39,7 @@ ZIP_ERRORS = (
     RuntimeError,
     ValueError,
 )
-_BINARY = re.compile(r"\.(so(\.\d+)*|dll|pyd|dylib|a|fatbin|ptx|cubin|hsaco)$")
-_NOT_ELF = "it is not an ELF file"
+_BINARY = re.compile(r"\.(so(\.\d+)*|dll|pyd|dylib|a|fatbin|ptx|cubin|hsaco|DLL|PYD)$")
 
 
 class Promise(NamedTuple):
@@ -68,13 +68,17 @@ def members(path: Path) -> Iterator[Member]:
             return
         with path.open("rb") as file:
             start = file.read(4)
-            if start == ELF_MAGIC:
+            if has_reader(start):
                 yield Member(path.name, file, is_alone=True)
             elif start.startswith(b"PK"):
                 yield from _in_archive(file, path)
+            elif known := format_name(start):
+                raise HwconfigError(
+                    f"{path} is {known}, which cannot be read.", "Only ELF and PE files are read."
+                )
             else:
                 raise HwconfigError(
-                    f"{path} is not an ELF file, a wheel or a folder.",
+                    f"{path} is not an ELF file, a DLL, a wheel or a folder.",
                     "If it should be one, it is truncated or corrupt.",
                 )
     except OSError as error:
@@ -149,14 +153,25 @@ def _opened(member: Member, path: Path) -> Iterator[Member]:
     """The member with its file, if it is a binary."""
     try:
         with path.open("rb") as file:
-            if file.read(4) == ELF_MAGIC:
-                yield replace(member, file=file)
+            start = file.read(4)
+            if not _is_binary(member.name, start):
                 return
-        unreadable = _NOT_ELF
+            if has_reader(start):
+                yield replace(member, file=file)
+            else:
+                yield replace(member, unreadable=without_reader(member.name, start).unreadable)
     except OSError as error:
-        unreadable = f"it cannot be read: {error.strerror}"
-    if _BINARY.search(member.name):
-        yield replace(member, unreadable=unreadable)
+        if _BINARY.search(member.name):
+            yield replace(member, unreadable=f"it cannot be read: {error.strerror}")
+
+
+def _is_binary(name: str, start: bytes) -> bool:
+    """A PE file's magic is only two letters, so its name must agree."""
+    if start == ELF_MAGIC or _BINARY.search(name):
+        return True
+    if start in MACH_O_MAGICS:
+        return not name.endswith(".class")
+    return has_reader(start) and name.lower().endswith(".exe")
 
 
 def _in_archive(file: BinaryIO, path: Path) -> Iterator[Member]:
@@ -188,14 +203,17 @@ def _extracted(
 ) -> Iterator[Member]:
     """A binary is copied to a nameless temporary file, and never to the path that it gives."""
     with archive.open(entry) as packed:
-        if packed.read(4) == ELF_MAGIC:
+        start = packed.read(4)
+        if not _is_binary(member.name, start):
+            return
+        if has_reader(start):
             with tempfile.TemporaryFile() as copy:
-                copy.write(ELF_MAGIC)
+                copy.write(start)
                 shutil.copyfileobj(packed, copy, 2**20)
                 copy.flush()
                 yield replace(member, file=cast(BinaryIO, copy))
-        elif _BINARY.search(member.name):
-            yield replace(member, unreadable=_NOT_ELF)
+        else:
+            yield replace(member, unreadable=without_reader(member.name, start).unreadable)
 
 
 def _check_sizes(entries: list[zipfile.ZipInfo], path: Path) -> None:

@@ -9,6 +9,7 @@ import zlib
 from ..runtime.gpu.coverage import AMD_GENERIC_TARGETS
 from .elf import NO_BITS, Elf
 from .gpu_module import GpuModule, Unread, skip_padding
+from .pe import Pe
 
 _BUNDLE, _COMPRESSED = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"
 _ZLIB, _ZSTD = 0, 1
@@ -40,26 +41,26 @@ def read_code_object(elf: Elf) -> GpuModule:
     return module
 
 
-def read_bundles(elf: Elf) -> list[GpuModule]:
+def read_bundles(file: Elf | Pe) -> list[GpuModule]:
     modules = []
-    for section in elf.sections:
+    for section in file.sections:
         if section.name != ".hip_fatbin":
             continue
         if section.kind == NO_BITS:  # the code was moved out, into files beside the library
             modules.append(GpuModule(unread=[Unread.AMD_UNKNOWN]))
             continue
         at, end = section.offset, section.offset + section.size
-        while (at := skip_padding(elf, at, end)) < end:
-            start = elf.read(at, min(_MAX_INDEX, end - at))
+        while (at := skip_padding(file, at, end)) < end:
+            start = file.read(at, min(_MAX_INDEX, end - at))
             try:
                 if start.startswith(_COMPRESSED):
-                    module, size = _read_compressed(elf, at, end)
+                    module, size = _read_compressed(file, at, end)
                 else:
                     module, size = _parse_index(start)
                 if at + size > end:
                     raise ValueError
             except (ValueError, struct.error, zlib.error):
-                raise elf.corrupt(f"the offload bundle at {at} is not valid") from None
+                raise file.corrupt(f"the offload bundle at {at} is not valid") from None
             modules.append(module)
             at += size
     return modules
@@ -96,19 +97,19 @@ def _add(module: GpuModule, target: str) -> None:
         module.unread.append(Unread.AMD_UNKNOWN)
 
 
-def _read_compressed(elf: Elf, at: int, end: int) -> tuple[GpuModule, int]:
-    version, method = elf.unpack("<HH", at + len(_COMPRESSED))
+def _read_compressed(file: Elf | Pe, at: int, end: int) -> tuple[GpuModule, int]:
+    version, method = file.unpack("<HH", at + len(_COMPRESSED))
     if version not in _HEADER_SIZES or method not in (_ZLIB, _ZSTD):
         return GpuModule(unread=[Unread.AMD_UNKNOWN]), end - at
     if version == 1:
-        size = _distance_to_next(elf, at, end)
+        size = _distance_to_next(file, at, end)
     else:
-        (size,) = elf.unpack("<I" if version == 2 else "<Q", at + 8)
+        (size,) = file.unpack("<I" if version == 2 else "<Q", at + 8)
     header_size = _HEADER_SIZES[version]
     if size <= header_size:
         raise ValueError
 
-    data = elf.read(at + header_size, min(size - header_size, _FIRST_BLOCK))
+    data = file.read(at + header_size, min(size - header_size, _FIRST_BLOCK))
     if method == _ZLIB:
         return _parse_index(zlib.decompressobj().decompress(data, _MAX_INDEX))[0], size
     from .zstd import decompress_start
@@ -119,9 +120,9 @@ def _read_compressed(elf: Elf, at: int, end: int) -> tuple[GpuModule, int]:
     return _parse_index(index)[0], size
 
 
-def _distance_to_next(elf: Elf, at: int, end: int) -> int:
+def _distance_to_next(file: Elf | Pe, at: int, end: int) -> int:
     """The first version of the format stores no size, but each bundle starts on a new page."""
     for following in range(at + _ALIGNMENT, end - len(_BUNDLE), _ALIGNMENT):
-        if elf.read(following, len(_BUNDLE)).startswith((_COMPRESSED, _BUNDLE)):
+        if file.read(following, len(_BUNDLE)).startswith((_COMPRESSED, _BUNDLE)):
             return following - at
     return end - at

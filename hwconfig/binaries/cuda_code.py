@@ -11,6 +11,7 @@ from ..errors import HwconfigError
 from ..runtime.versions import cuda_number
 from .elf import Elf
 from .gpu_module import GpuModule, Unread, skip_padding
+from .pe import Pe
 
 _FATBIN = 0xBA55ED50
 _PTX, _CUBIN, _LTO = 1, 2, 8
@@ -34,12 +35,12 @@ class _Entry(NamedTuple):
     flags: int
 
 
-def read_fatbins(elf: Elf) -> list[GpuModule]:
+def read_fatbins(file: Elf | Pe) -> list[GpuModule]:
     modules = []
     smallest: tuple[int, int] | None = None  # the size and offset of a cubin in the new format
-    for start, stop in _fatbins(elf):
+    for start, stop in _fatbins(file):
         module = GpuModule()
-        for at, entry in _entries(elf, start, stop):
+        for at, entry in _entries(file, start, stop):
             _add(module, entry)
             if entry.kind == _CUBIN and entry.minor >= _NEW_FORMAT:
                 place = (entry.size, at + entry.header_size)
@@ -47,34 +48,34 @@ def read_fatbins(elf: Elf) -> list[GpuModule]:
         modules.append(module)
     if smallest:
         size, offset = smallest
-        cuda = _cuda_of_embedded(elf.read(offset, min(size, _MAX_CUBIN)))
+        cuda = _cuda_of_embedded(file.read(offset, min(size, _MAX_CUBIN)))
         modules.append(GpuModule(cuda=cuda, names_release=bool(cuda)))
     return modules
 
 
-def _fatbins(elf: Elf) -> Iterator[tuple[int, int]]:
+def _fatbins(file: Elf | Pe) -> Iterator[tuple[int, int]]:
     """Where the entries of each fatbin start and stop."""
-    for section in elf.named(".nv_fatbin", "__nv_relfatbin"):
+    for section in file.named(".nv_fatbin", "__nv_relfatbin"):
         at, end = section.offset, section.offset + section.size
         while at < end:
-            header = elf.read(at, min(_HEADER.size, end - at))
+            header = file.read(at, min(_HEADER.size, end - at))
             if header[0] == 0:
-                at = skip_padding(elf, at, end)
+                at = skip_padding(file, at, end)
                 continue
             magic, header_size, size = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
             stop = at + header_size + size
             if magic != _FATBIN or header_size < _HEADER.size or stop > end:
-                raise elf.corrupt(f"the fatbin at {at} is not valid")
+                raise file.corrupt(f"the fatbin at {at} is not valid")
             yield at + header_size, stop
             at = stop
 
 
-def _entries(elf: Elf, at: int, stop: int) -> Iterator[tuple[int, _Entry]]:
+def _entries(file: Elf | Pe, at: int, stop: int) -> Iterator[tuple[int, _Entry]]:
     while at < stop:
-        entry = _Entry._make(_ENTRY.unpack(elf.read(at, _ENTRY.size)))
+        entry = _Entry._make(_ENTRY.unpack(file.read(at, _ENTRY.size)))
         following = at + entry.header_size + entry.size
         if entry.header_size < _ENTRY.size or following > stop or not 10 <= entry.sm <= 999:
-            raise elf.corrupt(f"the fatbin entry at {at} is not valid")
+            raise file.corrupt(f"the fatbin entry at {at} is not valid")
         yield at, entry
         at = following
 

@@ -71,9 +71,7 @@ class Elf(ElfFile):
         return self.machine in _GPU_MACHINES
 
     def corrupt(self, problem: str) -> HwconfigError:
-        return HwconfigError(
-            f"{self.label} is truncated or corrupt: {problem}.", "Download or build it again."
-        )
+        return corrupt_file(self.label, problem)
 
     def named(self, *names: str) -> list[Section]:
         return [each for each in self.sections if each.name in names and each.kind != NO_BITS]
@@ -91,6 +89,12 @@ class Elf(ElfFile):
         if section.link >= len(self.sections):
             raise self.corrupt(f"its section {section.name} has no table of strings")
         return self.sections[section.link]
+
+
+def corrupt_file(label: str, problem: str) -> HwconfigError:
+    return HwconfigError(
+        f"{label} is truncated or corrupt: {problem}.", "Download or build it again."
+    )
 
 
 def is_other_arch(machine: int, arch: str) -> bool:

@@ -14,6 +14,8 @@ _COMPILING = (
     "libcufftMp.so*",
     "libcufft*-*.so*",  # as auditwheel renames them
     "librocfft*.so*",
+    "cufft*.dll",
+    "rocfft*.dll",
 )
 
 # Their packages work where these do not load, or have no code for the GPU.
@@ -31,6 +33,7 @@ _OPTIONAL = (
     "libnvshmem_host.so*",
     "libtorch_nvshmem.so",
     "libonnxruntime_providers_tensorrt.so",
+    "onnxruntime_providers_tensorrt.dll",
     "numba/np/ufunc/omppool.*",
     "numba/np/ufunc/tbbpool.*",
     "torchao/_C_cutlass_*",  # these two hold kernels for one generation; the rest is Python

@@ -9,6 +9,7 @@ from ..target.archs import in_order
 from . import amd_code, cuda_code
 from .elf import AMD_GPU_MACHINE, CUDA_MACHINE, Elf
 from .gpu_module import GpuModule, Unread
+from .pe import Pe
 
 
 @dataclass(frozen=True)
@@ -25,14 +26,14 @@ class GpuCode:
         return in_order(self.entries)
 
 
-def read_gpu_code(elf: Elf) -> GpuCode:
+def read_gpu_code(file: Elf | Pe) -> GpuCode:
     """What a host binary embeds, or what a loose cubin or AMD code object is."""
-    if elf.machine == CUDA_MACHINE:
-        modules = [cuda_code.read_cubin(elf)]
-    elif elf.machine == AMD_GPU_MACHINE:
-        modules = [amd_code.read_code_object(elf)]
+    if isinstance(file, Elf) and file.machine == CUDA_MACHINE:
+        modules = [cuda_code.read_cubin(file)]
+    elif isinstance(file, Elf) and file.machine == AMD_GPU_MACHINE:
+        modules = [amd_code.read_code_object(file)]
     else:
-        modules = [*cuda_code.read_fatbins(elf), *amd_code.read_bundles(elf)]
+        modules = [*cuda_code.read_fatbins(file), *amd_code.read_bundles(file)]
     return _summarize(modules)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from .elf import Elf
+from .pe import Pe
 
 
 class Unread(Enum):
@@ -35,10 +36,10 @@ class GpuModule:
     names_release: bool = False  # a cubin says that it is that very release
 
 
-def skip_padding(elf: Elf, at: int, end: int) -> int:
+def skip_padding(file: Elf | Pe, at: int, end: int) -> int:
     size = 64
     while at < end:
-        chunk = elf.read(at, min(size, end - at))
+        chunk = file.read(at, min(size, end - at))
         rest = chunk.lstrip(b"\0")
         at += len(chunk) - len(rest)
         if rest:

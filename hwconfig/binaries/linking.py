@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ..runtime.fit.elf import Links, dynamic_links, string_at
 from ..runtime.fit.libraries import search_folders, walk_libraries
 from .elf import DYNAMIC, DYNAMIC_SYMBOLS, FUNCTION, IFUNC, SHARED, SYMBOLS, Elf
+from .pe import Pe
 
 _LOCAL, _WEAK = 0, 2
 
@@ -108,11 +109,14 @@ def read_links(elf: Elf) -> Links:
     return links
 
 
-def read_symbols(elf: Elf) -> Symbols:
+def read_symbols(file: Elf | Pe) -> Symbols:
+    """Of a PE file this gives only the exports, since it imports each symbol from a named DLL."""
+    if isinstance(file, Pe):
+        return Symbols(frozenset(file.exported()))
     defined, undefined = set[str](), set[str]()
-    for table in elf.of_kind(DYNAMIC_SYMBOLS):
-        names = elf.contents(elf.strings_of(table))
-        for name, info, section in elf.rows(table, "IBxH16x" if elf.wide else "I8xBxH"):
+    for table in file.of_kind(DYNAMIC_SYMBOLS):
+        names = file.contents(file.strings_of(table))
+        for name, info, section in file.rows(table, "IBxH16x" if file.wide else "I8xBxH"):
             binding = info >> 4
             if binding == _LOCAL:
                 continue

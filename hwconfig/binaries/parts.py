@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
+from ..data.cpu import cpu_arch
 from ..errors import HwconfigError
 from ..runtime.fit.elf import Links
 from ..runtime.versions import cuda_number
@@ -17,14 +18,17 @@ from .elf import DYNAMIC_SYMBOLS, Elf
 from .gpu_code import GpuCode
 from .gpu_module import Unread
 from .linking import PackageLibraries, read_links
+from .pe import Pe
 
 # The libraries that show whose GPU a binary is for, even if it holds no kernel.
 _RUNTIMES = {
-    "nvidia": ("libcudart", "libcuda.", "libcublas"),
-    "amd": ("libamdhip64", "libhipblas"),
-    "intel": ("libsycl", "libze_loader"),
+    "nvidia": ("libcudart", "libcuda.", "libcublas", "cudart64", "nvcuda.", "cublas"),
+    "amd": ("libamdhip64", "libhipblas", "amdhip64", "hipblas"),
+    "intel": ("libsycl", "libze_loader", "sycl", "ze_loader"),
 }
-_CUDA_RUNTIME = re.compile(r"libcudart[\w.-]*\.so\.(\d\d)\b")
+_CUDA_RUNTIME = re.compile(r"libcudart[\w.-]*\.so\.(\d\d)\b|cudart64_(1\d)")
+TORCH_LIBRARY = re.compile(r"libc10|libtorch|(c10|torch)(_(cpu|cuda|hip|xpu|python))?\.dll")
+_LIBRARY_VERSION = re.compile(r"\.so\.|-(?=\d+\.dll)")  # libavcodec.so.61, or avcodec-61.dll
 
 # Files whose paths differ only in these words are builds of one thing.
 _BACK_END = re.compile(
@@ -45,6 +49,7 @@ class Binary:
     links: Links = field(default_factory=Links)
     is_extension: bool = False
     is_gpu_code: bool = False  # a loose cubin or code object, which its package loads itself
+    windows_arch: str | None = None  # only a PE file has one
     stands_alone: bool = False  # no other file can take its place, whatever their names suggest
 
     @property
@@ -61,18 +66,23 @@ class Binary:
 
     @property
     def links_torch(self) -> bool:
-        return any(name.startswith(("libc10", "libtorch")) for name in self.needed)
+        return any(map(TORCH_LIBRARY.match, self.needed))
 
 
-def read_binary(elf: Elf, name: str, gpu_code: GpuCode | None) -> Binary:
+def read_binary(file: Elf | Pe, name: str, gpu_code: GpuCode | None) -> Binary:
     """With no `gpu_code`, what it needs of a GPU is left out."""
     needs = FileNeeds(name, optional=exceptions.is_optional(name))
     if gpu_code:
         needs = _with_gpu_code(needs, gpu_code)
-    if elf.is_gpu_code:
-        return Binary(needs, arch=elf.arch, machine=elf.machine, is_gpu_code=True)
+    if isinstance(file, Pe):
+        binary = _pe_binary(file, needs)
+    elif file.is_gpu_code:
+        return Binary(needs, arch=file.arch, machine=file.machine, is_gpu_code=True)
+    else:
+        is_extension = _is_extension(file, name)
+        binary = Binary(needs, file.size, file.arch, file.machine, read_links(file), is_extension)
 
-    links = read_links(elf)
+    links = binary.links
     vendors = set(needs.vendors)
     cuda = needs.cuda
     for library in [*links.needed, links.soname]:
@@ -80,16 +90,27 @@ def read_binary(elf: Elf, name: str, gpu_code: GpuCode | None) -> Binary:
             if library.startswith(prefixes):
                 vendors.add(vendor)
         if gpu_code and (runtime := _CUDA_RUNTIME.match(library)):
-            cuda = max(cuda or 0, cuda_number(int(runtime[1])))
+            cuda = max(cuda or 0, cuda_number(int(runtime[1] or runtime[2])))
     stack = links.executable_stack
-    return Binary(
-        needs=replace(needs, vendors=tuple(sorted(vendors)), cuda=cuda, executable_stack=stack),
-        size=elf.size,
-        arch=elf.arch,
-        machine=elf.machine,
-        links=links,
-        is_extension=_is_extension(elf, name),
+    needs = replace(needs, vendors=tuple(sorted(vendors)), cuda=cuda, executable_stack=stack)
+    return replace(binary, needs=needs)
+
+
+def _pe_binary(pe: Pe, needs: FileNeeds) -> Binary:
+    # Windows ignores the case of a DLL's name, so the name in lower case serves as a soname.
+    soname = PurePosixPath(needs.name).name.lower()
+    binary = Binary(
+        needs,
+        size=pe.size,
+        links=Links(soname=soname, needed=pe.needed()),
+        is_extension=soname.endswith(".pyd"),
+        windows_arch=pe.arch,
     )
+    # Any Windows runs x86 code, and packages carry DLLs for several archs. So only an extension
+    # for Arm asks for a particular CPU.
+    if binary.is_extension and pe.arch == "aarch64":
+        return replace(binary, arch=pe.arch, machine=cpu_arch(pe.arch).elf)
+    return binary
 
 
 def unreadable_binary(name: str, error: HwconfigError | OSError) -> Binary:
@@ -205,8 +226,8 @@ def _link_rival_versions(group: list[Binary], linked: Mapping[str, list[Binary]]
     for binary in group:
         for each in linked[binary.name]:
             for name in each.needed:
-                library, _, version = name.partition(".so.")
-                versions.setdefault(library, set()).add(version)
+                library, *version = _LIBRARY_VERSION.split(name, maxsplit=1)
+                versions.setdefault(library, set()).add("".join(version))
     return any(len(found) >= len(group) for found in versions.values())
 
 
@@ -238,7 +259,7 @@ def _generations(name: str) -> list[str]:
 def _has_extension(group: list[Binary], linked: Mapping[str, list[Binary]]) -> bool:
     """An extension of Python's, or one that torch loads."""
     for binary in group:
-        is_torchs_own = any(each.soname == "libc10.so" for each in linked[binary.name])
+        is_torchs_own = any(each.soname in ("libc10.so", "c10.dll") for each in linked[binary.name])
         if binary.is_extension or (binary.links_torch and not is_torchs_own):
             return True
     return False

@@ -50,11 +50,17 @@ def run(options: Namespace) -> int:
             reports += audit(members(path), request)
 
     failed = [report.file for report in reports if report.problems]
+    nothing_read = bool(reports) and not any(report.machine for report in reports)
     if options.json:
-        output.print_json({"fits": not failed, "files": [asdict(report) for report in reports]})
+        fits = None if nothing_read else not failed
+        output.print_json({"fits": fits, "files": [asdict(report) for report in reports]})
         return int(bool(failed))
     for report in reports:
         _print(report, brief=len(reports) > _FILES_IN_DETAIL)
+    if nothing_read:
+        summary = "The binaries cannot be read, so it is unknown whether they run on the target."
+        print(output.paint(summary, "yellow"))
+        return 0
     if reports and request.gpu and target.gpu.present and not any(map(_holds_gpu_code, reports)):
         print(output.paint("No code for the target's GPU was found.", "yellow"))
     print(output.paint(output.clean(_summary(reports, failed)), "red" if failed else "green"))
@@ -118,7 +124,7 @@ def _summary(reports: list[Report], failed: list[str]) -> str:
     if failed:
         return f"The target lacks something that is needed. Failed: {', '.join(failed)}."
     summary = "The target has all that was found."
-    if any(report.verdict == "probably" for report in reports):
+    if any(report.verdict in ("probably", "unknown") for report in reports):
         summary = "Nothing is known to fail on the target."
     if any(report.unexamined for report in reports):
         summary += " Some things were not examined."

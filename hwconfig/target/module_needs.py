@@ -27,6 +27,8 @@ class FileNeeds:
     unreadable: str = ""  # why nothing is known of it
     names_release: bool = field(default=False, metadata=ADDED)  # a cubin told its CUDA's minor
     executable_stack: bool = field(default=False, metadata=ADDED)  # a library that asks for one
+    other_format: bool = field(default=False, metadata=ADDED)  # it is unreadable, and not damaged
+    doubt: str = field(default="", metadata=ADDED)  # why it may not load; `cure` is the remedy
 
     @property
     def code(self) -> list[str]:

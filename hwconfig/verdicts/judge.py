@@ -20,6 +20,7 @@ class _Build(NamedTuple):
     findings: list[Finding]
     vendors: set[str]  # whose GPUs it is built for
     is_for_this_arch: bool  # it holds machine code that was compiled for the GPU's own arch
+    may_not_load: bool  # one of its files has a doubt
 
     def preference(self) -> tuple[int, bool, bool, int]:
         """The build with the best verdict is preferred, and among equals the closest fit."""
@@ -99,7 +100,13 @@ def _effect_on_package(
         file = files.get(finding.subject, FileNeeds(finding.subject))
         if finding.topic is Topic.SERVES_GPU and fails_to_load:
             continue
-        if not finding.fails:
+        if file.doubt and finding.reason == file.doubt:
+            # As below, a plug-in may lack a library, unless the package's GPU code is all there.
+            is_needed = part.essential and not (file.optional or part.bundled)
+            is_only_gpu_code = _serves_gpu(found) and not others_on_gpu
+            if is_needed or is_only_gpu_code:
+                findings.append(finding)
+        elif not finding.fails:
             findings.append(finding)
         elif _can_do_without(finding, file, part, others_on_gpu):
             verdict = Verdict.PROBABLY
@@ -154,6 +161,7 @@ def _judged_build(
         findings=[finding for name in names for finding in by_file.get(name, [])],
         vendors={vendor for file in its_files for vendor in file.vendors},
         is_for_this_arch=arch is not None and any(code.startswith(arch) for code in codes),
+        may_not_load=any(file.doubt for file in its_files),
     )
 
 
@@ -177,7 +185,8 @@ def _findings_of_best(builds: list[_Build], vendor: str | None) -> list[Finding]
 
     # Of builds for several CUDA versions, the one whose libraries are installed is the one in use.
     loading = [build for build in for_this_gpu if not _loading_failure(build.findings)]
-    best = _preferred(loading or for_this_gpu)
+    complete = [build for build in loading if not build.may_not_load]
+    best = _preferred(complete or loading or for_this_gpu)
     failure = _loading_failure(best)
     may_serve_gpu = vendor is None or _serves_gpu(best)
     if failure and may_serve_gpu and for_cpu:
@@ -193,7 +202,7 @@ def _preferred(builds: list[_Build]) -> list[Finding]:
 
 def _loading_findings(file: FileNeeds, vendor: str | None) -> list[Finding]:
     if file.unreadable:
-        remedy = "Install the package again."
+        remedy = "" if file.other_format else "Install the package again."
         return [Finding(Verdict.UNKNOWN, Topic.UNREAD, file.unreadable, file.name, remedy)]
     if file.fault:
         return [Finding(Verdict.FAILS, Topic.LOADING, file.fault, file.name, file.cure)]
@@ -201,6 +210,8 @@ def _loading_findings(file: FileNeeds, vendor: str | None) -> list[Finding]:
         reason = "it links NVIDIA's driver, and the target has no NVIDIA GPU"
         remedy = "If the machine that it will run on has such a GPU, state it with --gpu."
         return [Finding(Verdict.FAILS, Topic.LOADING, reason, file.name, remedy)]
+    if file.doubt:
+        return [Finding(Verdict.UNKNOWN, Topic.UNREAD, file.doubt, file.name, file.cure)]
     if file.executable_stack:  # where glibc is known to refuse it, that is the file's fault
         reason = f"it {STACK_REASON}"
         return [Finding(Verdict.RUNS, Topic.EXECUTABLE_STACK, reason, file.name, STACK_REMEDY)]

@@ -1,0 +1,47 @@
+"""Which reader a file takes, by its first four bytes, and what to say of one that has none."""
+
+from __future__ import annotations
+
+from typing import BinaryIO
+
+from ..runtime.fit.elf import ELF_MAGIC
+from ..target.module_needs import FileNeeds
+from .elf import Elf
+from .pe import PE_MAGIC, Pe
+
+# 64-bit and 32-bit files, and then universal ones. A Java class starts as the third does.
+MACH_O_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
+_FORMATS = {
+    **dict.fromkeys(MACH_O_MAGICS, "a Mach-O file for macOS"),
+    b"\0asm": "WebAssembly",
+    b"!<ar": "a static library",
+    b"\x50\xed\x55\xba": "a loose fatbin",
+}
+
+
+def has_reader(start: bytes) -> bool:
+    return start == ELF_MAGIC or (start.startswith(PE_MAGIC) and len(start) == 4)
+
+
+def open_binary(file: BinaryIO, label: str) -> Elf | Pe:
+    """`label` is what messages call the file."""
+    file.seek(0)
+    if file.read(2) == PE_MAGIC:
+        return Pe(file, label)
+    return Elf(file, label)
+
+
+def format_name(start: bytes) -> str | None:
+    """For a format that has no reader, what such a file is called."""
+    return _FORMATS.get(start)
+
+
+def without_reader(name: str, start: bytes) -> FileNeeds:
+    """Only text, zeros or a stump in a binary's place is taken for damage."""
+    if known := format_name(start):
+        reason = f"it is {known}, which cannot be read"
+    elif len(start) < 4 or not any(start) or all(32 <= byte < 127 for byte in start):
+        return FileNeeds(name, unreadable="it is not an ELF file or a DLL")
+    else:
+        reason = "it is not an ELF file or a DLL, and its format cannot be read"
+    return FileNeeds(name, unreadable=reason, other_format=True)
