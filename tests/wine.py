@@ -9,6 +9,7 @@ import textwrap
 import threading
 from pathlib import Path, PureWindowsPath
 
+from binaries import install
 from support import DATA, extra, need, need_x86, run
 
 MINGW = "x86_64-w64-mingw32-gcc"
@@ -102,6 +103,32 @@ def booted(prefix):
     finally:
         windows.control("wineserver", "--kill", check=False)
         windows.control("wineserver", "--wait", check=False)
+
+
+def dll(path, source="int plain;", *needs):
+    """A DLL with no C runtime. `needs` holds MinGW's flags, and the DLLs to link it to."""
+    need(MINGW)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    flags = ["-shared", "-nostdlib", "-Wl,-e,0", "-s"]
+    run(MINGW, *flags, "-xc", "-", "-xnone", *needs, "-o", path, stdin=source)
+    return path
+
+
+def offering(symbol):
+    """C source for a DLL that exports a function."""
+    return f"__declspec(dllexport) int {symbol}(void) {{ return 1; }}"
+
+
+def calling(symbol):
+    """C source for a DLL that imports a function."""
+    return f"int {symbol}(void); int calls_{symbol}(void) {{ return {symbol}(); }}"
+
+
+def install_dlls(site, name, dlls, files=None):
+    """A distribution. `dlls` gives the arguments of `dll` for each path, and `files` its text."""
+    install(site, name, {**dict.fromkeys(dlls, ""), **(files or {})})
+    for path, arguments in dlls.items():
+        dll(site / path, *arguments)
 
 
 def finish(process, status=0):

@@ -165,9 +165,12 @@ class InstalledBinaries:
         return bool(binary.windows_arch) and self._dlls.arch in (None, binary.windows_arch)
 
     def _is_for_this_python(self, binary: Binary) -> bool:
-        tags = [_PYTHON_TAG.search(binary.name), *map(_PYTHON_DLL.fullmatch, binary.needed)]
         if binary.windows_arch and not self._dlls:
             return True  # the Python that will load it is not known
+        tags = [_PYTHON_TAG.search(binary.name)]
+        if binary.windows_arch and binary.is_extension:  # its name often has no tag
+            outside = [name for name in binary.needed if name not in self._libraries]
+            tags += map(_PYTHON_DLL.fullmatch, outside)
         return all(int(tag[1]) == self._environment.version[1] for tag in tags if tag)
 
     def _loading_problem(
@@ -195,15 +198,16 @@ class InstalledBinaries:
         if self._dlls and binary.is_extension and not self._is_for_this_system(binary):
             reason = f"it is for {binary.windows_arch}, and this Python is for {self._dlls.arch}"
             return LinkProblem(reason, "Install it again, with this Python.")
-        for name in filter(_VENDORED_DLL.search, self._dlls_not_found(binary, path)):
-            reason = f"it needs {name}, which cannot be found"
-            return LinkProblem(reason, "Install the package again.", name)
+        for name in self._dlls_not_found(binary, path):
+            if _VENDORED_DLL.search(name):  # only its own package could hold this one
+                reason = f"it needs {name}, which cannot be found"
+                return LinkProblem(reason, "Install the package again.", name)
         return self._torch_problem(binary, [path]) if binary.links_torch else None
 
     def _doubt(self, binary: Binary, path: Path) -> LinkProblem | None:
         """Why a file may not load, where the files cannot tell."""
         if bool(binary.windows_arch) != bool(self._dlls):
-            if not (binary.is_extension or binary.needs.code):
+            if binary.is_gpu_code or not (binary.is_extension or binary.needs.code):
                 return None
             system = "Windows" if binary.windows_arch else "Linux"
             return LinkProblem(f"it is built for {system}, and this Python is not", "")
@@ -211,8 +215,10 @@ class InstalledBinaries:
         if not missing:
             return None
         reason = f"it needs {', '.join(missing)}, which cannot be found in the usual folders"
-        remedy = f"If importing it fails, install {missing[0]}, or pass its folder to"
-        remedy += " os.add_dll_directory()."
+        remedy = (
+            f"If it does not load, install {missing[0]}, or pass that DLL's folder to"
+            " os.add_dll_directory()."
+        )
         if binary.links_torch and "c10.dll" not in self._libraries:
             remedy = "Install the torch that it was built for."
         return LinkProblem(reason, remedy)

@@ -40,6 +40,7 @@ _OPTIONAL = (
     "torchao/_C_mxfp8.*",
     "torchaudio/lib/*sox*",
     "torio/lib/*ffmpeg*",
+    "[Pp]ythonwin/*",  # pywin32's editor, which needs MFC
     "PyQt[56]/*",  # each of Qt's many modules links its own system libraries
     "PySide[26]/*",
 )

@@ -16,11 +16,14 @@ import zipfile
 from collections import Counter
 
 import pytest
+from binaries import cuda
 from support import DATA, H200_PROFILE, ROOT, extra, need, need_x86, run, write
+from wine import calling, dll, offering
 
 from hwconfig import HwconfigError
 from hwconfig.audit.report import Request, audit
 from hwconfig.audit.sources import Member, members
+from hwconfig.binaries.pe import Pe
 from hwconfig.target.model import Cpu, Gpu, Target
 
 TARGET = Target(Cpu("x86_64"), Gpu(False))
@@ -217,6 +220,24 @@ def test_fuzzed_binaries_give_a_report_or_a_message_in_bounded_memory(tmp_path, 
         tracemalloc.stop()
         assert peak < 20 * 2**20
     assert min(outcomes["read"], outcomes["refused"]) > 500
+
+
+def test_fuzzed_dlls_give_a_report_or_a_message(tmp_path):
+    source = cuda("sm_80") + calling("launch") + offering("f")
+    data = dll(tmp_path / "k.dll", source, dll(tmp_path / "a.dll", offering("launch"))).read_bytes()
+    sections = Pe(io.BytesIO(data), "it").sections
+    regions = [(0x3C, 4), (128, 600), *((each.offset, each.size) for each in sections)]
+    outcomes, generator = Counter(), random.Random(0)
+    for _ in range(2000):
+        copy = damaged(data, generator, regions)
+        try:
+            examine(copy)
+            pe = Pe(io.BytesIO(copy), "x")
+            outcomes["read"] += bool([*pe.exported(), *pe.imported_from("a.dll")])
+        except HwconfigError as error:
+            assert "x is truncated or corrupt" in str(error)
+            outcomes["refused"] += 1
+    assert min(outcomes["read"], outcomes["refused"]) > 400
 
 
 def archive_of(path, files):

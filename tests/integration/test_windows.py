@@ -3,15 +3,18 @@
 import json
 import os
 import shutil
+import struct
 import zipfile
 
 import pytest
 import wine
+from binaries import cuda, install
 from support import (
     BACKEND,
     DATA,
     H200,
     MODULE,
+    RTX5090,
     Built,
     build,
     constants_in,
@@ -22,6 +25,7 @@ from support import (
     run,
     write,
 )
+from wine import calling, dll, install_dlls, offering
 
 from hwconfig.data.cpu import cpu_arch
 from hwconfig.probe.hardware.cpu import probe_cpu
@@ -331,3 +335,97 @@ def test_a_cuda_extension_is_built_with_msvcs_settings_and_finds_its_dlls(
     (folder / "site/nvidia/cu13/bin/x86_64").mkdir(parents=True)  # as NVIDIA's pip packages have it
     shutil.copy(dll, folder / "site/nvidia/cu13/bin/x86_64")
     assert windows.evaluate("_k.variant", "from demo import _k", env=site) == found[0]
+
+
+def cubin(sm):
+    """Only the header of one, which names its arch."""
+    fields = struct.pack("<HHI24xI12x", 2, 190, 124, sm)
+    return b"\x7fELF\x02\x01\x01\x33\x07".ljust(16, b"\0") + fields
+
+
+def install_cpu_torch(site):
+    dlls = {
+        "torch/lib/c10.dll": [offering("c10_new")],
+        "torch/lib/torch_cpu.dll": [calling("c10_new"), site / "torch/lib/c10.dll"],
+        "torch/_C.cp311-win_amd64.pyd": [
+            calling("calls_c10_new"),
+            site / "torch/lib/torch_cpu.dll",
+        ],
+    }
+    version = "__version__ = '2.11.0+cpu'\ncuda: Optional[str] = None\n"
+    install_dlls(site, "torch", dlls, {"torch/version.py": version})
+
+
+@pytest.mark.usefixtures("h200")
+def test_doctor_tells_a_cpu_torch_that_the_gpu_is_unused(hwconfig, folder):
+    install_cpu_torch(folder)
+    env = {"PYTHONPATH": folder, "FAKE_CUDA_DEVICES": RTX5090}
+    lines = [" ".join(line.split()) for line in hwconfig("doctor", env=env).stdout.splitlines()]
+    unused = "torch 2.11.0+cpu is built for CPU, and cannot use an NVIDIA GPU"
+    assert "GPU NVIDIA GeForce RTX 5090, sm_120 (probed)" in lines
+    assert f"runs torch 2.11.0+cpu {unused}" in lines
+    assert "Cure for torch: Install a torch that is built for CUDA." in lines
+    assert lines[-1].startswith("Nothing fails.")  # MarkupSafe's real extension is there too
+
+
+def test_doctor_fails_only_what_windows_cannot_load(windows, hwconfig, h200, folder):
+    site, elsewhere = folder / "site", folder / "elsewhere"
+    install_cpu_torch(site)
+
+    def needing(name, symbol="f", source="", place=elsewhere):
+        return [calling(symbol) + source, dll(place / name, offering(symbol))]
+
+    vendored = f"zlib-{'0a' * 16}.dll"
+    packages = {
+        "case": {"case.libs/HELPER.DLL": [], "case/_C.pyd": needing("Helper.dll")},
+        "system": {"system/_C.pyd": [calling("GetVersion"), "-lkernel32"]},
+        "toolkit": {"toolkit/_C.pyd": needing("cublas64_13.dll", place=folder / "CUDA/bin/x64")},
+        "plugin": {"plugin/_C.pyd": ["char big[9999] = {1};"], "plugin/db.dll": needing("pq.dll")},
+        "pythons": {"pythons/_C.cp311-win_amd64.pyd": [], "pythons/_C.cp39-win_amd64.pyd": []},
+        "builds": {
+            "builds/k_cuda118.dll": needing("cublas64_11.dll", source=cuda("sm_90")),
+            "builds/k_cuda130.dll": needing("nvcuda.dll", source=cuda("sm_80", "compute_80")),
+        },
+        "hidden": {"hidden/_C.pyd": needing("private.dll")},
+        "ampere": {"ampere/_C.pyd": [cuda("sm_80")]},
+        "older": {"older/_C.pyd": needing("python310.dll")},
+        "pruned": {"pruned/_C.pyd": needing(vendored)},
+        "for_cuda": {"for_cuda/_C.pyd": needing("torch_cuda.dll")},
+        "stale": {"stale/_C.pyd": needing("c10.dll", "c10_old")},
+    }
+    for name, dlls in packages.items():
+        install_dlls(site, name, dlls)
+    install(site, "cubins", {"cubins/k.cubin": ""})
+    (site / "cubins/k.cubin").write_bytes(cubin(90))
+
+    env = {**h200, "PYTHONPATH": site, "CUDA_PATH": folder / "CUDA"}
+    result = json.loads(hwconfig("doctor", "--json", "--ignore", "torch", env=env, status=1).stdout)
+    torch = "torch 2.11.0+cpu"
+    rows = {}
+    for row in result["packages"]:
+        rows[row["name"]] = (row["verdict"], row["reason"].split(".pyd: ")[-1])
+    assert rows == {
+        "builds": ("runs", "it has PTX, which the driver compiles for sm_90 at first use"),
+        "cubins": ("runs", "it has code for sm_90"),
+        "hidden": ("unknown", "it needs private.dll, which cannot be found in the usual folders"),
+        "ampere": ("fails", "it holds sm_80, and none of that runs on sm_90"),
+        "older": ("fails", "it is not built for Python 3.11"),
+        "pruned": ("fails", f"it needs {vendored}, which cannot be found"),
+        "for-cuda": ("fails", f"it was built for a CUDA torch: {torch} lacks torch_cuda.dll"),
+        "stale": ("fails", f"it was built for another torch: {torch} lacks c10_old"),
+    }
+
+    setup = f"""
+        import ctypes, os
+        os.chdir({windows.path(site)!r})
+        for added in ("case.libs", "torch/lib", "../CUDA/bin/x64"):
+            os.add_dll_directory(os.path.abspath(added))
+        def loads(name):
+            try:
+                return bool(ctypes.CDLL(os.path.abspath(name + "/_C.pyd")))
+            except OSError:
+                return False
+    """
+    # Wine binds a missing symbol to a stub, so it would load `stale`.
+    names = ["case", "system", "toolkit", "plugin", "hidden", "older", "pruned", "for_cuda"]
+    assert windows.evaluate(f"list(filter(loads, {names}))", setup) == names[:4]
