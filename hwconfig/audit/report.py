@@ -36,6 +36,7 @@ class Report:
     notes: list[str] = field(default_factory=list)
     unexamined: list[str] = field(default_factory=list)
     verdict: str | None = None  # None for a build that its package passes over on the target
+    other_format: bool = False  # its format cannot be read
 
 
 class Request(NamedTuple):
@@ -66,12 +67,15 @@ def audit(members: Iterable[Member], request: Request) -> list[Report]:
 
 
 def _read(member: Member, request: Request) -> _File:
-    report = Report(member.name)
+    report = Report(member.name, other_format=member.other_format)
     if member.promise:
         report.variant = member.promise.binary.variant
     request.progress(member.name, 0)
     if member.file is None:
-        return _File(member, report, Binary(FileNeeds(member.name, unreadable=member.unreadable)))
+        needs = FileNeeds(
+            member.name, unreadable=member.unreadable, other_format=member.other_format
+        )
+        return _File(member, report, Binary(needs))
     try:
         opened = open_binary(member.file, member.name if member.is_alone else "it")
         return _read_opened(opened, member, report, request)

@@ -59,6 +59,7 @@ class Member:
     record: str | None = None  # the name of the RECORD that lists it
     promise: Promise | None = None
     is_alone: bool = False  # the user named it, so damage to it is bad input
+    other_format: bool = False  # it is unreadable, and not damaged
 
 
 def members(path: Path) -> Iterator[Member]:
@@ -159,10 +160,15 @@ def _opened(member: Member, path: Path) -> Iterator[Member]:
             if has_reader(start):
                 yield replace(member, file=file)
             else:
-                yield replace(member, unreadable=without_reader(member.name, start).unreadable)
+                yield _unread(member, start)
     except OSError as error:
         if _BINARY.search(member.name):
             yield replace(member, unreadable=f"it cannot be read: {error.strerror}")
+
+
+def _unread(member: Member, start: bytes) -> Member:
+    needs = without_reader(member.name, start)
+    return replace(member, unreadable=needs.unreadable, other_format=needs.other_format)
 
 
 def _is_binary(name: str, start: bytes) -> bool:
@@ -213,7 +219,7 @@ def _extracted(
                 copy.flush()
                 yield replace(member, file=cast(BinaryIO, copy))
         else:
-            yield replace(member, unreadable=without_reader(member.name, start).unreadable)
+            yield _unread(member, start)
 
 
 def _check_sizes(entries: list[zipfile.ZipInfo], path: Path) -> None:

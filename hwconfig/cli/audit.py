@@ -52,7 +52,8 @@ def run(options: Namespace) -> int:
     failed = [report.file for report in reports if report.problems]
     nothing_read = bool(reports) and not any(report.machine for report in reports)
     if options.json:
-        fits = None if nothing_read else not failed
+        is_other_platform = nothing_read and any(report.other_format for report in reports)
+        fits = None if is_other_platform else not failed
         output.print_json({"fits": fits, "files": [asdict(report) for report in reports]})
         return int(bool(failed))
     for report in reports:
