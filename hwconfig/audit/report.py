@@ -18,7 +18,8 @@ from ..errors import HwconfigError
 from ..runtime.fit.finding import Finding, Topic, Verdict, in_order, worst_verdict
 from ..target.model import Gpu, Target
 from ..target.module_needs import FileNeeds, ModuleNeeds
-from ..verdicts.cpu_code import CpuFinding, features_of, judge_cpu, name_functions
+from ..verdicts.cpu_code import PICKS_CPU_CODE, CpuFinding, features_of, judge_cpu, name_functions
+from ..verdicts.gpu_code import COMPILES_GPU_CODE
 from ..verdicts.judge import judge_target
 from .sources import Member, loaders_of
 
@@ -199,6 +200,12 @@ def _with_functions(finding: Finding) -> list[str]:
     return [f"it uses {name}, which {why}, in {name_functions(users)}" for name, users in rows]
 
 
+def _is_worth_a_note(finding: Finding) -> bool:
+    if finding.reason in (PICKS_CPU_CODE, COMPILES_GPU_CODE):
+        return True
+    return finding.verdict is Verdict.PROBABLY or finding.topic is Topic.LOADING
+
+
 def _record(file: _File, findings: list[Finding], request: Request) -> None:
     report = file.report
     report.verdict = worst_verdict(findings).value
@@ -207,7 +214,7 @@ def _record(file: _File, findings: list[Finding], request: Request) -> None:
             report.problems += _with_functions(finding)
         elif finding.verdict is Verdict.UNKNOWN:
             report.unexamined += _with_functions(finding)
-        elif finding.verdict is Verdict.PROBABLY or finding.topic is Topic.LOADING:
+        elif _is_worth_a_note(finding):
             report.notes.append(finding.reason)
         elif finding.topic is Topic.EXECUTABLE_STACK:
             report.notes.append(f"{finding.reason}. {finding.remedy}")

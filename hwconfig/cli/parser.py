@@ -146,7 +146,7 @@ def build_parser() -> argparse.ArgumentParser:
         "dist/*.whl --cpu haswell --gpu a100",
         _HARDWARE,
     )
-    add("files", nargs="+", type=Path, metavar="FILE", help="a wheel, a folder or an ELF file")
+    add("files", nargs="+", type=Path, metavar="FILE", help="a wheel, a folder or a binary")
     add(
         "--allow",
         dest="allowed",

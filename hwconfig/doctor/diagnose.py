@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -35,6 +36,7 @@ from .trials import Trial, start_trials, with_trial
 
 _MOST_WORKERS = 8  # more cost memory, and save little
 _FILES_PER_WORKER = 16
+_NOT_DECODED = ("win32", "darwin")  # their binaries are not ELF files
 _VENDOR_LIBRARIES = (
     "nvidia-",
     "rocm-sdk-",
@@ -80,7 +82,8 @@ def diagnose(
         finding = Finding(Verdict.FAILS, Topic.REQUIRED, reason, remedy=f"Install {name}.")
         rows.append(Row(name, None, (finding,), required=True))
 
-    decodes = target.cpu.arch == "x86_64" and x86.available()
+    can_decode = target.cpu.arch == "x86_64" and sys.platform not in _NOT_DECODED
+    decodes = can_decode and x86.available()
     with (
         _read_all(subjects, decodes) as readings,  # it forks, so it comes before any thread
         start_trials(subjects if run else [], target, environment, build_env.environ) as trials,
@@ -102,7 +105,7 @@ def diagnose(
         rows=sorted(rows, key=Row.position),
         examined=len(subjects),
         unchecked=_unchecked(target, decodes),
-        lacks_decoder=target.cpu.arch == "x86_64" and not decodes,
+        lacks_decoder=can_decode and not decodes,
     )
 
 
@@ -300,7 +303,9 @@ def _is_beyond_check(finding: Finding) -> bool:
 
 def _unchecked(target: Target, decodes: bool) -> list[str]:
     unchecked = []
-    if target.cpu.arch != "x86_64":
+    if sys.platform in _NOT_DECODED:
+        unchecked.append("CPU instructions: only those of ELF files are decoded")
+    elif target.cpu.arch != "x86_64":
         unchecked.append(f"{target.cpu.arch} instructions: only x86-64 is decoded")
     elif not decodes:
         unchecked.append("CPU instructions: install hwconfig's `audit` extra (iced-x86)")

@@ -16,6 +16,7 @@ from ..runtime.fit.finding import Finding, Topic, Verdict
 from ..runtime.gpu.torch_support import torch_fleet_problem, torch_problem
 from ..target.frameworks import Torch, Triton
 from ..target.model import Target
+from ..verdicts.gpu_code import COMPILES_GPU_CODE
 from .subjects import Subject
 
 if TYPE_CHECKING:
@@ -81,7 +82,7 @@ def triton_findings(
         if problem := triton_problem(triton, arch, target.driver.cuda):
             faults.append(problem)
 
-    findings = [Finding(Verdict.RUNS, Topic.SERVES_GPU, "it compiles its GPU code at run time")]
+    findings = [Finding(Verdict.RUNS, Topic.SERVES_GPU, COMPILES_GPU_CODE)]
     result = describe_interpreter(environment.python, environ)
     python = cast("PythonDescription | None", result.report())
     if python is None:

@@ -14,6 +14,8 @@ from ..data.cpu import cpu_arch
 from ..runtime.fit.finding import Finding, Topic, Verdict
 from ..target.model import Cpu
 
+PICKS_CPU_CODE = "it picks its CPU code at run time"
+
 # What a CPU that is not known is taken to have. NumPy needs it, and servers have since 2011.
 X86_64_V2 = frozenset({"pni", "ssse3", "sse4_1", "sse4_2", "popcnt", "cx16"})
 _NAMED_FEATURES = {"avx2": ("avx2",), "avx512": ("avx512f",), "amx": ("avx512f", "amx_tile")}
@@ -88,8 +90,7 @@ class CpuJudge:
                 is_doubtful = not trusted <= _or_v2(have) or (use.asks and not use.complete)
                 finding = _finding(Verdict.RUNS, name, trusted)
                 if is_doubtful:
-                    reason = "it picks its CPU code at run time"
-                    finding = replace(finding, verdict=Verdict.PROBABLY, reason=reason)
+                    finding = replace(finding, verdict=Verdict.PROBABLY, reason=PICKS_CPU_CODE)
                 findings.append(replace(finding, is_trusted=True, chooser=chooser))
         return findings
 

@@ -10,6 +10,8 @@ from ..runtime.versions import cuda_major, cuda_name, cuda_number
 from ..target import archs
 from ..target.module_needs import NO_GPU, FileNeeds
 
+COMPILES_GPU_CODE = "it compiles its GPU code at run time"
+
 
 def gpu_code_findings(
     file: FileNeeds, vendor: str | None, arch: str | None, driver: int | None
@@ -34,7 +36,7 @@ def gpu_code_findings(
         verdict, reason = _coverage(file, arch, driver)
         return finding(verdict, Topic.SERVES_GPU, reason)
     if vendor in file.vendors and file.compiles:
-        return finding(Verdict.RUNS, Topic.SERVES_GPU, "it compiles its GPU code at run time")
+        return finding(Verdict.RUNS, Topic.SERVES_GPU, COMPILES_GPU_CODE)
     if vendor in file.vendors and file.unexamined:
         return finding(Verdict.UNKNOWN, Topic.UNREAD, f"it holds {file.unexamined}")
     if _may_run(file, arch):
