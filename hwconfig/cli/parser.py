@@ -182,6 +182,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add("--ignore", action="append", default=[], metavar="GLOBS", help="packages to leave out")
     add("--strict", action="store_true", help="also exit 1 if a verdict is unknown")
+    add("--run", action="store_true", help="also import each package, and try the GPU")
 
     add = command(
         "precompile",
