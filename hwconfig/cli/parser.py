@@ -194,6 +194,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("function", metavar="MODULE:FUNCTION", help="called with the device, as FUNCTION(device)")
     add("--cache", type=Path, required=True, metavar="DIR", help="the folder for TRITON_CACHE_DIR")
     add("--tune", action="store_true", help="on the real GPU, also keep the autotuner's results")
+    add("--keep-going", action="store_true", help="give stand-in values where it reads a tensor")
 
     command("targets", "list the known CPUs, variants, GPUs and vendors", "")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+import sys
 from argparse import Namespace
 from pathlib import Path
 
@@ -20,6 +21,7 @@ def run(options: Namespace) -> int:
         function=options.function,
         cache=Path(os.path.abspath(options.cache.expanduser())),
         tune=options.tune,
+        keep_going=options.keep_going,
         build_env=BuildEnvironment.open(overrides(options)),
     )
     for index, (device, report) in enumerate(result.runs):
@@ -34,6 +36,8 @@ def run(options: Namespace) -> int:
     assignments = [(f"{name}={shlex.quote(value)}",) for name, value in result.variables.items()]
     output.table(assignments, wrap=False)
     output.notes(result.notes)
+    for warning in result.warnings:
+        print(f"hwconfig: warning: {output.clean(warning)}", file=sys.stderr)
     return 0
 
 

@@ -43,7 +43,7 @@ def _adopt_moved_entries(folder: Path) -> None:
     write_all(rewritten)
 
 
-def write_manifest(folder: Path, reports: Sequence[tuple[str, Report]]) -> PrecompiledManifest:
+def write_manifest(folder: Path, function: str, reports: Sequence[tuple[str, Report]]) -> PrecompiledManifest:
     """`reports` has each arch's, in the order of the runs. Earlier runs' archs are kept."""
     manifest = _starting_manifest(folder, reports[0][1])
     archs = set(manifest["archs"])
@@ -68,6 +68,11 @@ def write_manifest(folder: Path, reports: Sequence[tuple[str, Report]]) -> Preco
     manifest["helpers"] = sorted(helpers)
     manifest["archs_without_helpers"] = sorted(without_helpers)
     manifest["archs_storing_timings"] = sorted(storing_timings)
+    using_torch_compile = set(manifest.pop("using_torch_compile", [])) - {function}
+    if any(report.torch_compiled for _, report in reports):
+        using_torch_compile.add(function)
+    if using_torch_compile:
+        manifest["using_torch_compile"] = sorted(using_torch_compile)
     write_all({folder / PRECOMPILED_MANIFEST: (json.dumps(manifest, indent=2) + "\n").encode()})
     return manifest
 

@@ -18,6 +18,7 @@ class WorkerRequest:
     cache: str
     jobs: int
     tune: bool  # call it on the real GPU, rather than on a stand-in
+    keep_going: bool  # give stand-in values where it reads a tensor
     arch: str
     #: What the target says of the GPU and its driver; None where it is not known.
     gpu: dict[str, str | int | None]
@@ -42,6 +43,7 @@ class Report:
     helper_files: list[str] = field(default_factory=list)
     libcuda_folders: list[list[str]] = field(default_factory=list)
     stores_timings: bool = False  # an autotuner will write to the folder when it first runs
+    torch_compiled: list[str] = field(default_factory=list)  # what it ran through torch.compile
     tuned_on: str | None = None
     tuned_count: int = 0
     notes: list[str] = field(default_factory=list)

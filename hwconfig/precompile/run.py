@@ -22,6 +22,7 @@ from .folder import prepare_folder, write_manifest
 from .messages import Kernel, Report, WorkerRequest
 
 _BYTES_PER_JOB = 2**30
+_MOST_NAMES = 3
 
 # The worker's environment has no hwconfig, or another one. So ours is mounted under a private name,
 # without running its __init__ and without putting its neighbours on the path.
@@ -46,9 +47,10 @@ class Precompiled:
     #: What to set where the folder is used.
     variables: dict[str, str]
     notes: list[str]
+    warnings: list[str]
 
 
-def precompile(function: str, cache: Path, tune: bool, build_env: BuildEnvironment) -> Precompiled:
+def precompile(function: str, cache: Path, tune: bool, keep_going: bool, build_env: BuildEnvironment) -> Precompiled:
     module, name = _split_function(function)
     target = hardware_target(build_env.settings, build_env.host)
     devices = _devices_of(target.gpu)
@@ -69,6 +71,7 @@ def precompile(function: str, cache: Path, tune: bool, build_env: BuildEnvironme
             cache=str(cache),
             jobs=math.ceil(jobs / side_by_side),
             tune=on_gpu,
+            keep_going=keep_going,
             arch=device.arch,
             gpu={**dataclasses.asdict(device), "cuda_driver": target.driver.cuda},
         )
@@ -92,21 +95,22 @@ def precompile(function: str, cache: Path, tune: bool, build_env: BuildEnvironme
             raise HwconfigError(*report.error)
         runs.append((real_device, report))
 
-    _require_kernels(function, runs)
+    warnings = _torch_compile_warnings(function, runs)
+    _require_kernels(function, runs, warnings)
     for device, report in runs:
         notes += report.notes
         if not report.kernels:
             notes.append(f"{function} launches no Triton kernel on {device.arch}.")
         if real_device and device.arch != real_device.arch:
             notes.append(f"{device.arch} was not tuned: run --tune again on such a GPU.")
-    manifest = write_manifest(cache, [(device.arch, report) for device, report in runs])
+    manifest = write_manifest(cache, function, [(device.arch, report) for device, report in runs])
 
     variables = {"TRITON_CACHE_DIR": str(cache)}
     if manifest["libcuda_folders"]:
         variables["TRITON_LIBCUDA_PATH"] = manifest["libcuda_folders"][0][0]
     if tune:
         variables["TRITON_CACHE_AUTOTUNING"] = "1"
-    return Precompiled(runs=runs, variables=variables, notes=list(dict.fromkeys(notes)))
+    return Precompiled(runs=runs, variables=variables, notes=list(dict.fromkeys(notes)), warnings=warnings)
 
 
 def _run_worker(python: str, request: WorkerRequest, environ: Mapping[str, str]) -> Report:
@@ -203,10 +207,27 @@ def _job_count(environ: Mapping[str, str]) -> int:
     return max(1, min(resources.cores(), memory // _BYTES_PER_JOB))
 
 
-def _require_kernels(function: str, runs: list[tuple[Device, Report]]) -> None:
+def _torch_compile_warnings(function: str, runs: list[tuple[Device, Report]]) -> list[str]:
+    for _, report in runs:
+        if report.torch_compiled:
+            names = ", ".join(report.torch_compiled[:_MOST_NAMES])
+            if len(report.torch_compiled) > _MOST_NAMES:
+                names += f" and {len(report.torch_compiled) - _MOST_NAMES} more"
+            return [
+                f"{function} uses torch.compile (in {names}). Inductor's kernels are not "
+                "precompiled, and need a C compiler at run time. Keep gcc and Python's headers "
+                "where the program runs, or set TORCHDYNAMO_DISABLE=1 there to run eagerly."
+            ]
+    return []
+
+
+def _require_kernels(function: str, runs: list[tuple[Device, Report]], warnings: list[str]) -> None:
     if not any(report.kernels for _, report in runs):
+        found = f"{function} launched no Triton kernel, so there is nothing to precompile."
+        if warnings:
+            raise HwconfigError(found, *warnings)
         raise HwconfigError(
-            f"{function} launched no Triton kernel, so there is nothing to precompile.",
+            found,
             "Make its tensors on the device that it is given, and call the ops on them.",
             "A package that hwconfig built dispatches for the GPU that it was frozen for: "
             "`hwconfig explain OP PACKAGE` says what it chose.",

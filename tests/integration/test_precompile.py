@@ -302,6 +302,7 @@ def test_torch_code_sees_a_gpu_but_no_values(tmp_path, cli):
     message = cli("precompile", "model:reads_a_value", *arguments, status=2).err
     assert "model:reads_a_value needs a real GPU: `item` needs a tensor's real values." in message
     assert "torch.ones(1, device=device).item()" in message
+    assert "Pass --keep-going to go on with stand-in values." in message
 
 
 FAULTY = """
@@ -350,6 +351,7 @@ def test_a_function_that_cannot_be_precompiled(tmp_path, cli, newest, function, 
     for part in expected:
         assert part in message
     assert "precompile/worker" not in message
+    assert "--keep-going" not in message
     assert not (tmp_path / "cache" / triton_cache.PRECOMPILED_MANIFEST).exists()
 
 

@@ -6,7 +6,9 @@ import os
 import pytest
 from support import need, write
 
-from hwconfig.runtime.fit.triton_cache import PRECOMPILED_MANIFEST, describe_python, triton_faults
+from hwconfig.precompile.folder import write_manifest
+from hwconfig.precompile.messages import Report
+from hwconfig.runtime.fit.triton_cache import PRECOMPILED_MANIFEST, describe_python, torch_compile_warnings, triton_faults
 
 PYTHON = {**describe_python(), "triton_folder": "/opt/app/triton", "triton_library_size": 100}
 
@@ -76,6 +78,7 @@ def test_a_precompiled_cache_needs_neither(found, precompiled, cache, tmp_path):
         ({"python": {**PYTHON, "extension_suffix": ".cpython-39.so"}}, "for another Python"),
         ({"archs": ["sm_80"]}, "for another GPU: sm_80, not sm_90"),
         ({"archs": None}, "is damaged"),
+        ({"using_torch_compile": [1]}, "is damaged"),
     ],
 )
 def test_a_stale_cache_is_a_fault_even_with_a_compiler(found, precompiled, changes, expected):
@@ -110,3 +113,38 @@ def test_a_read_only_cache_serves_unless_an_autotuner_writes(found, precompiled,
     precompiled(archs_storing_timings=["sm_90"])
     assert "an autotuner stores its results there" in found()[0]
     assert found(archs=["sm_80"]) == []
+
+
+def test_torch_compile_is_a_warning_only_with_no_compiler(found, precompiled, cache):
+    need("gcc")
+
+    def warnings(**variables):
+        environ = {"TRITON_CACHE_DIR": str(cache), "PATH": "/nowhere", **variables}
+        return torch_compile_warnings(environ, PYTHON)
+
+    assert warnings() == []
+    precompiled()
+    assert warnings() == []
+    precompiled(using_torch_compile=["app:warm"])
+    assert warnings() == [
+        (
+            "torch.compile is used by app:warm, and Inductor's kernels are not precompiled: "
+            "Triton needs a C compiler, and neither gcc nor clang is on PATH",
+            "install gcc, or set TORCHDYNAMO_DISABLE=1 to run eagerly",
+        )
+    ]
+    assert found() == []
+    assert warnings(PATH=os.environ["PATH"]) == warnings(TORCHDYNAMO_DISABLE="1") == []
+
+
+def test_the_manifest_follows_each_functions_last_use_of_torch_compile(precompiled, cache):
+    def after(function, *compiled):
+        report = Report(triton_version="3.9.0", python=PYTHON, torch_compiled=list(compiled))
+        return write_manifest(cache, function, [("sm_90", report)])
+
+    precompiled()
+    assert after("app:train", "app.step")["using_torch_compile"] == ["app:train"]
+    assert after("app:serve")["using_torch_compile"] == ["app:train"]
+    last = after("app:train")
+    assert "using_torch_compile" not in last
+    assert last["archs"] == ["sm_80", "sm_90"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import tempfile
 from pathlib import Path
@@ -12,7 +13,8 @@ from .driver import install_driver
 from .function import call_function
 from .gpu import StandInGpu
 from .helpers import HelperRecorder
-from .launches import collect_launches
+from .inductor import watch_torch_compile
+from .launches import Launches, collect_launches
 from .libcuda import install_libcuda
 
 
@@ -23,7 +25,7 @@ def dry_run(request: WorkerRequest, report: Report) -> None:
     with tempfile.TemporaryDirectory(prefix="hwconfig-libcuda-") as scratch:
         if not gpu.is_amd:
             install_libcuda(Path(scratch), gpu)
-        _call(request, gpu, report)
+        _call(request, gpu, launches, report)
 
     for fact, value in gpu.assumed.items():
         report.notes.append(
@@ -43,13 +45,22 @@ def dry_run(request: WorkerRequest, report: Report) -> None:
     report.stores_timings = launches.stores_timings
 
 
-def _call(request: WorkerRequest, gpu: StandInGpu, report: Report) -> None:
+def _call(request: WorkerRequest, gpu: StandInGpu, launches: Launches, report: Report) -> None:
     if not importlib.util.find_spec("torch"):
         call_function(request, "cuda")
         return
-    from .tensors import DEVICE, tensors_without_data
+    from .tensors import DEVICE, PassPythonValues, tensors_without_data
     from .torch_cuda import answer_for
+    from .values import StandInValues
 
     answer_for(gpu)
-    with tensors_without_data(report.notes):
+    watch_torch_compile(report)
+    values = StandInValues()
+    with contextlib.ExitStack() as modes:
+        if request.keep_going:
+            launches.observers.append(values.forget_outputs)
+            modes.enter_context(values)
+            modes.enter_context(PassPythonValues())
+        modes.enter_context(tensors_without_data(report.notes))
         call_function(request, DEVICE)
+    report.notes += values.notes()

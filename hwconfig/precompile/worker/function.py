@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ..messages import WorkerError, WorkerRequest
-from .gpu import NeedsGpu
+from .gpu import NeedsGpu, NeedsValues
 
 _OWN_FOLDER = str(Path(__file__).parent)
 
@@ -27,19 +27,32 @@ def call_function(request: WorkerRequest, device: Any) -> None:
     except WorkerError:
         raise
     except NeedsGpu as error:
+        remedies = ["Leave that step out of the function, or precompile on the GPU with --tune."]
+        if isinstance(error, NeedsValues) and not request.keep_going:
+            remedies.insert(0, "Pass --keep-going to go on with stand-in values.")
         raise WorkerError(
             f"{name} needs a real GPU: {error}.",
             *_traceback_lines(error),
             "Without one, tensors have shapes and dtypes but no values, and no kernel runs.",
-            "Leave that step out of the function, or precompile on the GPU with --tune.",
+            *remedies,
             "If a library takes that step, the function can launch the library's kernel itself.",
         ) from None
     except (Exception, SystemExit) as error:
         lines = _traceback_lines(error)
         lines += "".join(traceback.format_exception_only(error)).splitlines()
         if not request.tune and not isinstance(error, ImportError):
+            if request.keep_going:
+                lines.append("Any values that it read from tensors were stand-ins.")
             lines.append("It ran with no GPU. If it works on one, precompile there with --tune.")
         raise WorkerError(f"{name} failed for {request.arch}:", *lines) from None
+
+
+def calling_line(skipping: str) -> str:
+    """The innermost line being run that is neither ours nor in the folder `skipping`."""
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        if not frame.f_code.co_filename.startswith((_OWN_FOLDER, skipping)):
+            return f"{frame.f_code.co_filename}:{line}"
+    return "the function"
 
 
 def _find_function(request: WorkerRequest) -> Callable[[Any], object]:

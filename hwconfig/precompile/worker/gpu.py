@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,6 +24,16 @@ class NeedsGpu(BaseException):
     It is no Exception, so that a library cannot catch it and quietly take another path than the one
     that it takes on the GPU.
     """
+
+
+class NeedsValues(NeedsGpu):
+    """The function read a tensor, which --keep-going would allow."""
+
+
+def lacks_data(error: Exception) -> bool:
+    """torch has no one exception for an operator that needs data, but its message says why."""
+    pattern = r"meta tensor|'?Meta'? (backend|tensors)|data-(in)?dependent"
+    return bool(re.search(pattern, str(error), re.IGNORECASE))
 
 
 class StandInGpu:

@@ -23,6 +23,7 @@ class Variant:
     source: Any
     target: Any
     options: Any
+    observers: list[Callable[[Any], None]]  # each is given the arguments of every launch
     environ: dict[str, str]  # some variables are part of Triton's key, and libraries set them
 
     function = None
@@ -35,9 +36,13 @@ class Variant:
         return _real_compile(self.source, target=self.target, options=self.options)
 
     def run(self, *args: Any, **kwargs: Any) -> None:
+        for observer in self.observers:
+            observer(args)
+
+    def launch_metadata(self, *args: Any, **kwargs: Any) -> None:
         pass
 
-    launch_metadata = _init_handles = run
+    _init_handles = launch_metadata
 
     def __getitem__(self, grid: Any) -> Callable[..., None]:
         return self.run
@@ -56,6 +61,7 @@ class Launches:
     #: For each call of an autotuner, the variants that it chooses from.
     choices: list[list[Variant]] = field(default_factory=list)
     stores_timings: bool = False
+    observers: list[Callable[[Any], None]] = field(default_factory=list)
 
 
 def kernel_name(source: Any) -> str:
@@ -72,7 +78,7 @@ def collect_launches() -> Launches:
     def defer(src: Any, target: Any = None, options: Any = None, **_: Any) -> Variant:
         if hasattr(src, "hash"):
             src.hash()  # Triton notes the values of a kernel's globals when it first hashes it
-        variant = Variant(source=src, target=target, options=options, environ=dict(os.environ))
+        variant = Variant(source=src, target=target, options=options, observers=launches.observers, environ=dict(os.environ))
         launches.variants.append(variant)
         return variant
 

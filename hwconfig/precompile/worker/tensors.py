@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._device import DeviceContext
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .gpu import NeedsGpu
+from .gpu import NeedsValues, lacks_data
 
 DEVICE = torch.device("cuda", 0)
 _META = torch.device("meta")
@@ -29,9 +28,9 @@ _DISGUISE = {
     torch.Tensor.get_device: 0,
 }
 
-# torch has no one exception for an operator that needs data, but its message says why.
-_NO_DATA = re.compile(r"meta tensor|'?Meta'? (backend|tensors)|data-(in)?dependent", re.IGNORECASE)
-_READ_DATA = (torch.Tensor.numpy, torch.Tensor.__format__)  # their errors do not say so
+_READ_DATA = (torch.Tensor.numpy, torch.Tensor.__format__)  # their errors do not say why
+
+_FROM_PYTHON = (torch.tensor, torch.as_tensor, torch.asarray, torch.Tensor.new_tensor)
 
 _AUTOCAST_NOTE = (
     "torch.autocast does not cast tensors that hold no data, so a real run may launch kernels for "
@@ -51,6 +50,38 @@ def tensors_without_data(notes: list[str]) -> Iterator[None]:
     with _AsCuda():
         yield
     notes.extend(_notes)
+
+
+class PassPythonValues(TorchFunctionMode):  # type: ignore[misc]
+    """For --keep-going: torch drops Python's numbers on their way to or from a meta tensor.
+
+    So they go by way of the CPU. This mode acts beneath the disguise.
+    """
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = dict(kwargs or {})
+        if func is torch.Tensor.__format__ and args[0].is_meta and args[0].dim() == 0:
+            return format(args[0].item(), args[1])
+        if func in (torch.Tensor.__getitem__, torch.Tensor.__setitem__) and args[0].is_meta:
+            args = (args[0], _lists_as_tensors(args[1]), *args[2:])
+        if func is torch.Tensor.new_tensor and args[0].is_meta:
+            kwargs.setdefault("device", _META)
+        if func in _FROM_PYTHON and args and not isinstance(args[-1], torch.Tensor):
+            device = kwargs.get("device") or torch.get_default_device()
+            if torch.device(device) == _META:
+                on_cpu = func(*args, **{**kwargs, "device": "cpu"})
+                return on_cpu.detach().to(_META).requires_grad_(on_cpu.requires_grad)
+        return func(*args, **kwargs)
+
+
+def _lists_as_tensors(index: Any) -> Any:
+    if type(index) is tuple:
+        return tuple(map(_lists_as_tensors, index))
+    if isinstance(index, list) and index and all(isinstance(each, int) for each in index):
+        return torch.tensor(index, device="cpu")
+    return index
 
 
 def _redirected(device: Any) -> Any:
@@ -95,9 +126,9 @@ class _AsCuda(TorchFunctionMode):  # type: ignore[misc]
                     return func(*args, **kwargs)
             return func(*args, **kwargs)
         except (RuntimeError, TypeError) as error:
-            if _NO_DATA.search(str(error)) or func in _READ_DATA:
+            if lacks_data(error) or func in _READ_DATA:
                 name = getattr(func, "__name__", func)
-                raise NeedsGpu(f"`{name}` needs a tensor's real values") from None
+                raise NeedsValues(f"`{name}` needs a tensor's real values") from None
             raise
 
 

@@ -12,6 +12,7 @@ from ..messages import Kernel, Report, WorkerError, WorkerRequest
 from .compiling import add_helpers
 from .function import call_function
 from .helpers import HelperRecorder, store_helper
+from .inductor import inductor_has_run
 from .launches import kernel_name
 
 
@@ -25,6 +26,8 @@ def tune(request: WorkerRequest, report: Report) -> None:
         import torch
 
         torch.cuda.synchronize()
+    if inductor_has_run():
+        report.torch_compiled.append(f"{request.module}.{request.function}")
     add_helpers(map(store_helper, dict.fromkeys(recorder.helpers)), request, report)
     report.tuned_on = str(request.gpu["name"] or request.arch)
     for name in sorted(unstored):

@@ -18,7 +18,11 @@ class PythonDescription(TypedDict):
     triton_library_size: int | None  # tells two builds of one version apart
 
 
-class PrecompiledManifest(TypedDict):
+class _OptionalManifestKeys(TypedDict, total=False):
+    using_torch_compile: list[str]  # the precompiled functions that do, as MODULE:FUNCTION
+
+
+class PrecompiledManifest(_OptionalManifestKeys):
     folder: str
     triton_version: str
     python: PythonDescription
@@ -101,6 +105,32 @@ def triton_faults(
     return faults
 
 
+def torch_compile_warnings(
+    environ: Mapping[str, str], python: PythonDescription
+) -> list[tuple[str, str]]:
+    """Whether torch.compile lacks the compiler that a precompiled cache lets Triton do without.
+
+    This is not among Triton's faults, since the precompiled kernels still run.
+    """
+    if "1" in (environ.get("TORCHDYNAMO_DISABLE"), environ.get("TORCH_COMPILE_DISABLE")):
+        return []
+    try:
+        manifest = read_precompiled_manifest(_triton_cache_folder(environ))
+    except ValueError:
+        return []  # triton_faults reports it
+    functions = manifest.get("using_torch_compile") if manifest else None
+    if not functions:
+        return []
+    subject = (
+        f"torch.compile is used by {', '.join(functions)}, "
+        "and Inductor's kernels are not precompiled"
+    )
+    return [
+        (f"{subject}: {found}", f"{remedy}, or set TORCHDYNAMO_DISABLE=1 to run eagerly")
+        for found, remedy in c_compiler_faults(environ, python)
+    ]
+
+
 def triton_folder_faults(environ: Mapping[str, str]) -> list[tuple[str, str]]:
     """Those faults that concern only where the cache is. A precompiled one may be read-only."""
     folder = existing = _triton_cache_folder(environ)
@@ -142,6 +172,9 @@ def read_precompiled_manifest(folder: str) -> PrecompiledManifest | None:
     for key, kind in shape.items():
         if not isinstance(manifest, dict) or not isinstance(manifest.get(key), kind):
             raise ValueError(f"{path} is damaged: it has no valid {key!r}")
+    functions = manifest.get("using_torch_compile", [])
+    if not isinstance(functions, list) or not all(isinstance(each, str) for each in functions):
+        raise ValueError(f"{path} is damaged: it has no valid 'using_torch_compile'")
     return manifest
 
 
