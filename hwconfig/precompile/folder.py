@@ -43,7 +43,9 @@ def _adopt_moved_entries(folder: Path) -> None:
     write_all(rewritten)
 
 
-def write_manifest(folder: Path, function: str, reports: Sequence[tuple[str, Report]]) -> PrecompiledManifest:
+def write_manifest(
+    folder: Path, function: str, reports: Sequence[tuple[str, Report]]
+) -> PrecompiledManifest:
     """`reports` has each arch's, in the order of the runs. Earlier runs' archs are kept."""
     manifest = _starting_manifest(folder, reports[0][1])
     archs = set(manifest["archs"])

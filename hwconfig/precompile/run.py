@@ -50,7 +50,9 @@ class Precompiled:
     warnings: list[str]
 
 
-def precompile(function: str, cache: Path, tune: bool, keep_going: bool, build_env: BuildEnvironment) -> Precompiled:
+def precompile(
+    function: str, cache: Path, tune: bool, keep_going: bool, build_env: BuildEnvironment
+) -> Precompiled:
     module, name = _split_function(function)
     target = hardware_target(build_env.settings, build_env.host)
     devices = _devices_of(target.gpu)
@@ -110,7 +112,9 @@ def precompile(function: str, cache: Path, tune: bool, keep_going: bool, build_e
         variables["TRITON_LIBCUDA_PATH"] = manifest["libcuda_folders"][0][0]
     if tune:
         variables["TRITON_CACHE_AUTOTUNING"] = "1"
-    return Precompiled(runs=runs, variables=variables, notes=list(dict.fromkeys(notes)), warnings=warnings)
+    return Precompiled(
+        runs=runs, variables=variables, notes=list(dict.fromkeys(notes)), warnings=warnings
+    )
 
 
 def _run_worker(python: str, request: WorkerRequest, environ: Mapping[str, str]) -> Report:

@@ -70,7 +70,7 @@ MODEL = """
         experts = torch.empty(256, 8, device=device).topk(2).indices
         assert all(experts.flatten().bincount(minlength=8).tolist())
         try:
-            huge.cpu()
+            huge.nonzero()
         except BaseException as error:
             assert "too many to stand in for" in str(error)
         else:

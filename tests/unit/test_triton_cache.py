@@ -8,7 +8,12 @@ from support import need, write
 
 from hwconfig.precompile.folder import write_manifest
 from hwconfig.precompile.messages import Report
-from hwconfig.runtime.fit.triton_cache import PRECOMPILED_MANIFEST, describe_python, torch_compile_warnings, triton_faults
+from hwconfig.runtime.fit.triton_cache import (
+    PRECOMPILED_MANIFEST,
+    describe_python,
+    torch_compile_warnings,
+    triton_faults,
+)
 
 PYTHON = {**describe_python(), "triton_folder": "/opt/app/triton", "triton_library_size": 100}
 

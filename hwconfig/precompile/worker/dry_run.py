@@ -49,18 +49,18 @@ def _call(request: WorkerRequest, gpu: StandInGpu, launches: Launches, report: R
     if not importlib.util.find_spec("torch"):
         call_function(request, "cuda")
         return
-    from .tensors import DEVICE, PassPythonValues, tensors_without_data
+    from .tensors import DEVICE, tensors_without_data
     from .torch_cuda import answer_for
     from .values import StandInValues
 
     answer_for(gpu)
     watch_torch_compile(report)
     values = StandInValues()
-    with contextlib.ExitStack() as modes:
-        if request.keep_going:
-            launches.observers.append(values.forget_outputs)
-            modes.enter_context(values)
-            modes.enter_context(PassPythonValues())
-        modes.enter_context(tensors_without_data(report.notes))
+    if request.keep_going:
+        launches.observers.append(values.forget_outputs)
+    with (
+        values if request.keep_going else contextlib.nullcontext(),
+        tensors_without_data(report.notes, keep_values=request.keep_going),
+    ):
         call_function(request, DEVICE)
     report.notes += values.notes()

@@ -78,7 +78,13 @@ def collect_launches() -> Launches:
     def defer(src: Any, target: Any = None, options: Any = None, **_: Any) -> Variant:
         if hasattr(src, "hash"):
             src.hash()  # Triton notes the values of a kernel's globals when it first hashes it
-        variant = Variant(source=src, target=target, options=options, observers=launches.observers, environ=dict(os.environ))
+        variant = Variant(
+            source=src,
+            target=target,
+            options=options,
+            observers=launches.observers,
+            environ=dict(os.environ),
+        )
         launches.variants.append(variant)
         return variant
 

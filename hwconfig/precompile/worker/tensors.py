@@ -43,7 +43,8 @@ _notes: set[str] = set()
 
 
 @contextlib.contextmanager
-def tensors_without_data(notes: list[str]) -> Iterator[None]:
+def tensors_without_data(notes: list[str], keep_values: bool) -> Iterator[None]:
+    _AsCuda.keeps_values = keep_values
     _keep_disguise_in_backward()
     _redirect_default_device()
     _note_custom_kernels()
@@ -52,28 +53,20 @@ def tensors_without_data(notes: list[str]) -> Iterator[None]:
     notes.extend(_notes)
 
 
-class PassPythonValues(TorchFunctionMode):  # type: ignore[misc]
-    """For --keep-going: torch drops Python's numbers on their way to or from a meta tensor.
-
-    So they go by way of the CPU. This mode acts beneath the disguise.
-    """
-
-    def __torch_function__(
-        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        kwargs = dict(kwargs or {})
-        if func is torch.Tensor.__format__ and args[0].is_meta and args[0].dim() == 0:
-            return format(args[0].item(), args[1])
-        if func in (torch.Tensor.__getitem__, torch.Tensor.__setitem__) and args[0].is_meta:
-            args = (args[0], _lists_as_tensors(args[1]), *args[2:])
-        if func is torch.Tensor.new_tensor and args[0].is_meta:
-            kwargs.setdefault("device", _META)
-        if func in _FROM_PYTHON and args and not isinstance(args[-1], torch.Tensor):
-            device = kwargs.get("device") or torch.get_default_device()
-            if torch.device(device) == _META:
-                on_cpu = func(*args, **{**kwargs, "device": "cpu"})
-                return on_cpu.detach().to(_META).requires_grad_(on_cpu.requires_grad)
-        return func(*args, **kwargs)
+def _call_keeping_values(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """torch drops Python's numbers on their way to or from a meta tensor, so they go by the CPU."""
+    if func is torch.Tensor.__format__ and args[0].is_meta and args[0].dim() == 0:
+        return format(args[0].item(), args[1])
+    if func in (torch.Tensor.__getitem__, torch.Tensor.__setitem__) and args[0].is_meta:
+        args = (args[0], _lists_as_tensors(args[1]), *args[2:])
+    if func is torch.Tensor.new_tensor:
+        kwargs.setdefault("device", args[0].device)
+    if func in _FROM_PYTHON and args and not isinstance(args[-1], torch.Tensor):
+        device = kwargs.get("device") or torch.get_default_device()
+        if torch.device(device) == _META:
+            on_cpu = func(*args, **{**kwargs, "device": "cpu"})
+            return on_cpu.detach().to(_META).requires_grad_(on_cpu.requires_grad)
+    return func(*args, **kwargs)
 
 
 def _lists_as_tensors(index: Any) -> Any:
@@ -96,6 +89,8 @@ def _redirected(device: Any) -> Any:
 
 class _AsCuda(TorchFunctionMode):  # type: ignore[misc]
     """torch leaves a mode while it runs an operator, so the operator sees plain meta tensors."""
+
+    keeps_values = False  # for --keep-going
 
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -124,6 +119,8 @@ class _AsCuda(TorchFunctionMode):  # type: ignore[misc]
             ):
                 with _RunCustomKernels():
                     return func(*args, **kwargs)
+            if self.keeps_values:
+                return _call_keeping_values(func, args, kwargs)
             return func(*args, **kwargs)
         except (RuntimeError, TypeError) as error:
             if lacks_data(error) or func in _READ_DATA:
