@@ -76,7 +76,7 @@ MODEL = """
         else:
             raise AssertionError("it read them all")
 
-        torch.compile(never_called, backend="eager")(double(counts))
+        torch.compile(lambda x: x, backend="eager")(double(counts))
         torch.compile(torch.nn.ReLU())(counts)
 """
 
