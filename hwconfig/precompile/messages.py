@@ -22,6 +22,8 @@ class WorkerRequest:
     arch: str
     #: What the target says of the GPU and its driver; None where it is not known.
     gpu: dict[str, str | int | None]
+    #: An empty folder at the front of LD_LIBRARY_PATH, for the stand-in for libcuda.
+    driver_folder: str = ""
 
 
 @dataclass

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
+import os
 import subprocess
 import tempfile
 from collections.abc import Mapping
@@ -128,6 +129,13 @@ def _run_worker(python: str, request: WorkerRequest, environ: Mapping[str, str])
 
     with tempfile.TemporaryDirectory(prefix="hwconfig-precompile-") as scratch:
         report_path = Path(scratch, "report.json")
+        if not request.tune:
+            # An adaptive package asks the driver that was on the path when its process started.
+            driver = Path(scratch, "hwconfig-libcuda")
+            driver.mkdir()
+            search_path = filter(None, [str(driver), environ.get("LD_LIBRARY_PATH")])
+            environ["LD_LIBRARY_PATH"] = os.pathsep.join(search_path)
+            request = dataclasses.replace(request, driver_folder=str(driver))
         package = Path(__file__).parent.parent
         request_json = json.dumps(dataclasses.asdict(request))
         command = [python, "-c", _BOOTSTRAP, str(package), request_json, str(report_path)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
-import tempfile
+import shutil
 from pathlib import Path
 
 from ..messages import Report, WorkerRequest
@@ -22,10 +22,10 @@ def dry_run(request: WorkerRequest, report: Report) -> None:
     gpu = StandInGpu(request.arch, request.gpu)
     install_driver(gpu)
     launches = collect_launches()
-    with tempfile.TemporaryDirectory(prefix="hwconfig-libcuda-") as scratch:
-        if not gpu.is_amd:
-            install_libcuda(Path(scratch), gpu)
-        _call(request, gpu, launches, report)
+    if not gpu.is_amd:
+        install_libcuda(Path(request.driver_folder), gpu)
+    _call(request, gpu, launches, report)
+    shutil.rmtree(request.driver_folder)  # or it would be recorded as this machine's driver
 
     for fact, value in gpu.assumed.items():
         report.notes.append(

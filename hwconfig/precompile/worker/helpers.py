@@ -34,7 +34,7 @@ _USUAL_DRIVER_FOLDERS = (
     "/usr/lib/wsl/lib",
 )
 
-_STARTING_ENVIRON = dict(os.environ)  # before the stand-in for libcuda is put on the path
+_STARTING_ENVIRON = dict(os.environ)  # before the function or a library changes it
 
 
 @dataclass(frozen=True)

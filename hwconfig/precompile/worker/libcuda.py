@@ -52,9 +52,7 @@ def install_libcuda(folder: Path, gpu: StandInGpu) -> None:
         "cases": " ".join(cases),
     }
     ctypes.CDLL(str(build_libcuda(folder, answers)))
-    # An adaptive package asks in a child process, and must not keep this answer.
-    search_path = [str(folder), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
-    os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(search_path)
+    # An adaptive package must not keep this answer.
     os.environ["HWCONFIG_CACHE_DIR"] = str(folder)
 
 
