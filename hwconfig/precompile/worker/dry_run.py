@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
-import tempfile
+import shutil
 from pathlib import Path
 
 from ..messages import Report, WorkerRequest
@@ -12,7 +13,8 @@ from .driver import install_driver
 from .function import call_function
 from .gpu import StandInGpu
 from .helpers import HelperRecorder
-from .launches import collect_launches
+from .inductor import watch_torch_compile
+from .launches import Launches, collect_launches
 from .libcuda import install_libcuda
 
 
@@ -20,10 +22,10 @@ def dry_run(request: WorkerRequest, report: Report) -> None:
     gpu = StandInGpu(request.arch, request.gpu)
     install_driver(gpu)
     launches = collect_launches()
-    with tempfile.TemporaryDirectory(prefix="hwconfig-libcuda-") as scratch:
-        if not gpu.is_amd:
-            install_libcuda(Path(scratch), gpu)
-        _call(request, gpu, report)
+    if not gpu.is_amd:
+        install_libcuda(Path(request.driver_folder), gpu)
+    _call(request, gpu, launches, report)
+    shutil.rmtree(request.driver_folder)  # or it would be recorded as this machine's driver
 
     for fact, value in gpu.assumed.items():
         report.notes.append(
@@ -43,13 +45,22 @@ def dry_run(request: WorkerRequest, report: Report) -> None:
     report.stores_timings = launches.stores_timings
 
 
-def _call(request: WorkerRequest, gpu: StandInGpu, report: Report) -> None:
+def _call(request: WorkerRequest, gpu: StandInGpu, launches: Launches, report: Report) -> None:
     if not importlib.util.find_spec("torch"):
         call_function(request, "cuda")
         return
     from .tensors import DEVICE, tensors_without_data
     from .torch_cuda import answer_for
+    from .values import StandInValues
 
     answer_for(gpu)
-    with tensors_without_data(report.notes):
+    watch_torch_compile(report)
+    values = StandInValues()
+    if request.keep_going:
+        launches.observers.append(values.forget_outputs)
+    with (
+        values if request.keep_going else contextlib.nullcontext(),
+        tensors_without_data(report.notes, keep_values=request.keep_going),
+    ):
         call_function(request, DEVICE)
+    report.notes += values.notes()

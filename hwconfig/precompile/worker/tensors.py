@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._device import DeviceContext
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .gpu import NeedsGpu
+from .gpu import NeedsValues, lacks_data
 
 DEVICE = torch.device("cuda", 0)
 _META = torch.device("meta")
@@ -29,9 +28,9 @@ _DISGUISE = {
     torch.Tensor.get_device: 0,
 }
 
-# torch has no one exception for an operator that needs data, but its message says why.
-_NO_DATA = re.compile(r"meta tensor|'?Meta'? (backend|tensors)|data-(in)?dependent", re.IGNORECASE)
-_READ_DATA = (torch.Tensor.numpy, torch.Tensor.__format__)  # their errors do not say so
+_READ_DATA = (torch.Tensor.numpy, torch.Tensor.__format__)  # their errors do not say why
+
+_FROM_PYTHON = (torch.tensor, torch.as_tensor, torch.asarray, torch.Tensor.new_tensor)
 
 _AUTOCAST_NOTE = (
     "torch.autocast does not cast tensors that hold no data, so a real run may launch kernels for "
@@ -44,13 +43,38 @@ _notes: set[str] = set()
 
 
 @contextlib.contextmanager
-def tensors_without_data(notes: list[str]) -> Iterator[None]:
+def tensors_without_data(notes: list[str], keep_values: bool) -> Iterator[None]:
+    _AsCuda.keeps_values = keep_values
     _keep_disguise_in_backward()
     _redirect_default_device()
     _note_custom_kernels()
     with _AsCuda():
         yield
     notes.extend(_notes)
+
+
+def _call_keeping_values(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """torch drops Python's numbers on their way to or from a meta tensor, so they go by the CPU."""
+    if func is torch.Tensor.__format__ and args[0].is_meta and args[0].dim() == 0:
+        return format(args[0].item(), args[1])
+    if func in (torch.Tensor.__getitem__, torch.Tensor.__setitem__) and args[0].is_meta:
+        args = (args[0], _lists_as_tensors(args[1]), *args[2:])
+    if func is torch.Tensor.new_tensor:
+        kwargs.setdefault("device", args[0].device)
+    if func in _FROM_PYTHON and args and not isinstance(args[-1], torch.Tensor):
+        device = kwargs.get("device") or torch.get_default_device()
+        if torch.device(device) == _META:
+            on_cpu = func(*args, **{**kwargs, "device": "cpu"})
+            return on_cpu.detach().to(_META).requires_grad_(on_cpu.requires_grad)
+    return func(*args, **kwargs)
+
+
+def _lists_as_tensors(index: Any) -> Any:
+    if type(index) is tuple:
+        return tuple(map(_lists_as_tensors, index))
+    if isinstance(index, list) and index and all(isinstance(each, int) for each in index):
+        return torch.tensor(index, device="cpu")
+    return index
 
 
 def _redirected(device: Any) -> Any:
@@ -65,6 +89,8 @@ def _redirected(device: Any) -> Any:
 
 class _AsCuda(TorchFunctionMode):  # type: ignore[misc]
     """torch leaves a mode while it runs an operator, so the operator sees plain meta tensors."""
+
+    keeps_values = False  # for --keep-going
 
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -93,11 +119,13 @@ class _AsCuda(TorchFunctionMode):  # type: ignore[misc]
             ):
                 with _RunCustomKernels():
                     return func(*args, **kwargs)
+            if self.keeps_values:
+                return _call_keeping_values(func, args, kwargs)
             return func(*args, **kwargs)
         except (RuntimeError, TypeError) as error:
-            if _NO_DATA.search(str(error)) or func in _READ_DATA:
+            if lacks_data(error) or func in _READ_DATA:
                 name = getattr(func, "__name__", func)
-                raise NeedsGpu(f"`{name}` needs a tensor's real values") from None
+                raise NeedsValues(f"`{name}` needs a tensor's real values") from None
             raise
 
 
