@@ -90,6 +90,10 @@ def triton_findings(
         findings.append(Finding(Verdict.UNKNOWN, Topic.TRITON, reason))
     else:
         faults += triton_cache.triton_faults(environ, triton.version, gpu.archs, python)
+        for found, remedy in triton_cache.torch_compile_warnings(environ, python):
+            findings.append(
+                Finding(Verdict.PROBABLY, Topic.TRITON, found, remedy=_as_sentence(remedy))
+            )
     for found, remedy in faults:
         findings.append(Finding(Verdict.FAILS, Topic.TRITON, found, remedy=_as_sentence(remedy)))
     return findings

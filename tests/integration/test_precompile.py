@@ -156,6 +156,10 @@ def test_a_moved_folder_is_reported_and_then_adopted(tmp_path, cli, newest, driv
     assert "triton 3.9.0" in doctor("second", status=0)
     assert replay(newest, driver, 90, moved) == [True] * 3
 
+    path = tmp_path / "second" / triton_cache.PRECOMPILED_MANIFEST
+    path.write_text(json.dumps({**json.loads(path.read_text()), "using_torch_compile": ["a:b"]}))
+    assert "torch.compile is used by a:b" in doctor("second", status=0)
+
 
 def test_tune_keeps_what_it_measured(tmp_path, cli, newest, driver, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(driver))
