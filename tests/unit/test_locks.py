@@ -7,7 +7,7 @@ import threading
 import pytest
 from support import ROOT
 
-from hwconfig.adaptive.cache_writer import one_at_a_time
+from hwconfig.adaptive.cache_writer import take_turn
 from hwconfig.locks import lock_file, locked
 
 
@@ -50,11 +50,11 @@ def test_ranks_wait_for_the_first_and_then_go_side_by_side(tmp_path):
     together, entered = threading.Barrier(3, timeout=60), []
 
     def rank():
-        with one_at_a_time(str(tmp_path), "key"):
+        with take_turn(str(tmp_path), "key"):
             entered.append(together.wait())
 
     ranks = [threading.Thread(target=rank) for _ in range(3)]
-    with one_at_a_time(str(tmp_path), "key"):
+    with take_turn(str(tmp_path), "key"):
         for each in ranks:
             each.start()
         ranks[-1].join(0.5)
