@@ -80,7 +80,7 @@ INTACT = {
     "conda-forge": {
         "conda-numpy": _CONDA_NUMPY,
         "conda-pillow": "conda pillow=11.1.0 lxml=5.3.0 pyzmq=26.2.0",
-        "conda-xgboost": "conda xgboost=2.1.3 py-xgboost-cpu=2.1.3",
+        "conda-xgboost": "conda xgboost=2.1.3 libxgboost[build=cpu*]",
     },
     "egg": {"egg": "pip pyzmq; egg"},
 }
@@ -169,7 +169,7 @@ CHANGED = {
     "egg-library-deleted": {"egg-no-libzmq": "pip pyzmq; egg; delete *.egg/pyzmq.libs"},
     "conda-package-force-removed": {
         "conda-no-openblas": f"{_CONDA_NUMPY}; conda_remove libopenblas",
-        "conda-no-libxgboost": "conda xgboost=2.1.3 py-xgboost-cpu=2.1.3; conda_remove libxgboost",
+        "conda-no-libxgboost": "conda xgboost=2.1.3 libxgboost[build=cpu*]; conda_remove libxgboost",
     },
     "conda-symlinks-lost": {"conda-no-symlinks": f"{_CONDA_NUMPY}; delete ../../lib*blas.so.3"},
     "conda-library-downgraded": {
