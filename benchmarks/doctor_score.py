@@ -12,7 +12,7 @@ import tempfile
 import threading
 import time
 import venv
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ from packaging.utils import canonicalize_name
 PYTHON = "{}.{}".format(*sys.version_info)
 SITE = f"lib/python{PYTHON}/site-packages"
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
-TIMEOUT = 300
+TIMEOUT = 900  # torch takes minutes to import under qemu
 # For each CPU: what runs Python on it, and what tells doctor about it.
 CPUS = {
     "native": ([], []),
@@ -223,7 +223,7 @@ class Trial(NamedTuple):
 
     def false_failures(self, mode):
         """In a broken environment, doctor may blame any package that was not seen to work."""
-        working = self.truth.keys() - self.failures.keys()
+        working = {"hwconfig", *self.truth} - self.failures.keys()
         return [
             row
             for row in self.failed_rows(mode)
@@ -265,8 +265,8 @@ def doctor(checkout, *options, variables=None):
 def doctor_rows(checkout, environment, options):
     options = ["--json", "--python", environment.prefix, *options]
     result = doctor(checkout, *options, variables=environment.variables)
-    if not result.stdout:
-        sys.exit(f"doctor gave no answer:\n{result.stderr}")
+    if not result.stdout:  # a crash, which counts as a false failure
+        return [{"name": "hwconfig", "verdict": "fails", "reason": result.stderr[-500:]}]
     return json.loads(result.stdout)["packages"]
 
 
@@ -320,6 +320,7 @@ def main():
     parser.add_argument("--checkout", type=Path, default=ROOT, help="the hwconfig to score")
     parser.add_argument("--cache", type=Path, default=ROOT / "build/doctor-score")
     parser.add_argument("--fetch", action="store_true", help="only fill the cache")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="cases to try at once")
     options = parser.parse_args()
     if unknown := set(options.names) - groups.keys():
         parser.error(f"there is no case {min(unknown)}. Choose from {', '.join(groups)}.")
@@ -340,11 +341,11 @@ def main():
         for mode, flags in MODES.items()
         if all(flag in doctor(options.checkout, "--help").stdout for flag in flags)
     ]
-    trials = []
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        for found in pool.map(lambda case: try_case(case, cache, options.checkout, modes), cases):
-            print(*map(describe, found), sep="\n", flush=True)
-            trials += found
+    with ThreadPoolExecutor(options.jobs) as pool:
+        jobs = [pool.submit(try_case, case, cache, options.checkout, modes) for case in cases]
+        for job in as_completed(jobs):
+            print(*map(describe, job.result()), sep="\n", flush=True)
+    trials = [trial for job in jobs for trial in job.result()]
     for mode in MODES:
         if mode in modes:
             print_score(mode, trials)
