@@ -33,7 +33,7 @@ PACKAGES = {
     "msgpack": Package("1.1.0", "import msgpack", "msgpack.unpackb(msgpack.packb([1, 2]))"),
     "numba": Package("0.61.0", "import numba", "numba.njit(lambda a: a * 2.0)(1.0)", "llvmlite numpy"),
     "numexpr": Package("2.10.2", "import numexpr, numpy", "a = numpy.ones(999); numexpr.evaluate('a * a + 1')", "numpy"),
-    "numpy": Package("2.1.3", "import numpy", "a = numpy.random.rand(64, 64); numpy.linalg.inv(numpy.exp(a) @ a)"),
+    "numpy": Package("2.1.3", "import numpy", "a = numpy.random.rand(64, 64); numpy.fft.fft(numpy.linalg.inv(numpy.exp(a) @ a))"),
     "onnxruntime": Package("1.20.1", "import onnxruntime as o, onnxruntime.datasets as d, numpy", "o.InferenceSession(d.get_example('sigmoid.onnx')).run(None, {'x': numpy.ones((3, 4, 5), 'f')})", "numpy"),
     "opencv-python": Package("4.10.0.84", "import cv2, numpy", "cv2.blur(numpy.ones((64, 64), 'f'), (3, 3))", "numpy"),
     "opencv-python-headless": Package("4.10.0.84", "import cv2, numpy", "cv2.blur(numpy.ones((64, 64), 'f'), (3, 3))", "numpy"),
@@ -163,8 +163,8 @@ CHANGED = {
     },
     "shadowed-on-pythonpath": {"numba-shadowed": "pip numba; python_path numpy==2.2.2"},
     "shadowed-on-library-path": {
-        "old-libstdc++": "pip duckdb; library_path libstdcxx-ng=7.3.0 libstdc++.so.6",
-        "old-zlib": "pip pyarrow; library_path zlib=1.2.11 libz.so.1",
+        "old-libstdc++": "pip rapidfuzz; library_path libstdcxx-ng=7.3.0 libstdc++.so.6",
+        "old-zlib": "pip pillow; library_path zlib=1.2.11 libz.so.1",
     },
     "egg-library-deleted": {"egg-no-libzmq": "pip pyzmq; egg; delete *.egg/pyzmq.libs"},
     "conda-package-force-removed": {

@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -252,7 +253,10 @@ def try_package(environment, name, emulator):
     if result.returncode < 0:
         return Failure(stage, signal.Signals(-result.returncode).name)
     lines = result.stderr.strip().splitlines() or [f"exit status {result.returncode}"]
-    error = next((line for line in reversed(lines) if "Error: " in line), lines[-1])
+    error = next(
+        (line for line in reversed(lines) if re.search("(Error|Exception|NotFound): .", line)),
+        lines[-1],
+    )
     return Failure(stage, error.replace(f"{environment.site}/", ""))
 
 
