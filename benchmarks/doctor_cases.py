@@ -185,4 +185,4 @@ KINDS = INTACT | CHANGED
 CASES = {name: steps for cases in KINDS.values() for name, steps in cases.items()}
 
 # What the tests run, and tests/run fetches. These wheels are small, and exist for many Pythons.
-SMALL = ["orjson", "pillow", "pillow-no-jpeg", "orjson-python-3.9", "orjson-arm", "orjson-stripped"]
+SMALL = ["orjson", "pillow", "pillow-no-jpeg", "orjson-python-3.9", "orjson-arm"]

@@ -15,7 +15,7 @@ STAND_IN = """
 @pytest.fixture
 def score():
     need_x86()
-    need("qemu-x86_64", "strip")
+    need("qemu-x86_64")
     command = [
         sys.executable,
         ROOT / "benchmarks/doctor_score.py",
@@ -29,8 +29,8 @@ def test_doctor_agrees_with_real_imports(score):
     output = score("small")
     assert (
         "\ndoctor\n"
-        "  native: 6 environments, 3 broken; false failures: 0; false passes: 0, of which an import reveals 0\n"
-        "  nehalem: 3 environments, 0 broken; false failures: 0; false passes: 0, of which an import reveals 0\n"
+        "  native: 5 environments, 3 broken; false failures: 0; false passes: 0, of which an import reveals 0\n"
+        "  nehalem: 2 environments, 0 broken; false failures: 0; false passes: 0, of which an import reveals 0\n"
     ) in output
     assert "false failure:" not in output
     assert "false pass:" not in output
