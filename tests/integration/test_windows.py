@@ -399,7 +399,8 @@ def test_doctor_fails_only_what_windows_cannot_load(windows, hwconfig, h200, fol
     (site / "cubins/k.cubin").write_bytes(cubin(90))
 
     env = {**h200, "PYTHONPATH": site, "CUDA_PATH": folder / "CUDA"}
-    result = json.loads(hwconfig("doctor", "--json", "--ignore", "torch", env=env, status=1).stdout)
+    ignored = "torch,minimal"  # another test installs the example in this Python
+    result = json.loads(hwconfig("doctor", "--json", "--ignore", ignored, env=env, status=1).stdout)
     torch = "torch 2.11.0+cpu"
     rows = {}
     for row in result["packages"]:
