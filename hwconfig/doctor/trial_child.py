@@ -1,6 +1,6 @@
 """Imports one package, and perhaps tries the GPU. It runs as a script in the examined environment.
 
-So it imports no sibling, and suits any Python 3. Before each step it writes down what it is about
+So it imports no sibling, and suits Python 3.7. Before each step it writes down what it is about
 to do, which is all that is left if that step crashes.
 """
 
@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import sys
 
-if __name__ == "__main__":
+if __name__ == "__main__" and not getattr(sys.flags, "safe_path", False):
     del sys.path[0]  # our own modules must not hide the environment's
 
 import importlib

@@ -61,6 +61,12 @@ def test_trouble_in_one_package_affects_only_its_row(doctor, package, site, monk
     assert list(rows) == ["pure"]
 
 
+def test_a_safe_path_loses_no_folder(doctor, package, monkeypatch):
+    monkeypatch.setenv("PYTHONSAFEPATH", "1")
+    package("fine", "")
+    assert doctor("--run") == {}
+
+
 def test_a_file_that_really_loads_lacks_nothing(doctor, site, tmp_path):
     gcc = ("gcc", "-shared", "-x", "c", "/dev/null", "-o")
     run(*gcc, "libelsewhere.so", "-Wl,-soname,libelsewhere.so")
