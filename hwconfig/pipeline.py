@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from .adaptive.modules import with_module_needs
 from .adaptive.replan import overrides_at_import, plan_here
 from .errors import HwconfigError
-from .plan import plan_build
+from .plan import plan_build, plan_constants
 from .plan.checks import before_compiling
 from .plan.cpu import features_to_try
 from .plan.gpu import unbuildable
@@ -138,7 +137,8 @@ def _plan_adaptive(build_env: BuildEnvironment, spec: Spec, stated: Overrides) -
         return plain
     if obstacle := _obstacle(plan):
         warning = f"archs in pyproject.toml is not used: {obstacle.args[0].rstrip('.')}"
-        return _with_compilers(build_env, spec, stated, tolerant=True, warnings=[warning])
+        target = replace(plain.target, gpu=replace(gpu, warnings=(*gpu.warnings, warning)))
+        return plan_constants(target, spec, plain.toolchain, plain.compiled)
     return plan
 
 
@@ -158,11 +158,8 @@ def _with_compilers(
     stated: Overrides,
     tolerant: bool = False,
     for_nvcc: bool = False,
-    warnings: Sequence[str] = (),
 ) -> Plan:
     hardware = resolve(stated, build_env.host, spec.gpu, tolerant)
-    gpu = replace(hardware.gpu, warnings=(*hardware.gpu.warnings, *warnings))
-    hardware = replace(hardware, gpu=gpu)
     with ThreadPoolExecutor(1) as pool:  # both mostly wait for other programs
         compiler = pool.submit(probe_compiler, build_env, hardware, features_to_try(hardware, spec))
         target = _with_packages(build_env, spec, hardware)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from ..probe.packages.environment import current
 from ..project import layout
 from ..project.spec import Spec
 from ..runtime.adaptive.cache_reader import stamp_of_all
+from ..runtime.gpu.detection import find_vendor_command
 from ..settings.resolve import resolve
 from ..target import codec
 from ..target.archs import only_integrated
@@ -138,7 +138,7 @@ def _doubt(target: Target, cuda_report: Mapping[str, Any], environ: Mapping[str,
     for vendor, row in VENDORS.items():
         if vendor == gpu.vendor and row.command:  # nor were those after this one
             break
-        if row.command and shutil.which(row.command[0], path=environ.get("PATH", "")):
+        if find_vendor_command(vendor, environ):
             return f"{row.command[0]} found no device"
     return ""
 

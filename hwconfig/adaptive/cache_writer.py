@@ -90,8 +90,7 @@ def _prune(folder: Path, boot: str) -> None:
     elif len(own) == 1:  # once for each boot, since a shared folder is slow to go through
         unwanted = [name for name in names if _age(folder / name) > MAX_AGE]
     for name in unwanted:
-        with contextlib.suppress(OSError):  # another process is pruning too
-            (folder / name).unlink()
+        _remove(folder / name)
 
 
 def _age(path: Path) -> float:

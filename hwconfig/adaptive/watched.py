@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from ..probe.packages.distributions import distributions, owner
 from ..probe.packages.environment import Environment
 from ..runtime.fit.distributions import any_module_file
 from ..runtime.fit.torch_files import TORCH_FILES
-from ..runtime.fit.triton_files import PTXAS_NAMES, find_ptxas
+from ..runtime.fit.triton_files import PTXAS_NAMES, files_of_triton, find_ptxas
 
 
 def package_files(
@@ -27,7 +27,7 @@ def package_files(
             if name == "torch":
                 paths += [place / file for file in TORCH_FILES]
             elif name == "triton":
-                paths += _files_under(place)
+                paths += [path for _, path in files_of_triton(place)]
                 paths += filter(None, (find_ptxas(place, each, environ) for each in PTXAS_NAMES))
             elif name in examined:
                 paths += [place, *_binaries(place), *_folders(environ, "LD_LIBRARY_PATH")]
@@ -35,12 +35,6 @@ def package_files(
                 proof = any_module_file([place])
                 paths += [proof] if proof else [folder for folder, _, _ in os.walk(place)]
     return list(dict.fromkeys(map(os.path.abspath, paths)))
-
-
-def _files_under(place: Path) -> Iterator[str]:
-    for parent, folders, names in os.walk(place):
-        folders[:] = set(folders) - {"__pycache__", "include"}
-        yield from (os.path.join(parent, name) for name in names)
 
 
 def _binaries(place: Path) -> list[Path]:

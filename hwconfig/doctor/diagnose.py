@@ -37,10 +37,7 @@ from .trials import Trial, start_trials, with_trial
 _MOST_WORKERS = 8  # more cost memory, and save little
 _FILES_PER_WORKER = 16
 _NOT_DECODED = ("win32", "darwin")  # their binaries are not ELF files
-_VENDOR_LIBRARIES = (
-    "nvidia-",
-    "rocm-sdk-",
-)  # torch gets cuBLAS and its like from these
+_VENDOR_LIBRARIES = ("nvidia-", "rocm-sdk-")  # torch gets cuBLAS and its like from these
 _Reading = tuple[Binary | None, CpuUse | None]
 
 

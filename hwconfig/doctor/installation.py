@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import shlex
 from collections.abc import Iterable
 from dataclasses import replace
@@ -66,7 +65,7 @@ class Installation:
     def _repair(self, distribution: Distribution) -> str:
         """A command that restores it and all that it depends on; empty if they are as recorded."""
         # An interrupted pip leaves names such as ~orch, which no requirement can have.
-        if _installer(distribution) not in ("pip", "uv") or not is_named(distribution.name):
+        if distribution.installer not in ("pip", "uv") or not is_named(distribution.name):
             return ""
         needed = with_dependencies([Requirement(distribution.name)], self._by_name, self._markers)
         unmet = [each for each in needed if not each.url and not is_met(each, self._by_name)]
@@ -93,7 +92,7 @@ class Installation:
     def _changed_files(self, distribution: Distribution) -> set[str]:
         """Its binaries that are missing, or of another size than RECORD says."""
         paths = self._recorded[distribution]
-        rows = csv.reader(distribution.read("RECORD").splitlines())
+        rows = distribution.record_rows().values()
         sizes = {row[0]: row[2] for row in rows if len(row) == 3}
         return {
             name
@@ -104,7 +103,7 @@ class Installation:
     def _is_from_an_index(self, distribution: Distribution) -> bool:
         """Only then may it be asked for by name, which could otherwise be a stranger's."""
         from_a_url = distribution.read("direct_url.json")
-        return _installer(distribution) in ("pip", "uv") and not from_a_url
+        return distribution.installer in ("pip", "uv") and not from_a_url
 
     def _reinstall(self, distributions: list[Distribution]) -> str:
         pins = [f"{each.name}=={each.version}" for each in distributions]
@@ -112,11 +111,7 @@ class Installation:
 
     def _command(self, like: Distribution, verb: str, arguments: Iterable[str]) -> str:
         """A command of the installer that installed `like`."""
-        if _installer(like) == "uv":
+        if like.installer == "uv":
             return shlex.join(["uv", "pip", verb, "--python", self._python, *arguments])
         yes = ["-y"] if verb == "uninstall" else []
         return shlex.join(["pip", "--python", self._python, verb, *yes, *arguments])
-
-
-def _installer(distribution: Distribution) -> str:
-    return distribution.read("INSTALLER").strip()

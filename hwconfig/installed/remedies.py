@@ -49,7 +49,7 @@ def rebuild_command(package: Installed, settings: Settings) -> str:
             python = ["--python", setting.value]
         else:
             variables += f"{variable(setting.name)}={shlex.quote(setting.value)} "
-    if distribution and distribution.read("INSTALLER").strip() == "uv":
+    if distribution and distribution.installer == "uv":
         clear = ["uv", "cache", "clean", name]
         install = ["uv", "pip", "install", *python, "--reinstall-package", name]
     else:

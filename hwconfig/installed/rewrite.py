@@ -82,7 +82,7 @@ def _as_csv(rows: Iterable[list[str]]) -> bytes:
 def _new_listing(distribution: Distribution, contents: Mapping[Path, bytes]) -> dict[Path, bytes]:
     """The installer's RECORD with the new hashes, unless it has them or there is none."""
     listing = distribution.folder / "RECORD"
-    before = {row[0]: row for row in csv.reader(distribution.read("RECORD").splitlines()) if row}
+    before = distribution.record_rows()
     rows = dict(before)
     for path, data in contents.items():
         name = _listed_name(distribution, path)

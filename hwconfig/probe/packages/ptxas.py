@@ -36,7 +36,8 @@ class PtxasProbe:
         names = ["ptxas"]
         if self._threshold is not None and find_ptxas(folder, "ptxas-blackwell", environ):
             names.append("ptxas-blackwell")
-        self._started = {name: _start(find_ptxas(folder, name, environ), environ) for name in names}
+        self._paths = {name: find_ptxas(folder, name, environ) for name in names}
+        self._started = {name: _start(path, environ) for name, path in self._paths.items()}
 
     def archs(self) -> dict[str, int | None] | None:
         """Each arch that this Triton can assemble, with the CUDA version of the ptxas that it uses.
@@ -60,7 +61,8 @@ class PtxasProbe:
         """Like Triton, this turns to Triton's own file when the one in a variable fails."""
         if answer := _read(self._started[name]):
             return answer
-        return _read(_start(find_ptxas(self._folder, name, {}), self._environ))
+        own = find_ptxas(self._folder, name, {})
+        return None if own == self._paths[name] else _read(_start(own, self._environ))
 
 
 def _second_ptxas_from(folder: Path) -> int | None:

@@ -55,11 +55,18 @@ class Distribution:
         """RECORD, with a line break before every path."""
         return "\n" + self.read("RECORD")
 
-    def hashes(self) -> dict[str, str]:
+    @property
+    def installer(self) -> str:
+        return self.read("INSTALLER").strip()
+
+    def record_rows(self) -> dict[str, list[str]]:
+        """By path. A whole row holds the path, the hash and the size."""
         import csv
 
-        rows = csv.reader(self._record.splitlines())
-        return {row[0]: row[1] for row in rows if len(row) > 1}
+        return {row[0]: row for row in csv.reader(self.read("RECORD").splitlines()) if row}
+
+    def hashes(self) -> dict[str, str]:
+        return {path: row[1] for path, row in self.record_rows().items() if len(row) > 1}
 
     def lists(self, prefix: str) -> bool:
         """Whether RECORD has a path that starts so. A search is much faster than parsing it."""

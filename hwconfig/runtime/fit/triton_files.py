@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from ..process import run
 from .distributions import distributions_in
@@ -25,22 +25,27 @@ def triton_digest(folder: str | os.PathLike[str], environ: Mapping[str, str]) ->
             digest.update(run([path, "--version"], environ, timeout=30).out.encode())
 
     hashes = _recorded_hashes(site, package)
-    for parent, folders, names in os.walk(os.path.join(site, package)):
-        folders[:] = sorted(set(folders) - {"__pycache__", "include"})
-        prefix = os.path.relpath(parent, site).replace(os.sep, "/")
-        for name in sorted(names):
-            try:
-                with open(os.path.join(parent, name), "rb", buffering=0) as file:
-                    size = os.fstat(file.fileno()).st_size
-                    if size < _TRITON_LARGE_FILE:
-                        content = file.read()
-                    else:
-                        content = hashes.get(f"{prefix}/{name}", "").encode()
-            except OSError:
-                continue
-            digest.update(f"{prefix}/{name}\0{size}\0".encode(errors="replace"))
-            digest.update(content)
+    for name, path in files_of_triton(folder):
+        try:
+            with open(path, "rb", buffering=0) as file:
+                size = os.fstat(file.fileno()).st_size
+                is_small = size < _TRITON_LARGE_FILE
+                content = file.read() if is_small else hashes.get(name, "").encode()
+        except OSError:
+            continue
+        digest.update(f"{name}\0{size}\0".encode(errors="replace"))
+        digest.update(content)
     return digest.hexdigest()
+
+
+def files_of_triton(folder: str | os.PathLike[str]) -> Iterator[tuple[str, str]]:
+    """The files that the digest covers, in order: each one's name as in RECORD, and its path."""
+    top = os.path.abspath(folder)
+    for parent, folders, names in os.walk(top):
+        folders[:] = sorted(set(folders) - {"__pycache__", "include"})
+        prefix = os.path.relpath(parent, os.path.dirname(top)).replace(os.sep, "/")
+        for name in sorted(names):
+            yield f"{prefix}/{name}", os.path.join(parent, name)
 
 
 def find_ptxas(folder: str | os.PathLike[str], name: str, environ: Mapping[str, str]) -> str | None:

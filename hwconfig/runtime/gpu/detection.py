@@ -196,17 +196,24 @@ def _amd_on_wsl_without_answer(
     return None
 
 
+def find_vendor_command(vendor: str, environ: Mapping[str, str]) -> str | None:
+    """The path of a vendor's management command, if it has one and that is installed."""
+    import shutil
+
+    command = VENDORS[vendor].command
+    return shutil.which(command[0], path=environ.get("PATH", "")) if command else None
+
+
 def detect_by_command(
     vendors: Iterable[str], environ: Mapping[str, str], timeout: float = 10
 ) -> DetectedGpu | None:
     """The first vendor whose management command succeeds. One that hangs is no proof of absence."""
-    import shutil
     import signal
 
     undecided = None
     for vendor in vendors:
         row = VENDORS[vendor]
-        path = row.command and shutil.which(row.command[0], path=environ.get("PATH", ""))
+        path = find_vendor_command(vendor, environ)
         if not path:
             continue
         if os.name == "posix" and signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
