@@ -5,42 +5,44 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from ..binaries.formats import has_reader, open_binary, without_reader
 from ..binaries.gpu_code import read_gpu_code
-from ..binaries.linking import PackageLibraries, Symbols, read_symbols
+from ..binaries.linking import PackageLibraries, read_constants
 from ..binaries.parts import (
-    TORCH_LIBRARY,
     Binary,
     arrange,
     linked_files,
     read_binary,
+    runtime_vendors,
     unreadable_binary,
 )
-from ..binaries.pe import Pe
 from ..errors import HwconfigError
 from ..probe.packages.distributions import Distribution, distributions, owner
 from ..probe.packages.environment import Environment
 from ..runtime.fit.elf import Links
-from ..runtime.fit.libraries import LinkProblem, link_problems, links_of_file
-from ..runtime.fit.torch_files import torch_version
+from ..runtime.fit.libraries import LinkProblem, links_of_file, loaded_libraries
 from ..target.module_needs import FileNeeds, ModuleNeeds
 from .dlls import DllSearch
+from .essential import import_needs, with_essential_files
+from .imports import Need
+from .linker import Linker
+from .torch_links import torch_link_problem
 
 _SUFFIX = r"\.(?:so(?:\.[0-9]+)*|cubin|hsaco|co|pyd|PYD|dll|DLL|dylib)"
 _BINARY_NAME = re.compile(_SUFFIX + "$")
 _END_IN_RECORD = re.compile(_SUFFIX + r'(?="?,[^,\n]*,[0-9]*$)', re.MULTILINE)
 _PYTHON_TAG = re.compile(r"\.(?:cpython-|cp(?=\w+-win))3([0-9]+)")
+_EXTENSION_NAME = re.compile(r"\.(cpython-|abi3\.|pyd$)")
 _PYTHON_DLL = re.compile(r"python3([0-9]+)t?\.dll")
-_TORCH_SYMBOL = re.compile(r"_Z(T[VIS])?NK?(3c10|2at|5torch|6caffe2)|aoti_torch_|torch_")
-_TORCH_GPU_LIBRARY = re.compile(r"(?:lib)?(?:c10|torch)_(cuda|hip|xpu)\.(?:so|dll)")
-_TORCH_BUILDS = {"cuda": "CUDA", "hip": "ROCm", "xpu": "XPU"}
 _VENDORED_LIBRARY = re.compile(r"-[0-9a-f]{8}\.so")  # as auditwheel renames them
 _VENDORED_DLL = re.compile(r"-[0-9a-f]{32}\.dll")  # as delvewheel does
+_CUDNN = re.compile(r"libcudnn(?:-\w+)?\.so\.([89])\b")
+_CUDNN_PARTS = {"9": "libcudnn_ops.so.9", "8": "libcudnn_ops_infer.so.8"}
 _DRIVERS = {"libcuda.so.1", "nvcuda.dll"}
 _LINKER_SCRIPTS = (b"INPU", b"GROU", b"/* G")
 
@@ -96,7 +98,7 @@ class InstalledBinaries:
     def __init__(self, environment: Environment, environ: Mapping[str, str]) -> None:
         self._environment = environment
         self._environ = environ
-        self._symbols: dict[Path, Symbols] = {}
+        self._linker = Linker(environment.python, environ)
         self._dlls = DllSearch(environment.python, environ) if sys.platform == "win32" else None
         self.distributions: list[Distribution] = list(distributions(environment))
 
@@ -123,23 +125,60 @@ class InstalledBinaries:
         return found
 
     def needs_of(
-        self, name: str, binaries: Sequence[Binary], paths: Mapping[str, Path]
+        self,
+        name: str,
+        binaries: Sequence[Binary],
+        paths: Mapping[str, Path],
+        certain: Collection[str] = (),
     ) -> ModuleNeeds:
-        """A package's needs, with what keeps each of its files from loading here."""
+        """A package's needs, with what keeps each of its files from loading here.
+
+        `certain` are the files that are known to be imported.
+        """
         binaries = self._without_other_systems(binaries)
         extensions = [each for each in binaries if each.is_extension]
         if any(self._is_for_this_python(each) for each in extensions):
             binaries = [each for each in binaries if self._is_for_this_python(each)]
         linked = linked_files(binaries)
-        checked = []
+        own = {os.path.realpath(path) for path in paths.values()}
+        checked, plug_ins = [], set()
         for binary in binaries:
             needs = replace(binary.needs, links_driver=not _DRIVERS.isdisjoint(binary.needed))
-            if problem := self._loading_problem(linked[binary.name], paths):
+            if problem := self._loading_problem(linked[binary.name], paths, own):
                 needs = replace(needs, fault=problem.reason, cure=problem.remedy)
+                if self._is_from_outside(problem.missing):
+                    plug_ins.add(binary.name)
             elif doubt := self._doubt(binary, paths[binary.name]):
                 needs = replace(needs, doubt=doubt.reason, cure=doubt.remedy)
             checked.append(replace(binary, needs=needs))
-        return arrange(checked, name)
+        arranged = arrange(checked, name)
+        if not any(file.fault or file.unreadable for file in arranged.files):
+            return arranged  # which spares reading its sources
+
+        site = paths[checked[0].name].parents[checked[0].name.count("/")]
+        imported = import_needs([each.name for each in checked], site)
+        for file in certain:
+            imported[file] = Need.CERTAIN
+        return with_essential_files(arranged, imported, self._main(checked, imported), plug_ins)
+
+    def _is_from_outside(self, library: str) -> bool:
+        """Whether a library that was not found is neither a package's nor a GPU's runtime."""
+        is_recorded = library in self._libraries or _VENDORED_LIBRARY.search(library)
+        return bool(library) and not is_recorded and not runtime_vendors([library])
+
+    def _main(self, binaries: Sequence[Binary], imported: Mapping[str, Need]) -> str:
+        """The largest extension that has no fallback. With no extension, the largest library."""
+        extensions = [
+            each
+            for each in binaries
+            if each.is_extension or each.links_torch or _EXTENSION_NAME.search(each.name)
+        ]
+        sizes = {each.name: each.size for each in extensions or binaries}
+        needed = [name for name in sizes if imported.get(name) is not Need.OPTIONAL]
+        for distribution, paths in self.recorded.items():  # a damaged file has lost its own size
+            if not paths.keys().isdisjoint(needed):
+                sizes |= distribution.sizes()
+        return max(needed, key=sizes.__getitem__, default="")
 
     def _without_other_systems(self, binaries: Sequence[Binary]) -> Sequence[Binary]:
         """A package such as debugpy carries binaries for several systems, and loads one set."""
@@ -174,7 +213,7 @@ class InstalledBinaries:
         return all(int(tag[1]) == self._environment.version[1] for tag in tags if tag)
 
     def _loading_problem(
-        self, linked: list[Binary], paths: Mapping[str, Path]
+        self, linked: list[Binary], paths: Mapping[str, Path], own: Collection[str]
     ) -> LinkProblem | None:
         """Why the first of these files would not load. It links to the others."""
         binary = linked[0]
@@ -182,12 +221,11 @@ class InstalledBinaries:
             version = ".".join(map(str, self._environment.version[:2]))
             reason = f"it is not built for Python {version}"
             return LinkProblem(reason, "Install it again, with this Python.")
-        if not binary.needed and not binary.needs.executable_stack:
-            return None
-
         if binary.windows_arch:
             return self._dll_problem(binary, paths[binary.name])
-        problem = self._linker_problem(linked, paths)
+        problem = self._numpy_problem(binary, paths[binary.name])
+        if not problem and (binary.needed or binary.needs.executable_stack):
+            problem = self._linker_problem(linked, paths, own)
         if not binary.links_torch or (problem and binary.needs.optional):
             return problem
         # A build for another torch often lacks that torch's CUDA too, which would not fix it.
@@ -230,21 +268,22 @@ class InstalledBinaries:
         return [name for name in outside if not self._dlls.finds(name, path)]
 
     def _linker_problem(
-        self, linked: list[Binary], paths: Mapping[str, Path]
+        self, linked: list[Binary], paths: Mapping[str, Path], own: Collection[str]
     ) -> LinkProblem | None:
         path = paths[linked[0].name]
-        python = self._environment.python
-        if not link_problems(path, self._environ, python=python):
-            return None
         folders = [str(paths[each.name].parent) for each in linked[1:]]
         for each in linked:
             for name in each.needed:
                 folders += [str(found.parent) for found in self._libraries.get(name, [])]
-        problems = link_problems(path, self._environ, list(dict.fromkeys(folders)), python)
+        problems = self._linker.problems(path, list(dict.fromkeys(folders)), own)
         if not problems:
             return None
 
         reason, remedy, missing = problems[0]
+        every = list(dict.fromkeys(each.missing for each in problems if each.missing))
+        if missing and len(every) > 1:
+            reason = f"it needs {', '.join(every)}, which cannot be found"
+            remedy = f"Install {', '.join(every)}, or add their folders to LD_LIBRARY_PATH."
         # A record stores this, so it holds no more of the machine's paths than it must.
         reason = reason.replace(os.path.abspath(path), "it")
         for folder in self._environment.path:
@@ -256,64 +295,50 @@ class InstalledBinaries:
         return LinkProblem(reason, remedy, missing)
 
     def _torch_problem(self, binary: Binary, paths: list[Path]) -> LinkProblem | None:
-        """torch's C++ symbols change with nearly every release, and with its ABI.
+        return torch_link_problem(binary, paths, self._libraries, self._linker)
 
-        `paths` holds the binary's own, then those of the package's libraries that it links.
-        """
-        path = paths[0]
-        c10 = "c10.dll" if binary.windows_arch else "libc10.so"
-        folders = [each.parent for each in self._libraries.get(c10, [])]
-        folder = next((each for each in folders if each.parent.name == "torch"), None)
-        if folder is None or folder.parent in path.parents:
+    def _numpy_problem(self, binary: Binary, path: Path) -> LinkProblem | None:
+        """NumPy's C header leaves these strings in each extension that uses it."""
+        if not (binary.is_extension and self._has_numpy_2):
             return None
-        torch = f"torch {torch_version(folder.parent) or 'here'}"
-        for name in binary.needed:
-            match = _TORCH_GPU_LIBRARY.fullmatch(name)
-            if match and name not in self._libraries:
-                build = _TORCH_BUILDS[match[1]]
-                reason = f"it was built for a {build} torch: {torch} lacks {name}"
-                remedy = f"Install a torch that is built for {build}, or a build for {torch}."
-                return LinkProblem(reason, remedy)
-        try:
-            if binary.windows_arch:
-                wanted = self._exports_lacking(path, folder)
-            else:
-                wanted = self._symbols_lacking(paths, folder)
-        except (HwconfigError, OSError):
-            return None  # the damaged file is reported by itself
-        if not wanted:
+        constants = read_constants(path)
+        if b"compiled against ABI version" not in constants or b"numpy._core" in constants:
             return None
-        shortest = min(sorted(wanted), key=len)
-        reason = f"it was built for another torch: {torch} lacks {shortest}"
-        remedy = f"Install a build for {torch}, or build it again with no cached wheel."
-        return LinkProblem(reason, remedy)
+        remedy = "Install a newer release of it, or 'numpy<2'."
+        return LinkProblem("it was built for NumPy 1, and NumPy 2 is installed", remedy)
 
-    def _symbols_lacking(self, paths: list[Path], torch_folder: Path) -> set[str]:
-        path, *libraries = paths
-        wanted = set(filter(_TORCH_SYMBOL.match, self._symbols_of(path).undefined))
-        for pattern in ("libc10*.so", "libtorch*.so"):
-            libraries += sorted(torch_folder.glob(pattern))
-        for library in libraries:
-            if wanted:
-                wanted -= self._symbols_of(library).defined
-        return wanted
+    @cached_property
+    def _has_numpy_2(self) -> bool:
+        numpy = [each for each in self.distributions if each.name == "numpy"]
+        # Records of two versions in one folder leave it open which is there.
+        first = [each for each in numpy if each.folder.parent == numpy[0].folder.parent]
+        return bool(first) and all(re.match(r"[2-9]\.", each.version or "") for each in first)
 
-    def _exports_lacking(self, path: Path, torch_folder: Path) -> set[str]:
-        """A PE file names the DLL that each of its symbols comes from."""
-        lacking: set[str] = set()
-        with path.open("rb") as file:
-            pe = Pe(file, "it")
-            for name in filter(TORCH_LIBRARY.match, pe.needed()):
-                if (torch_folder / name).exists():
-                    defined = self._symbols_of(torch_folder / name).defined
-                    lacking.update(set(pe.imported_from(name)) - defined)
+    def lacking_at_run_time(self, binary: Binary, path: Path) -> list[str]:
+        """The parts of cuBLAS and cuDNN that a file opens only when it uses the GPU."""
+        lacking = []
+        for names in _opened_by_name(binary, path):
+            stems = tuple(name.partition(".")[0] + "-" for name in names)  # auditwheel's copies
+            if any(name in names or name.startswith(stems) for name in self._libraries):
+                continue
+            found = loaded_libraries(path, self._environ, (), self._environment.python, names)
+            if found and not any(map(found.get, names)):
+                lacking.append(names[0])
         return lacking
 
-    def _symbols_of(self, path: Path) -> Symbols:
-        if path not in self._symbols:
-            with path.open("rb") as file:
-                self._symbols[path] = read_symbols(open_binary(file, "it"))
-        return self._symbols[path]
+
+def _opened_by_name(binary: Binary, path: Path) -> Iterator[list[str]]:
+    """For each library, the names under which it would serve."""
+    constants = read_constants(path)
+    cublas = sorted(set(re.findall(rb"libcublas\.so\.\d+", constants)), reverse=True)
+    if cublas and not any(name.startswith("libcublas") for name in binary.needed):
+        yield [name.decode() for name in cublas]
+    # libcudnn itself only opens the rest of cuDNN.
+    linked = [match[1] for match in map(_CUDNN.match, binary.needed) if match]
+    if linked:
+        yield [_CUDNN_PARTS[linked[0]]]
+    elif b"\0cudnnCreate\0" in constants and not binary.soname.startswith("libcudnn"):
+        yield list(_CUDNN_PARTS.values())
 
 
 def read_module_needs(
@@ -333,7 +358,8 @@ def read_module_needs(
                 if path in environment.modules[name].places:  # no module can do without itself
                     binary = replace(binary, needs=replace(binary.needs, optional=False))
                 binaries.append(binary)
-            found[name] = _without_plain_files(installed.needs_of(name, binaries, paths))
+            itself = [file for file in paths if paths[file] in environment.modules[name].places]
+            found[name] = _without_plain_files(installed.needs_of(name, binaries, paths, itself))
     return found
 
 

@@ -21,25 +21,13 @@ _COMPILING = (
 # Their packages work where these do not load, or have no code for the GPU.
 _OPTIONAL = (
     "awq_v2_ext.*",
-    "cupy_backends/cuda/libs/cudnn.*",
-    "cupy_backends/cuda/libs/cusparselt.*",
-    "cupy_backends/cuda/libs/cutensor.*",
-    "cupy_backends/cuda/libs/nccl.*",
-    "cupyx/cudnn.*",
-    "cupyx/cutensor.*",
     "flashinfer_cubin/*",  # flashinfer compiles what these two lack
     "flashinfer_jit_cache/*",
     "libcusparseLt*.so*",  # torch links these three, and calls them only on request
     "libnvshmem_host.so*",
     "libtorch_nvshmem.so",
-    "libonnxruntime_providers_tensorrt.so",
-    "onnxruntime_providers_tensorrt.dll",
-    "numba/np/ufunc/omppool.*",
-    "numba/np/ufunc/tbbpool.*",
     "torchao/_C_cutlass_*",  # these two hold kernels for one generation; the rest is Python
     "torchao/_C_mxfp8.*",
-    "torchaudio/lib/*sox*",
-    "torio/lib/*ffmpeg*",
     "[Pp]ythonwin/*",  # pywin32's editor, which needs MFC
     "PyQt[56]/*",  # each of Qt's many modules links its own system libraries
     "PySide[26]/*",

@@ -5,14 +5,39 @@ from __future__ import annotations
 import posixpath
 from collections import defaultdict
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
+from ..errors import HwconfigError
 from ..runtime.fit.elf import Links, dynamic_links, string_at
 from ..runtime.fit.libraries import search_folders, walk_libraries
-from .elf import DYNAMIC, DYNAMIC_SYMBOLS, FUNCTION, IFUNC, SHARED, SYMBOLS, Elf
+from .elf import DYNAMIC, DYNAMIC_SYMBOLS, FUNCTION, IFUNC, SHARED, SYMBOLS, Elf, open_elf
 from .pe import Pe
 
 _LOCAL, _WEAK = 0, 2
+
+# glibc's and GCC's libraries give every symbol a version, which the linker copies to its users.
+VERSIONED_LIBRARIES = (
+    "ld-linux",
+    "libc.so.6",
+    "libdl.so.2",
+    "libgcc_s.so.1",
+    "libgomp.so.1",
+    "libm.so.6",
+    "libpthread.so.0",
+    "librt.so.1",
+    "libstdc++.so.6",
+)
+
+
+def read_constants(path: Path) -> bytes:
+    """An ELF file's read-only data, where its strings are. Empty if it is huge or unreadable."""
+    try:
+        with open_elf(path, "it") as elf:
+            small = [each for each in elf.named(".rodata") if each.size <= 2**25]
+            return b"".join(map(elf.contents, small))
+    except (HwconfigError, OSError):
+        return b""
 
 
 class PackageLibraries:

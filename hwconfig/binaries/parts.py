@@ -22,7 +22,10 @@ from .pe import Pe
 
 # The libraries that show whose GPU a binary is for, even if it holds no kernel.
 _RUNTIMES = {
-    "nvidia": ("libcudart", "libcuda.", "libcublas", "cudart64", "nvcuda.", "cublas"),
+    "nvidia": (
+        *("libcudart", "libcuda.", "libcublas", "cudart64", "nvcuda.", "cublas"),
+        *("libcufft", "libcurand", "libcusolver", "libcusparse.", "libnvrtc"),
+    ),
     "amd": ("libamdhip64", "libhipblas", "amdhip64", "hipblas"),
     "intel": ("libsycl", "libze_loader", "sycl", "ze_loader"),
 }
@@ -83,17 +86,22 @@ def read_binary(file: Elf | Pe, name: str, gpu_code: GpuCode | None) -> Binary:
         binary = Binary(needs, file.size, file.arch, file.machine, read_links(file), is_extension)
 
     links = binary.links
-    vendors = set(needs.vendors)
+    vendors = set(needs.vendors) | runtime_vendors([*links.needed, links.soname])
     cuda = needs.cuda
     for library in [*links.needed, links.soname]:
-        for vendor, prefixes in _RUNTIMES.items():
-            if library.startswith(prefixes):
-                vendors.add(vendor)
         if gpu_code and (runtime := _CUDA_RUNTIME.match(library)):
             cuda = max(cuda or 0, cuda_number(int(runtime[1] or runtime[2])))
     stack = links.executable_stack
     needs = replace(needs, vendors=tuple(sorted(vendors)), cuda=cuda, executable_stack=stack)
     return replace(binary, needs=needs)
+
+
+def runtime_vendors(libraries: Sequence[str]) -> set[str]:
+    return {
+        vendor
+        for vendor, prefixes in _RUNTIMES.items()
+        if any(library.startswith(prefixes) for library in libraries)
+    }
 
 
 def _pe_binary(pe: Pe, needs: FileNeeds) -> Binary:

@@ -216,7 +216,17 @@ class _RowBuilder:
             return have
 
         cpu_findings = judge_cpu(binaries, uses, loaders, cpu.arch, have_for)
-        return judge_target(needs, target, cpu_findings)
+        findings = judge_target(needs, target, cpu_findings)
+        if target.gpu.vendor != "nvidia":
+            return findings
+        serving = {each.subject for each in findings if each.topic is Topic.SERVES_GPU}
+        for binary in binaries:
+            if binary.name in serving and not binary.windows_arch:
+                path = subject.binaries[binary.name]
+                if lacking := self.installed.lacking_at_run_time(binary, path):
+                    rest = [each for each in findings if each.topic is not Topic.SERVES_GPU]
+                    return [*rest, _not_opened(binary, lacking)]
+        return findings
 
     def _check_findings(self, subject: Subject, folder: Path) -> list[Finding]:
         # These are slow to import, and most environments hold no package of ours.
@@ -272,6 +282,13 @@ class _RowBuilder:
                 reason = f"it compiles its GPU code at run time, with {' or '.join(usable)}"
                 return [Finding(Verdict.RUNS, Topic.SERVES_GPU, reason)]
         return [Finding(Verdict.FAILS, Topic.REQUIRED, reason, remedy=remedy)]
+
+
+def _not_opened(binary: Binary, libraries: list[str]) -> Finding:
+    names = " and ".join(libraries)
+    reason = f"to use the GPU it opens {names}, which cannot be found"
+    remedy = f"Install {names}, and add the folder to LD_LIBRARY_PATH."
+    return Finding(Verdict.PROBABLY, Topic.LOADING, reason, binary.name, remedy)
 
 
 def _promises(subject: Subject) -> dict[str, Promise]:

@@ -35,7 +35,7 @@ def kernels(tmp_path_factory):
 def rows(cli, environment):
     def call():
         options = ["--python", environment, "--gpu", "a100", "--cpu", "haswell"]
-        packages = cli("doctor", "--json", *options).json["packages"]
+        packages = cli("doctor", "--json", *options, status=None).json["packages"]
         return {row["name"]: (row["verdict"], row["reason"], row["cure"]) for row in packages}
 
     return call
@@ -105,7 +105,7 @@ def test_doctor_advises_reinstalling_only_for_damage(site, rows):
     assert rows() == {
         "mac": ("unknown", f"mac/k.dylib: {MACH_O_REASON}", None),
         "aix": ("unknown", f"aix/k.dylib: {neither}, and its format cannot be read", None),
-        "zeroed": ("unknown", f"zeroed/k.dylib: {neither}", "Install the package again."),
+        "zeroed": ("fails", f"zeroed/k.dylib: {neither}", "Install the package again."),
     }
 
 

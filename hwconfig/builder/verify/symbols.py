@@ -6,6 +6,7 @@ import os
 import sys
 from pathlib import Path
 
+from ...binaries.linking import VERSIONED_LIBRARIES
 from ...errors import HwconfigError
 from ...plan.checks import stop_unless_waived
 from ...plan.model import Plan
@@ -20,18 +21,6 @@ _DEVICE_LINK = (
     "__fatbinwrap_",
     "__hip_fatbin",
     "__hip_gpubin_handle",
-)
-# glibc's and GCC's libraries give every symbol a version, which the linker copies to its users.
-_VERSIONED_LIBRARIES = (
-    "ld-linux",
-    "libc.so.6",
-    "libdl.so.2",
-    "libgcc_s.so.1",
-    "libgomp.so.1",
-    "libm.so.6",
-    "libpthread.so.0",
-    "librt.so.1",
-    "libstdc++.so.6",
 )
 _SYMBOL_VERSIONS = 0x6FFFFFFF  # the kind of section
 
@@ -102,7 +91,7 @@ def _outside_libraries(contents: Contents, path: str) -> dict[str, str | None]:
         ).items():
             found[name] = found.get(name) or file
     outside = [name for name in found if name not in own]
-    return {name: found[name] for name in outside if not name.startswith(_VERSIONED_LIBRARIES)}
+    return {name: found[name] for name in outside if not name.startswith(VERSIONED_LIBRARIES)}
 
 
 def _unversioned(binary: BinaryFile) -> frozenset[str]:

@@ -68,6 +68,10 @@ class Distribution:
     def hashes(self) -> dict[str, str]:
         return {path: row[1] for path, row in self.record_rows().items() if len(row) > 1}
 
+    def sizes(self) -> dict[str, int]:
+        rows = self.record_rows().values()
+        return {row[0]: int(row[2]) for row in rows if len(row) == 3 and row[2].isdecimal()}
+
     def lists(self, prefix: str) -> bool:
         """Whether RECORD has a path that starts so. A search is much faster than parsing it."""
         return f"\n{prefix}" in self._record

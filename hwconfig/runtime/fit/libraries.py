@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     File = TypeVar("File")
 
 # These come with the GPU's driver, which is checked apart and may rightly be absent.
-_DRIVER_LIBRARIES = ("libcuda.so", "libnvidia-", "libnvcuvid.so")
+DRIVER_LIBRARIES = ("libcuda.so", "libnvidia-", "libnvcuvid.so")
 _PARSED_FILES: dict[tuple[Any, ...], Any] = {}
 
 
@@ -94,13 +94,21 @@ def link_problems(
 
 
 def loaded_libraries(
-    path: str | os.PathLike[str], environ: Mapping[str, str]
+    path: str | os.PathLike[str],
+    environ: Mapping[str, str],
+    also_search: Sequence[str] = (),
+    python: str | None = None,
+    opened: Sequence[str] = (),
 ) -> dict[str, str | None]:
-    """The libraries that a binary needs in this interpreter, by name: a path, or None."""
-    started = _start_process(path, environ, (), None)
+    """The libraries that a binary needs, by name: a path, or None. See link_problems().
+
+    `opened` are names that it passes to dlopen.
+    """
+    started = _start_process(path, environ, also_search, python)
     if started is None:
         return {}
     binary, process = started
+    binary = binary._replace(links=binary.links._replace(needed=(*binary.links.needed, *opened)))
     return {name: library.path if library else None for _, name, library in process.load(binary)}
 
 
@@ -172,10 +180,10 @@ class _Process:
     def is_certainly_missing(self, name: str, user: _Library) -> bool:
         """For a library that was not found. Only the linker knows what $LIB and $PLATFORM are."""
         has_variable = any("$" in each for each in [name, *self._folders_for(user)])
-        return not has_variable and not name.startswith(_DRIVER_LIBRARIES)
+        return not has_variable and not name.startswith(DRIVER_LIBRARIES)
 
     def _find(self, name: str, user: _Library) -> _Library | None:
-        if name.startswith(_DRIVER_LIBRARIES):
+        if name.startswith(DRIVER_LIBRARIES):
             return None
         found = _first_library(_paths_in(self._also_search, name), user)
         if found is not None:  # another package loads it, so its own needs are not checked
@@ -198,7 +206,12 @@ class _Process:
 
 
 def _paths_in(folders: Sequence[str], name: str) -> Iterator[str]:
-    return (os.path.join(folder, name) for folder in folders)
+    """A build for some CPUs comes last here, since the machine may have none of them."""
+    for folder in folders:
+        yield os.path.join(folder, name)
+        special = os.path.join(folder, "glibc-hwcaps")
+        if os.path.isdir(special) and os.access(special, os.R_OK):
+            yield from (os.path.join(special, each, name) for each in sorted(os.listdir(special)))
 
 
 def _folders_searched_from(folders: Sequence[str]) -> list[str]:

@@ -1,0 +1,122 @@
+"""What would keep an installed ELF file from linking: its libraries, and their symbols."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from ..binaries.formats import open_binary
+from ..binaries.linking import VERSIONED_LIBRARIES, Symbols, read_symbols
+from ..errors import HwconfigError
+from ..runtime.fit.libraries import (
+    DRIVER_LIBRARIES,
+    LinkProblem,
+    link_problems,
+    links_of_file,
+    loaded_libraries,
+)
+
+# The interpreter defines the first of these, and NVIDIA's driver the rest.
+_PROVIDED_SYMBOL = re.compile(r"_?Py|cu[A-Z]|cuvid|nvml|Nv")
+
+
+class Linker:
+    def __init__(self, python: str, environ: Mapping[str, str]) -> None:
+        self._python = python
+        self._environ = environ
+        self._symbols: dict[str, Symbols] = {}
+
+    def symbols(self, path: str | Path) -> Symbols:
+        path = os.path.realpath(path)
+        if path not in self._symbols:
+            with open(path, "rb") as file:
+                self._symbols[path] = read_symbols(open_binary(file, "it"))
+        return self._symbols[path]
+
+    def problems(
+        self, path: Path, preloadable: Sequence[str], own: Collection[str]
+    ) -> list[LinkProblem]:
+        """`preloadable` are folders whose libraries its package may load first.
+
+        `own` are the real paths of its package's binaries.
+        """
+        found = self._problems(path, self._environ, (), own)
+        if not found:
+            return []
+        # A file that finds its libraries unaided gives its package no reason to load them first.
+        unset = {name: value for name, value in self._environ.items() if name != "LD_LIBRARY_PATH"}
+        if len(unset) < len(self._environ) and not self._problems(path, unset, (), own):
+            remedy = "Remove that library's folder from LD_LIBRARY_PATH, where it hides a good one."
+            return [each._replace(remedy=remedy) for each in found]
+        return self._problems(path, self._environ, preloadable, own) if preloadable else found
+
+    def _problems(
+        self, path: Path, environ: Mapping[str, str], folders: Sequence[str], own: Collection[str]
+    ) -> list[LinkProblem]:
+        problems = link_problems(path, environ, folders, self._python)
+        try:
+            return problems or self._undefined_symbols(path, environ, folders, own)
+        except (HwconfigError, OSError):
+            return []  # a damaged file is reported by itself
+
+    def _undefined_symbols(
+        self, path: Path, environ: Mapping[str, str], folders: Sequence[str], own: Collection[str]
+    ) -> list[LinkProblem]:
+        """Only a file that links another package's library is read, since that may have changed."""
+        loaded = loaded_libraries(path, environ, folders, self._python)
+        foreign = {
+            name: file
+            for name, file in loaded.items()
+            if file and not name.startswith(VERSIONED_LIBRARIES)
+            if os.path.realpath(file) not in own
+        }
+        for user in [str(path), *filter(None, loaded.values())] if foreign else []:
+            links = links_of_file(user)
+            needed = links.needed if links else ()
+            suspects = [foreign[name] for name in needed if name in foreign]
+            if not suspects or not loaded.keys() >= set(needed):
+                continue  # the needs of a library that is loaded first are not followed
+            lacking = self._lacking(self.symbols(user).undefined, loaded, environ, own)
+            if lacking:
+                files = ", ".join(map(os.path.normpath, suspects))
+                reason = (
+                    f"{os.path.normpath(user)} needs the symbol {min(lacking)}, which is not in the"
+                    f" libraries that are found: {files}"
+                )
+                remedy = "Install the version of that library that it was built for."
+                return [LinkProblem(reason, remedy)]
+        return []
+
+    def _lacking(
+        self,
+        undefined: frozenset[str],
+        loaded: Mapping[str, str | None],
+        environ: Mapping[str, str],
+        own: Collection[str],
+    ) -> frozenset[str]:
+        """Empty if a library that might define them cannot be found or read."""
+        wanted = frozenset(name for name in undefined if not _PROVIDED_SYMBOL.match(name))
+        queue = [*loaded.items(), *self._in_interpreter.items()]
+        seen = {name for name, _ in queue}
+        for _, file in queue:
+            wanted -= self.symbols(file).defined if file else frozenset()
+        for name, file in queue if wanted else []:
+            if name.startswith(DRIVER_LIBRARIES):
+                continue
+            if not (file and self.symbols(file).defined):
+                return frozenset()
+            wanted -= self.symbols(file).defined
+            further = loaded_libraries(file, environ, (), self._python)
+            queue += [each for each in further.items() if each[0] not in seen]
+            seen.update(further)
+        for file in own if wanted else []:  # its package may load any of them with RTLD_GLOBAL
+            wanted -= self.symbols(file).defined
+        return wanted
+
+    @cached_property
+    def _in_interpreter(self) -> dict[str, str | None]:
+        python = os.path.realpath(self._python)
+        return {"python": python, **loaded_libraries(python, self._environ, (), python)}
