@@ -25,31 +25,31 @@ def import_needs(files: Collection[str], site: Path) -> dict[str, Need]:
 
 def with_essential_files(
     needs: ModuleNeeds,
-    imported: Mapping[str, Need],
-    main: str,
+    essential: Mapping[str, str],
+    with_fallback: Collection[str],
     plug_ins: Collection[str],
 ) -> ModuleNeeds:
-    """Damage to a file that the import loads becomes a fault, and some other faults are forgiven.
+    """Fails the package for damage to an essential file, and forgives some faults of the others.
 
-    `main` is the file that stands for the package if its import is not sure to load any.
-    `plug_ins` are the files that lack only a library from outside the package.
+    `essential` gives why each such file is unusable, or "". `plug_ins` are the files that lack only
+    a library from outside the package.
     """
-    essential = {file for file, need in imported.items() if need is Need.CERTAIN} or {main}
-    beside = {  # the other builds of those, and all that they link
-        name
-        for part in needs.parts
-        if any(not essential.isdisjoint(build) for build in part.builds)
-        for build in part.builds
-        for name in build
-    }
+    parts = []
+    needed: set[str] = set()  # with their other builds, and all that they link
+    for part in needs.parts:
+        names = {name for build in part.builds for name in build}
+        if not names.isdisjoint(essential):
+            needed |= names
+            part = replace(part, essential=True)
+        parts.append(part)
 
     def judged(file: FileNeeds) -> FileNeeds:
-        if file.name in essential and file.unreadable and not file.other_format:
+        if fault := essential.get(file.name):
             cure = "Install the package again."
-            return replace(file, fault=file.unreadable, cure=cure, unreadable="")
-        if file.name in beside or not file.fault:
+            return replace(file, fault=fault, cure=cure, unreadable="", doubt="")
+        if file.name in needed or not file.fault:
             return file
-        has_fallback = imported.get(file.name) is Need.OPTIONAL and not file.vendors
+        has_fallback = file.name in with_fallback and not file.vendors
         return replace(file, optional=file.optional or has_fallback or file.name in plug_ins)
 
-    return replace(needs, files=tuple(map(judged, needs.files)))
+    return replace(needs, parts=tuple(parts), files=tuple(map(judged, needs.files)))

@@ -92,15 +92,28 @@ def _is_for_windows(name: str) -> bool:
     return name.lower().endswith((".dll", ".pyd"))
 
 
+def _without_stale(found: Iterable[Distribution]) -> list[Distribution]:
+    """Where one version was copied over another, keeps the record that matches the files best."""
+
+    def changed(distribution: Distribution) -> int:
+        return len(distribution.changed(distribution.sizes()))
+
+    rivals: dict[tuple[str, Path], list[Distribution]] = {}
+    for each in found:
+        rivals.setdefault((each.name, each.folder.parent), []).append(each)
+    return [min(each, key=changed) if len(each) > 1 else each[0] for each in rivals.values()]
+
+
 class InstalledBinaries:
     """The binaries of one environment, by distribution."""
 
     def __init__(self, environment: Environment, environ: Mapping[str, str]) -> None:
         self._environment = environment
         self._environ = environ
+        self._prefix = Path(environment.python).parent.parent
         self._linker = Linker(environment.python, environ)
         self._dlls = DllSearch(environment.python, environ) if sys.platform == "win32" else None
-        self.distributions: list[Distribution] = list(distributions(environment))
+        self.distributions: list[Distribution] = _without_stale(distributions(environment))
 
     @cached_property
     def recorded(self) -> dict[Distribution, dict[str, Path]]:
@@ -152,14 +165,24 @@ class InstalledBinaries:
                 needs = replace(needs, doubt=doubt.reason, cure=doubt.remedy)
             checked.append(replace(binary, needs=needs))
         arranged = arrange(checked, name)
-        if not any(file.fault or file.unreadable for file in arranged.files):
+        if not any(file.fault or file.unreadable or file.doubt for file in arranged.files):
             return arranged  # which spares reading its sources
 
         site = paths[checked[0].name].parents[checked[0].name.count("/")]
         imported = import_needs([each.name for each in checked], site)
         for file in certain:
             imported[file] = Need.CERTAIN
-        return with_essential_files(arranged, imported, self._main(checked, imported), plug_ins)
+        essential = {file for file, need in imported.items() if need is Need.CERTAIN}
+        essential = essential or {self._main(checked, imported)}
+        # A bare folder of packages may be meant for another system's Python.
+        is_linux = sys.platform == "linux" and self._prefix in site.parents
+        unusable = {each.name: _why_unusable(each, is_linux) for each in checked}
+        return with_essential_files(
+            arranged,
+            essential={name: unusable.get(name, "") for name in essential},
+            with_fallback=[file for file, need in imported.items() if need is Need.OPTIONAL],
+            plug_ins=plug_ins,
+        )
 
     def _is_from_outside(self, library: str) -> bool:
         """Whether a library that was not found is neither a package's nor a GPU's runtime."""
@@ -309,10 +332,8 @@ class InstalledBinaries:
 
     @cached_property
     def _has_numpy_2(self) -> bool:
-        numpy = [each for each in self.distributions if each.name == "numpy"]
-        # Records of two versions in one folder leave it open which is there.
-        first = [each for each in numpy if each.folder.parent == numpy[0].folder.parent]
-        return bool(first) and all(re.match(r"[2-9]\.", each.version or "") for each in first)
+        versions = (each.version for each in self.distributions if each.name == "numpy")
+        return bool(re.match(r"[2-9]\.", next(versions, None) or ""))
 
     def lacking_at_run_time(self, binary: Binary, path: Path) -> list[str]:
         """The parts of cuBLAS and cuDNN that a file opens only when it uses the GPU."""
@@ -325,6 +346,14 @@ class InstalledBinaries:
             if found and not any(map(found.get, names)):
                 lacking.append(names[0])
         return lacking
+
+
+def _why_unusable(binary: Binary, is_linux: bool) -> str:
+    if not (binary.needs.other_format or binary.windows_arch):
+        return binary.needs.unreadable
+    if is_linux and _EXTENSION_NAME.search(binary.name):
+        return "it is built for another system than this Python's"
+    return ""
 
 
 def _opened_by_name(binary: Binary, path: Path) -> Iterator[list[str]]:

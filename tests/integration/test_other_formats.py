@@ -118,8 +118,8 @@ def test_on_linux_windows_binaries_count_only_in_a_package_that_has_no_others(si
     install_dlls(site, "helper", {"helper/console.dll": []})
     install(site, "slimmed", {"slimmed/console.dll": ""})
     (site / "slimmed/console.dll").unlink()
-    reason = "windows/_C.cp39-win_amd64.pyd: it is built for Windows, and this Python is not"
+    reason = "windows/_C.cp39-win_amd64.pyd: it is built for another system than this Python's"
     assert rows() == {
-        "windows": ("unknown", reason, None),
+        "windows": ("fails", reason, "Install the package again."),
         "both": ("runs", "it has code for sm_80", None),
     }

@@ -72,6 +72,16 @@ class Distribution:
         rows = self.record_rows().values()
         return {row[0]: int(row[2]) for row in rows if len(row) == 3 and row[2].isdecimal()}
 
+    def changed(self, names: Iterable[str]) -> set[str]:
+        """Those of these files that are missing, or of another size than RECORD says."""
+        sizes = self.sizes()
+        paths = {name: self.folder.parent / name for name in names}
+        return {
+            name
+            for name, path in paths.items()
+            if not path.is_file() or sizes.get(name) not in (None, path.stat().st_size)
+        }
+
     def lists(self, prefix: str) -> bool:
         """Whether RECORD has a path that starts so. A search is much faster than parsing it."""
         return f"\n{prefix}" in self._record
