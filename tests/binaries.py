@@ -24,18 +24,24 @@ def section(name, data):
     return f'__attribute__((section("{name}"), used, aligned(8))) static char code[] = {{{text}}};'
 
 
-def cuda(*codes, ptx=(8, 4)):
-    """C source that embeds a fatbin's headers, which are all that is read of one."""
+def cuda(*codes, **options):
+    """C source that embeds a fatbin."""
+    return section(".nv_fatbin", fatbin(*codes, **options))
+
+
+def fatbin(*codes, ptx=(8, 4), zstd=()):
+    """A fatbin's headers, which are all that is read of one. `zstd` lists the code packed so."""
     entries = b""
     for code in codes:
         kind, _, number = code.partition("_")
         major, minor = ptx if kind == "compute" else (1, 7)
         flags = {"a": 0x100000, "f": 0x200000}.get(number[-1], 0)
+        flags |= 0x8000 if code in zstd else 0
         kind = {"compute": 1, "sm": 2, "lto": 8}[kind]
         entries += struct.pack(
             "<H2xIQ8xHHI8xQ", kind, 48, 0, minor, major, int(number.rstrip("af")), flags
         )
-    return section(".nv_fatbin", struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries)
+    return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries
 
 
 def bundle(*targets):
@@ -63,10 +69,12 @@ def rocm(*targets):
 
 
 def install(site, name, files=None):
-    """A distribution. Each file is C source, that and gcc's flags, or text if it is not a .so."""
+    """A distribution. Each file is C source, that and gcc's flags, or its text or bytes."""
     files = {f"{name}/__init__.py": "", **(files or {})}
     for path, source in files.items():
-        if ".so" not in path:
+        if isinstance(source, bytes):
+            (site / path).write_bytes(source)
+        elif ".so" not in path:
             write(site, {path: source})
         elif isinstance(source, str):
             library(site / path, source)

@@ -31,7 +31,7 @@ from ..runtime.fit.torch_files import torch_version
 from ..target.module_needs import FileNeeds, ModuleNeeds
 from .dlls import DllSearch
 
-_SUFFIX = r"\.(?:so(?:\.[0-9]+)*|cubin|hsaco|co|pyd|PYD|dll|DLL|dylib)"
+_SUFFIX = r"\.(?:so(?:\.[0-9]+)*|cubin|fatbin|hsaco|co|pyd|PYD|dll|DLL|dylib)"
 _BINARY_NAME = re.compile(_SUFFIX + "$")
 _END_IN_RECORD = re.compile(_SUFFIX + r'(?="?,[^,\n]*,[0-9]*$)', re.MULTILINE)
 _PYTHON_TAG = re.compile(r"\.(?:cpython-|cp(?=\w+-win))3([0-9]+)")

@@ -91,7 +91,10 @@ def _read_opened(opened: Elf | Pe, member: Member, report: Report, request: Requ
     if isinstance(opened, Elf) and not opened.sections:
         why = "it has no table of sections, so its code cannot be found"
         needs = FileNeeds(member.name, unreadable=why)
-        return _File(member, report, Binary(needs, arch=opened.arch, machine=opened.machine))
+        binary = Binary(
+            needs, arch=opened.arch, machine=opened.machine, is_gpu_code=opened.is_gpu_code
+        )
+        return _File(member, report, binary)
 
     found = read_gpu_code(opened) if request.gpu else None
     binary = read_binary(opened, member.name, found)

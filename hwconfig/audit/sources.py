@@ -75,7 +75,8 @@ def members(path: Path) -> Iterator[Member]:
                 yield from _in_archive(file, path)
             elif known := format_name(start):
                 raise HwconfigError(
-                    f"{path} is {known}, which cannot be read.", "Only ELF and PE files are read."
+                    f"{path} is {known}, which cannot be read.",
+                    "Only ELF files, PE files and fatbins are read.",
                 )
             else:
                 raise HwconfigError(

@@ -18,6 +18,7 @@ _ALIGNMENT = 4096
 _MAX_INDEX = 2**14  # room for a bundle's list of targets
 _FIRST_BLOCK = 2**17 + 2**10  # enough compressed bytes to yield that list
 _TARGET = re.compile(r"-(gfx[0-9]{1,2}[0-9a-f]{2}|gfx[0-9-]+-generic)(:|$)")
+_XNACK_ON, _XNACK_ABI = 0x300, 2  # bits of e_flags, and the first ABI version to use them so
 
 # The low byte of a code object's e_flags.
 # fmt: off
@@ -37,7 +38,10 @@ _MACHINES = {
 
 def read_code_object(elf: Elf) -> GpuModule:
     module = GpuModule()
-    _add(module, f"-{_MACHINES.get(elf.flags & 0xFF)}")
+    (abi_version,) = elf.unpack("B", 8)
+    needs_xnack = abi_version >= _XNACK_ABI and elf.flags & _XNACK_ON == _XNACK_ON
+    features = ":xnack+" if needs_xnack else ""
+    _add(module, f"-{_MACHINES.get(elf.flags & 0xFF)}{features}")
     return module
 
 
@@ -87,14 +91,18 @@ def _add(module: GpuModule, target: str) -> None:
     if target.startswith("host"):
         return
     match = _TARGET.search(target)
+    code = []
     if "amdgcnspirv" in target:
         module.unread.append(Unread.SPIRV)
     elif match and match[1] in AMD_GENERIC_TARGETS:
-        module.code += AMD_GENERIC_TARGETS[match[1]].split()
+        code = AMD_GENERIC_TARGETS[match[1]].split()
     elif match and not match[1].endswith("generic"):
-        module.code.append(match[1])
+        code = [match[1]]
     else:
         module.unread.append(Unread.AMD_UNKNOWN)
+    module.code += code
+    if ":xnack+" in target:
+        module.xnack += code
 
 
 def _read_compressed(file: Elf | Pe, at: int, end: int) -> tuple[GpuModule, int]:

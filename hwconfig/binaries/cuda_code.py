@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import io
+import os
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from ..errors import HwconfigError
 from ..runtime.versions import cuda_number
-from .elf import Elf
+from .elf import CUDA_MACHINE, Elf, Section
 from .gpu_module import GpuModule, Unread, skip_padding
 from .pe import Pe
 
-_FATBIN = 0xBA55ED50
+FATBIN_MAGIC = b"\x50\xed\x55\xba"
+
 _PTX, _CUBIN, _LTO = 1, 2, 8
-_HEADER = struct.Struct("<I2xHQ")
+_HEADER = struct.Struct("<4s2xHQ")
 _ENTRY = struct.Struct("<H2xIQ8xHHI8xQ")
 _ONE_ARCH, _FAMILY = 0x100000, 0x200000  # an entry's flags for the suffixes a and f
+_ZSTD = 0x8000  # the flag of an entry that --compress-mode=size or balance packed
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _MAX_CUBIN = 2**24
 
@@ -33,6 +36,21 @@ class _Entry(NamedTuple):
     major: int
     sm: int
     flags: int
+
+
+class Fatbin(Elf):
+    """A loose fatbin. It holds just what a .nv_fatbin section does, and is presented as one."""
+
+    def __init__(self, file: BinaryIO, label: str) -> None:
+        self._file = file
+        self.label = label
+        self.size = file.seek(0, os.SEEK_END)
+        self.machine = CUDA_MACHINE
+        self.sections = [Section(".nv_fatbin", 0, 0, 0, 0, self.size, 0)]
+
+    @property
+    def arch(self) -> str:
+        return "a CUDA fatbin"
 
 
 def read_fatbins(file: Elf | Pe) -> list[GpuModule]:
@@ -64,7 +82,7 @@ def _fatbins(file: Elf | Pe) -> Iterator[tuple[int, int]]:
                 continue
             magic, header_size, size = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
             stop = at + header_size + size
-            if magic != _FATBIN or header_size < _HEADER.size or stop > end:
+            if magic != FATBIN_MAGIC or header_size < _HEADER.size or stop > end:
                 raise file.corrupt(f"the fatbin at {at} is not valid")
             yield at + header_size, stop
             at = stop
@@ -89,6 +107,8 @@ def _add(module: GpuModule, entry: _Entry) -> None:
 
     if entry.kind == _CUBIN:
         module.code.append(f"sm_{entry.sm}{suffix}")
+        if entry.flags & _ZSTD:
+            module.zstd.append(module.code[-1])
         if entry.minor >= _NEW_FORMAT and entry.sm < _NEW_FORMAT_ARCH:
             module.cuda = max(module.cuda, cuda_number(13))
     elif entry.kind == _PTX:
@@ -98,6 +118,7 @@ def _add(module: GpuModule, entry: _Entry) -> None:
             module.cuda = max(module.cuda, module.ptx_toolkit)
     elif entry.kind == _LTO:
         module.unread.append(Unread.LTO)
+        module.lto.append(f"lto_{entry.sm}{suffix}")
     else:
         module.unread.append(Unread.CUDA_UNKNOWN)
 

@@ -20,7 +20,6 @@ _COMPILING = (
 
 # Their packages work where these do not load, or have no code for the GPU.
 _OPTIONAL = (
-    "awq_v2_ext.*",
     "cupy_backends/cuda/libs/cudnn.*",
     "cupy_backends/cuda/libs/cusparselt.*",
     "cupy_backends/cuda/libs/cutensor.*",

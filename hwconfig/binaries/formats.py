@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 from ..runtime.fit.elf import ELF_MAGIC
 from ..target.module_needs import FileNeeds
+from .cuda_code import FATBIN_MAGIC, Fatbin
 from .elf import Elf
 from .pe import PE_MAGIC, Pe
 
@@ -14,21 +15,30 @@ MACH_O_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe", 
 _FORMATS = {
     **dict.fromkeys(MACH_O_MAGICS, "a Mach-O file for macOS"),
     b"\0asm": "WebAssembly",
+    **dict.fromkeys((b"__CL", b"CCOB"), "a loose offload bundle"),
     b"!<ar": "a static library",
-    b"\x50\xed\x55\xba": "a loose fatbin",
 }
 
 
 def has_reader(start: bytes) -> bool:
-    return start == ELF_MAGIC or (start.startswith(PE_MAGIC) and len(start) == 4)
+    return start in (ELF_MAGIC, FATBIN_MAGIC) or (start.startswith(PE_MAGIC) and len(start) == 4)
 
 
 def open_binary(file: BinaryIO, label: str) -> Elf | Pe:
     """`label` is what messages call the file."""
     file.seek(0)
-    if file.read(2) == PE_MAGIC:
+    start = file.read(4)
+    if start.startswith(PE_MAGIC):
         return Pe(file, label)
+    if start == FATBIN_MAGIC:
+        return Fatbin(file, label)
     return Elf(file, label)
+
+
+def is_for_system(start: bytes, platform: str) -> bool:
+    """Whether a file has the format that a system loads. `platform` is as in sys.platform."""
+    magics = {"win32": (PE_MAGIC,), "darwin": MACH_O_MAGICS}
+    return start.startswith(magics.get(platform, ELF_MAGIC))
 
 
 def format_name(start: bytes) -> str | None:

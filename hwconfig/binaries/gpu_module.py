@@ -10,7 +10,7 @@ from .pe import Pe
 
 
 class Unread(Enum):
-    """GPU code whose archs cannot be listed. The value names it for a message."""
+    """GPU code that is not listed among a file's archs. The value names it for a message."""
 
     LTO = "LTO code, which is linked at run time"
     CUDA_UNKNOWN = "fatbin entries of an unknown kind"
@@ -34,6 +34,9 @@ class GpuModule:
     ptx_toolkit: int = 0  # the first CUDA whose driver reads its PTX
     cuda: int = 0  # it was built by this CUDA, or a newer one
     names_release: bool = False  # a cubin says that it is that very release
+    zstd: list[str] = field(default_factory=list)  # the cubins in `code` that are packed with zstd
+    lto: list[str] = field(default_factory=list)  # such as lto_90
+    xnack: list[str] = field(default_factory=list)  # those of `code` that were built for xnack+
 
 
 def skip_padding(file: Elf | Pe, at: int, end: int) -> int:

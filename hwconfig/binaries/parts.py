@@ -48,7 +48,7 @@ class Binary:
     machine: int = 0  # ELF's number for the arch
     links: Links = field(default_factory=Links)
     is_extension: bool = False
-    is_gpu_code: bool = False  # a loose cubin or code object, which its package loads itself
+    is_gpu_code: bool = False  # a loose fatbin, cubin or code object, which its package loads
     windows_arch: str | None = None  # only a PE file has one
     stands_alone: bool = False  # no other file can take its place, whatever their names suggest
 
@@ -126,9 +126,9 @@ def _with_gpu_code(needs: FileNeeds, found: GpuCode) -> FileNeeds:
     unexamined = ""
     for kind in found.unexamined:
         vendors.add(kind.vendor)
-        if kind in (Unread.LTO, Unread.SPIRV):
+        if kind is Unread.SPIRV:
             compiles = True
-        else:
+        elif kind is not Unread.LTO:
             unexamined = kind.value
     return replace(
         needs,
@@ -139,6 +139,9 @@ def _with_gpu_code(needs: FileNeeds, found: GpuCode) -> FileNeeds:
         names_release=found.names_release,
         compiles=compiles,
         unexamined=unexamined,
+        zstd=found.zstd,
+        lto=found.lto,
+        xnack_only=found.xnack_only,
     )
 
 
@@ -195,7 +198,8 @@ def arrange(binaries: Sequence[Binary], name: str | None, site: str = "") -> Mod
             bundled=has_own_folder and not is_own,
         )
         parts.append(part)
-    return ModuleNeeds(tuple(parts), tuple(binary.needs for binary in binaries))
+    files = tuple(binary.needs for binary in binaries)
+    return ModuleNeeds(tuple(parts), files, loose=name is None)
 
 
 def _group_builds(
@@ -245,7 +249,7 @@ def _part_name(binary: Binary) -> str:
 
 
 def _generations(name: str) -> list[str]:
-    """The 2 of flash_attn_2_cuda or awq_v2_ext names other kernels. That of rocm_6_2 does not."""
+    """The 2 of flash_attn_2_cuda or ops_v2 names other kernels. That of rocm_6_2 does not."""
     found = []
     follows_back_end = False
     for word in re.split(r"[_-]", PurePosixPath(name).name.partition(".")[0].lower()):

@@ -9,15 +9,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .. import render
+from ..binaries.formats import is_for_system
 from ..errors import HwconfigError
 from ..plan import plan_constants
 from ..plan.model import Build, Plan
 from ..project.layout import in_package
-from ..runtime.fit.elf import ELF_MAGIC
 from .finished import Finished, Verified, has_binaries
-
-#: How a binary begins on each system: PE, and Mach-O for one arch or several. Others use ELF.
-_MAGIC = {"win32": (b"MZ",), "darwin": (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")}
 
 
 @dataclass(frozen=True)
@@ -82,7 +79,7 @@ def _final_plan(
 def _is_native(binary: Path) -> bool:
     """Whether this system could load it. Another system's binary does not tie the wheel to ours."""
     with binary.open("rb") as file:
-        return file.read(4).startswith(_MAGIC.get(sys.platform, ELF_MAGIC))
+        return is_for_system(file.read(4), sys.platform)
 
 
 def _relative(path: str | None, user: str, locate: Callable[[str], Path]) -> str:

@@ -29,6 +29,9 @@ class FileNeeds:
     executable_stack: bool = field(default=False, metadata=ADDED)  # a library that asks for one
     other_format: bool = field(default=False, metadata=ADDED)  # it is unreadable, and not damaged
     doubt: str = field(default="", metadata=ADDED)  # why it may not load; `cure` is the remedy
+    zstd: tuple[str, ...] = field(default=(), metadata=ADDED)  # machine code packed with zstd
+    lto: tuple[str, ...] = field(default=(), metadata=ADDED)  # its LTO code, such as lto_90
+    xnack_only: tuple[str, ...] = field(default=(), metadata=ADDED)  # archs with only xnack+ code
 
     @property
     def code(self) -> list[str]:
@@ -49,3 +52,4 @@ class Part:
 class ModuleNeeds:
     parts: tuple[Part, ...] = ()
     files: tuple[FileNeeds, ...] = ()  # one that needs nothing may be left out
+    loose: bool = field(default=False, metadata=ADDED)  # the files belong to no package

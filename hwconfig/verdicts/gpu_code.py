@@ -12,6 +12,8 @@ from ..target.module_needs import NO_GPU, FileNeeds
 
 COMPILES_GPU_CODE = "it compiles its GPU code at run time"
 
+_ZSTD_DRIVER = cuda_number(12, 4)  # the first that unpacks a fatbin's zstd
+
 
 def gpu_code_findings(
     file: FileNeeds, vendor: str | None, arch: str | None, driver: int | None
@@ -21,7 +23,7 @@ def gpu_code_findings(
 
     if vendor == "nvidia" and (too_new := _cuda_too_new(file, arch, driver)):
         return finding(Verdict.FAILS, Topic.CUDA_VERSION, *too_new)
-    if not (file.code or file.compiles or file.unexamined):
+    if not (file.code or file.lto or file.compiles or file.unexamined):
         return []
     if vendor == NO_GPU:
         return finding(Verdict.RUNS, Topic.GPU_UNUSED, "its GPU code goes unused, with no GPU")
@@ -33,9 +35,8 @@ def gpu_code_findings(
         return finding(Verdict.UNKNOWN, Topic.UNREAD, reason)
 
     if _code_runs(file, file.code, arch, driver):
-        verdict, reason = _coverage(file, arch, driver)
-        return finding(verdict, Topic.SERVES_GPU, reason)
-    if vendor in file.vendors and file.compiles:
+        return [_finding_with_code(file, arch, driver)]
+    if (vendor in file.vendors and file.compiles) or _lto_links(file, arch):
         return finding(Verdict.RUNS, Topic.SERVES_GPU, COMPILES_GPU_CODE)
     if vendor in file.vendors and file.unexamined:
         return finding(Verdict.UNKNOWN, Topic.UNREAD, f"it holds {file.unexamined}")
@@ -49,7 +50,7 @@ def gpu_code_findings(
         remedy = f"Install a build for {arch}, or a driver for CUDA {cuda_name(file.ptx_toolkit)}."
         reason = _ptx_too_new(file.ptx_toolkit, arch, driver)
         return finding(Verdict.FAILS, Topic.CUDA_VERSION, reason, remedy)
-    held = ", ".join(archs.in_order(file.code))
+    held = ", ".join(archs.in_order([*file.code, *file.lto]))
     remedy = f"Install a build for {arch}."
     if vendor not in file.vendors:
         other_vendor = "AMD" if vendor == "nvidia" else "NVIDIA"
@@ -84,6 +85,11 @@ def _only_ptx_serves(file: FileNeeds, codes: Sequence[str], arch: str) -> bool:
     return covers(ptx, arch) and not covers(set(codes).difference(ptx), arch, file.cuda)
 
 
+def _lto_links(file: FileNeeds, arch: str) -> bool:
+    """LTO code serves the archs that PTX of its number would. The driver does not compile it."""
+    return covers([code.replace("lto_", "compute_") for code in file.lto], arch)
+
+
 def _may_run(file: FileNeeds, arch: str) -> bool:
     """Whether only its CUDA's major version is known, and a later release's code would run."""
     if not file.cuda or file.ptx_toolkit or file.names_release:
@@ -98,13 +104,43 @@ def _ptx_too_new(toolkit: int, arch: str, driver: int) -> str:
     )
 
 
-def _coverage(file: FileNeeds, arch: str, driver: int | None) -> tuple[Verdict, str]:
-    lacking = 0
-    for codes, count in file.modules.items():
-        if not _code_runs(file, codes.split(), arch, driver):
-            lacking += count
-    if lacking:
-        return Verdict.PROBABLY, f"it has code for {arch}, though not in every module"
-    if _only_ptx_serves(file, file.code, arch):
-        return Verdict.RUNS, f"it has PTX, which the driver compiles for {arch} at first use"
-    return Verdict.RUNS, f"it has code for {arch}"
+def _finding_with_code(file: FileNeeds, arch: str, driver: int | None) -> Finding:
+    """For a file that holds code for the arch."""
+    without_zstd = [code for code in file.code if code not in file.zstd]
+    if driver and driver < _ZSTD_DRIVER and not _code_runs(file, without_zstd, arch, driver):
+        needed = cuda_name(_ZSTD_DRIVER)
+        reason = (
+            f"its GPU code is compressed in a way that needs a driver for CUDA {needed}, and the"
+            f" driver supports only {cuda_name(driver)}"
+        )
+        remedy = f"Install a driver for CUDA {needed}, or a build without nvcc's --compress-mode."
+        return Finding(Verdict.FAILS, Topic.CUDA_VERSION, reason, file.name, remedy)
+    if arch in file.xnack_only:
+        reason = f"it holds only {arch}:xnack+, and whether the target has XNACK on is not known"
+        remedy = f"Run it with HSA_XNACK=1, or install a build for plain {arch}."
+        return Finding(Verdict.UNKNOWN, Topic.UNREAD, reason, file.name, remedy)
+
+    verdict, reason = Verdict.RUNS, f"it has code for {arch}"
+    if lacking := _modules_missed(file, arch, driver):
+        total, name = sum(file.modules.values()), file.name.rpartition("/")[2]
+        verdict = Verdict.PROBABLY
+        reason = f"code for {arch} is missing from {lacking} of the {total} modules in {name}"
+    elif _only_ptx_serves(file, file.code, arch):
+        reason = f"it has PTX, which the driver compiles for {arch} at first use"
+    return Finding(verdict, Topic.SERVES_GPU, reason, file.name)
+
+
+def _modules_missed(file: FileNeeds, arch: str, driver: int | None) -> int:
+    """How many modules lack code for the arch, or 0 if they seem to be meant for other GPUs.
+
+    Libraries hold modules that they call only on certain GPUs. So a lack counts only if it is in
+    at least half of the modules, and some other GPU can run them all.
+    """
+    modules = [(codes.split(), count) for codes, count in file.modules.items()]
+    lacking = sum(count for codes, count in modules if not _code_runs(file, codes, arch, driver))
+    if 2 * lacking < sum(file.modules.values()):
+        return 0
+    for other in map(archs.arch_of, file.code):
+        if all(covers(codes, other) for codes, _ in modules):
+            return lacking
+    return 0

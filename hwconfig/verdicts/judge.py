@@ -13,6 +13,8 @@ from ..target.model import Target, without_apple_gpu
 from ..target.module_needs import NO_GPU, FileNeeds, ModuleNeeds, Part
 from .gpu_code import gpu_code_findings
 
+_LACKS_GPU_CODE = (Topic.NO_CODE, Topic.CUDA_VERSION)
+
 
 class _Build(NamedTuple):
     """One of a part's builds, with the findings for all of its files."""
@@ -80,19 +82,56 @@ def judge_module(
     for part, found in chosen:
         if _serves_gpu(found) and worst_verdict(found) is not Verdict.FAILS:
             on_gpu.append(part)
+    # An essential part can be spared only for other essential ones, and a plug-in for any part.
+    essential = [(part, found) for part, found in chosen if part.essential]
+    spares_essential = not needs.loose and _gpu_majority(essential, files, vendor) > 0
+    spares_plug_ins = _gpu_majority(chosen, files, vendor) >= 0
     findings = []
     for part, found in chosen:
         others_on_gpu = [each for each in on_gpu if each is not part]
-        findings += _effect_on_package(part, found, files, others_on_gpu)
+        most_serve = spares_essential if part.essential else spares_plug_ins
+        findings += _effect_on_package(part, found, files, others_on_gpu, most_serve)
     return findings
 
 
+def _gpu_majority(
+    chosen: list[tuple[Part, list[Finding]]], files: Mapping[str, FileNeeds], vendor: str | None
+) -> int:
+    """How many more of these parts' files serve the GPU than lack code that it can run.
+
+    A file that the package would not call on this GPU anyway is not counted as lacking.
+    """
+    serving, lacking = set(), set()
+    for part, found in chosen:
+        if _loading_failure(found):
+            continue
+        for finding in found:
+            if finding.topic is Topic.SERVES_GPU:
+                serving.add(finding.subject)
+            elif finding.topic in _LACKS_GPU_CODE and not part.bundled:
+                file = files[finding.subject]
+                if vendor in file.vendors and not (file.optional or _is_specialized(file)):
+                    lacking.add(file.name)
+    return len(serving) - len(lacking)
+
+
+def _is_specialized(file: FileNeeds) -> bool:
+    """Whether even its oldest arch has `a` or `f` code, as kernels for one generation do."""
+    oldest = min((archs.sm_number(code) or 0 for code in file.code), default=0)
+    return any(archs.suffix_of(code) for code in file.code if archs.sm_number(code) == oldest)
+
+
 def _effect_on_package(
-    part: Part, found: list[Finding], files: Mapping[str, FileNeeds], others_on_gpu: list[Part]
+    part: Part,
+    found: list[Finding],
+    files: Mapping[str, FileNeeds],
+    others_on_gpu: list[Part],
+    most_serve: bool,
 ) -> list[Finding]:
     """A part's findings, with a milder verdict for each failure that the package survives.
 
-    `others_on_gpu` holds the package's other parts that run on the GPU.
+    `others_on_gpu` holds the package's other parts that run on the GPU. `most_serve` says that
+    enough of its files do so for this part to lack GPU code.
     """
     fails_to_load = _loading_failure(found) is not None
     findings = []
@@ -108,7 +147,7 @@ def _effect_on_package(
                 findings.append(finding)
         elif not finding.fails:
             findings.append(finding)
-        elif _can_do_without(finding, file, part, others_on_gpu):
+        elif _can_do_without(finding, file, part, others_on_gpu, most_serve):
             verdict = Verdict.PROBABLY
             # A plug-in for a library that is not installed is too usual to be a doubt.
             if finding.topic is Topic.LOADING and (others_on_gpu or not _serves_gpu(found)):
@@ -132,7 +171,7 @@ def _serves_gpu(findings: Sequence[Finding]) -> bool:
 
 
 def _can_do_without(
-    failure: Finding, file: FileNeeds, part: Part, others_on_gpu: list[Part]
+    failure: Finding, file: FileNeeds, part: Part, others_on_gpu: list[Part], most_serve: bool
 ) -> bool:
     if failure.topic is Topic.LOADING:
         return file.optional or not part.essential
@@ -140,13 +179,10 @@ def _can_do_without(
         return file.optional
     if file.optional and (failure.topic is Topic.NO_CODE or file.fault):
         return True
-    if not part.essential:
-        return bool(others_on_gpu)
-    if failure.topic is not Topic.NO_CODE:
+    if not any(each.essential or not part.essential for each in others_on_gpu):
         return False
     # Kernels written for one generation of GPU sit beside general ones, and are called only there.
-    is_specialized = any(archs.suffix_of(code) for code in file.code)
-    return is_specialized and any(each.essential for each in others_on_gpu)
+    return most_serve or (failure.topic is Topic.NO_CODE and _is_specialized(file))
 
 
 def _judged_build(

@@ -136,7 +136,6 @@ def rule(environment, name, arch):
     [
         ("attn_2_cuda", "attn_3_cuda", "fails"),
         ("ops", "ops_v2", "fails"),
-        ("awq_ext", "awq_v2_ext", "probably"),  # known to be optional
         ("ops_sm_75", "ops_sm_80", "runs"),
         ("ops_cuda_12_4", "ops_cuda_12_8", "runs"),
     ],
