@@ -86,6 +86,9 @@ def triton_faults(
         faults.append((str(error), _PRECOMPILE_AGAIN))
         manifest = None
 
+    def helper_faults() -> list[tuple[str, str]]:
+        return c_compiler_faults(environ, python) or _libcuda_faults(environ, archs, python)
+
     if manifest is not None:
         writable = os.access(folder, os.W_OK)
         mismatches = _precompiled_mismatches(manifest, folder, triton_version, archs, python)
@@ -97,10 +100,10 @@ def triton_faults(
             faults += mismatches
         elif not gaps:
             return faults
-        elif not writable or c_compiler_faults(environ, python):
+        elif not writable or helper_faults():
             faults += gaps
 
-    for found, remedy in c_compiler_faults(environ, python):
+    for found, remedy in helper_faults():
         faults.append((found, f"{remedy}, or fill Triton's cache with `hwconfig precompile`"))
     return faults
 
@@ -211,6 +214,39 @@ def libcuda_folders(environ: Mapping[str, str]) -> list[str]:
     return folders
 
 
+def _libcuda_faults(
+    environ: Mapping[str, str], archs: Sequence[str], python: PythonDescription
+) -> list[tuple[str, str]]:
+    """An older Triton links its helpers with -lcuda, and a container may have no libcuda.so."""
+    compiler = _triton_compiler(environ)
+    is_nvidia = any(arch.startswith("sm_") for arch in archs)
+    if os.name == "nt" or not (compiler and is_nvidia and _links_plain_libcuda(python)):
+        return []
+    folders = libcuda_folders(environ)
+    usual = libcuda_folders({**environ, "TRITON_LIBCUDA_PATH": ""})
+    drivers = [os.path.join(folder, "libcuda.so.1") for folder in [*folders, *usual]]
+    driver = next(filter(os.path.exists, drivers), None)
+    if driver is None:  # the machine that has the GPU will bring its own
+        return []
+    # The linker has folders of its own, and those of LIBRARY_PATH.
+    search = [f"-L{folder}" for folder in folders]
+    if run([compiler, "-shared", *search, "-lcuda", "-o", os.devnull], environ).code == 0:
+        return []
+    searched = ", ".join(dict.fromkeys(folders))
+    found = f"Triton links with -lcuda, and finds no usable libcuda.so in {searched}"
+    return [(found, f"set TRITON_LIBCUDA_PATH to a folder where libcuda.so is a link to {driver}")]
+
+
+def _links_plain_libcuda(python: PythonDescription) -> bool:
+    if not python["triton_folder"]:
+        return False
+    try:
+        with open(os.path.join(python["triton_folder"], "backends/nvidia/driver.py"), "rb") as file:
+            return b"libraries = ['cuda']" in file.read()
+    except OSError:
+        return False
+
+
 def _triton_cache_folder(environ: Mapping[str, str]) -> str:
     users = environ.get("USERPROFILE" if os.name == "nt" else "HOME")
     home = environ.get("TRITON_HOME") or users or os.path.expanduser("~")
@@ -218,17 +254,21 @@ def _triton_cache_folder(environ: Mapping[str, str]) -> str:
     return os.path.abspath(environ.get("TRITON_CACHE_DIR") or default)
 
 
+def _triton_compiler(environ: Mapping[str, str]) -> str | None:
+    path = environ.get("PATH", os.defpath)
+    if "CC" in environ:  # Triton takes the whole value as one program's name
+        return shutil.which(environ["CC"], path=path)
+    return shutil.which("gcc", path=path) or shutil.which("clang", path=path)
+
+
 def _triton_compiler_fault(
     environ: Mapping[str, str], triton_folder: str | None
 ) -> tuple[str, str] | None:
     path = environ.get("PATH", os.defpath)
-    compiler = shutil.which("gcc", path=path) or shutil.which("clang", path=path)
-    if "CC" in environ:
-        # Triton takes the whole value as one program's name.
-        compiler = shutil.which(environ["CC"], path=path)
-        if not compiler:
-            found = f"Triton needs a C compiler, and {environ['CC']!r} (from CC) is not a program"
-            return found, "set CC to a C compiler"
+    compiler = _triton_compiler(environ)
+    if "CC" in environ and not compiler:
+        found = f"Triton needs a C compiler, and {environ['CC']!r} (from CC) is not a program"
+        return found, "set CC to a C compiler"
     if os.name == "nt":  # Triton tells these compilers where the headers are, so none is tried
         own = triton_folder and os.path.isfile(os.path.join(triton_folder, "runtime/tcc/tcc.exe"))
         if compiler or own or shutil.which("cl", path=path):
