@@ -33,7 +33,7 @@ from .imports import Need
 from .linker import Linker
 from .torch_links import torch_link_problem
 
-_SUFFIX = r"\.(?:so(?:\.[0-9]+)*|cubin|hsaco|co|pyd|PYD|dll|DLL|dylib)"
+_SUFFIX = r"\.(?:so(?:\.[0-9]+)*|cubin|fatbin|hsaco|co|pyd|PYD|dll|DLL|dylib)"
 _BINARY_NAME = re.compile(_SUFFIX + "$")
 _END_IN_RECORD = re.compile(_SUFFIX + r'(?="?,[^,\n]*,[0-9]*$)', re.MULTILINE)
 _PYTHON_TAG = re.compile(r"\.(?:cpython-|cp(?=\w+-win))3([0-9]+)")

@@ -20,7 +20,6 @@ _COMPILING = (
 
 # Their packages work where these do not load, or have no code for the GPU.
 _OPTIONAL = (
-    "awq_v2_ext.*",
     "flashinfer_cubin/*",  # flashinfer compiles what these two lack
     "flashinfer_jit_cache/*",
     "libcusparseLt*.so*",  # torch links these three, and calls them only on request
