@@ -28,6 +28,7 @@ _VECTOR_HINTS = [
     re.compile(b"\xc5[\xf8-\xfe][\x10\x11\x28\x29\x57-\x59\x6f\x77\x7f\xef\xfe]"),
 ]
 _HINTS_PER_CHUNK = 12
+_BMI = frozenset({"bmi1", "bmi2", "abm"})
 _X86_64_V3 = frozenset({"avx2", "fma", "f16c", "bmi1", "bmi2", "abm", "movbe"})
 
 
@@ -60,7 +61,10 @@ def vector_functions(references: References) -> Sample:
                     starts.add(function[0])
                 if len(starts) == enough:
                     break
-    return features_at(references, starts, _LARGEST_FUNCTION)
+    # BMI is encoded like AVX. A flag spreads it everywhere, where the even sample meets it. In a
+    # few functions it is a variant such as zstd's, which some projects carry and never call.
+    found = features_at(references, starts, _LARGEST_FUNCTION)
+    return {at: each if "avx" in each else each - _BMI for at, each in found.items()}
 
 
 def cpuid_functions(references: References) -> Iterator[int]:
