@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from argparse import Namespace
 from dataclasses import replace
+from statistics import mode
 from typing import Any
 
 from ..doctor.diagnose import Diagnosis, diagnose
 from ..doctor.rows import Row
 from ..plan.needs import gpu_summary
 from ..probe.build_environment import BuildEnvironment
-from ..runtime.fit.finding import Verdict
+from ..runtime.fit.finding import Topic, Verdict
 from ..runtime.versions import cuda_name
 from ..target.model import Cpu, Gpu
 from ..text import words
@@ -90,13 +91,15 @@ def _print_rows(rows: list[Row]) -> None:
         first = group[0]
         verdict = (first.verdict.value, _COLOURS[first.verdict])
         names = [row.name for row in group]
+        reason, remedy = first.reason, first.remedy
         if len(group) == 1:
-            lines.append((verdict, f"{first.name} {first.version or ''}", first.reason))
+            lines.append((verdict, f"{first.name} {first.version or ''}", reason))
         else:
-            reason = first.reason if first.is_healthy else first.findings[0].reason
+            if not first.is_healthy:
+                reason, remedy = mode(row.cause.reason for row in group), first.cause.remedy
             lines.append((verdict, f"{len(group)} packages", f"{', '.join(names)}: {reason}"))
-        if first.remedy:
-            remedies.setdefault(first.remedy, []).extend(names)
+        if remedy:
+            remedies.setdefault(remedy, []).extend(names)
     if lines:
         output.table(lines, indent=0)
         print()
@@ -110,8 +113,10 @@ def _grouped(rows: list[Row]) -> list[list[Row]]:
     groups: dict[object, list[Row]] = {}
     for row in rows:
         key: object = (row.verdict, row.reason, row.remedy)
-        if not row.is_healthy:
-            key = (row.verdict, row.findings[0].reason, row.remedy)
+        if not row.is_healthy and row.cause.topic is Topic.CUDA_VERSION:
+            key = (row.verdict, row.cause.remedy)  # it shows in machine code, or in PTX
+        elif not row.is_healthy:
+            key = (row.verdict, row.cause.reason, row.remedy)
         elif row.required or row.is_framework or len(rows) <= _ROWS_ON_A_SCREEN:
             key = row
         groups.setdefault(key, []).append(row)

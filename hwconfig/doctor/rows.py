@@ -34,6 +34,14 @@ class Row:
     def remedy(self) -> str:
         return next((each.remedy for each in self._shown_findings() if each.remedy), "")
 
+    @property
+    def cause(self) -> Finding:
+        """Its worst finding. torch words a CUDA that is too new in its own way, which would keep
+        it apart from the other packages that are built for that CUDA."""
+        first = self.findings[0]
+        too_new = (e for e in self.findings if e.fails and e.topic is Topic.CUDA_VERSION)
+        return next(too_new, first) if first.topic is Topic.TORCH else first
+
     def position(self) -> tuple[int, bool, bool, str]:
         """Worst first. A broken torch explains most other failures, so it leads."""
         return self.verdict.rank, not self.is_framework, not self.required, self.name
