@@ -31,3 +31,11 @@ IMPORT_NAMES = {
     "triton-windows": ("triton",),
     "triton-xpu": ("triton",),
 }
+
+#: Builds for the CPU, and the name under which their makers publish the build for NVIDIA's GPUs.
+CUDA_BUILDS = {
+    "onnxruntime": "onnxruntime-gpu",
+    "open3d-cpu": "open3d",
+    "tensorflow-cpu": "tensorflow",
+    "xgboost-cpu": "xgboost",
+}

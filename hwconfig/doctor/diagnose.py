@@ -23,16 +23,17 @@ from ..probe.hardware.resources import cores
 from ..probe.packages.distributions import probe_packages
 from ..probe.packages.environment import Environment
 from ..project import layout
-from ..runtime.fit.finding import Finding, Topic, Verdict, in_order, worst_verdict
+from ..runtime.fit.finding import Finding, Topic, Verdict, in_order
 from ..target.model import Packages, Target, without_apple_gpu
 from ..text import read_text
 from ..verdicts.cpu_code import X86_64_V2, features_of, judge_cpu
 from ..verdicts.judge import judge_target
 from . import frameworks
-from .installation import Installation
+from .installation import Installation, with_conda_findings
+from .required import Requirements, not_installed
 from .rows import Row
 from .subjects import Subject, find_subjects, import_names, mark_required, without_ignored
-from .trials import Trial, start_trials, with_trial
+from .trials import Trial, is_worth_trying, start_trials, with_fallbacks, with_trial
 
 _MOST_WORKERS = 8  # more cost memory, and save little
 _FILES_PER_WORKER = 16
@@ -69,26 +70,26 @@ def diagnose(
     if environment is None:
         raise HwconfigError("cannot tell which environment is meant.", "Name it with --python.")
     installed = InstalledBinaries(environment, build_env.environ)
-    subjects = find_subjects(build_env, environment, installed)
-    missing = mark_required(subjects, required)
-    subjects = without_ignored(subjects, ignored)
+    all_subjects = find_subjects(build_env, environment, installed)
+    missing = mark_required(all_subjects, required)
+    subjects = without_ignored(all_subjects, ignored)
 
-    rows = []
-    for name in missing:
-        reason = "it is required, and is not installed"
-        finding = Finding(Verdict.FAILS, Topic.REQUIRED, reason, remedy=f"Install {name}.")
-        rows.append(Row(name, None, (finding,), required=True))
+    rows = [Row(name, None, (not_installed(name),), required=True) for name in missing]
+    installation = Installation(environment, installed)
+    tried = [each for each in subjects if run and is_worth_trying(each, installation)]
 
     can_decode = target.cpu.arch == "x86_64" and sys.platform not in _NOT_DECODED
     decodes = can_decode and x86.available()
     with (
         _read_all(subjects, decodes) as readings,  # it forks, so it comes before any thread
-        start_trials(subjects if run else [], target, environment, build_env.environ) as trials,
+        start_trials(tried, target, environment, build_env.environ) as trials,
     ):
         packages = probe_packages(environment, build_env.environ, source="")
         judged = replace(target, gpu=without_apple_gpu(target.gpu))
-        installation = Installation(environment, installed)
-        builder = _RowBuilder(build_env, judged, environment, installed, installation, packages)
+        requirements = Requirements(build_env, judged, environment, installation, all_subjects)
+        builder = _RowBuilder(
+            build_env, judged, environment, installed, installation, packages, requirements
+        )
         for number, subject in enumerate(subjects, 1):
             progress(f"{number} of {len(subjects)} packages: {subject.name}")
             read = [next(readings) for _ in subject.binaries]
@@ -139,6 +140,7 @@ class _RowBuilder:
     installed: InstalledBinaries
     installation: Installation
     packages: Packages
+    requirements: Requirements
 
     def row(self, subject: Subject, readings: list[_Reading], trial: Trial | None) -> Row:
         target = self._target_for(subject, readings)
@@ -159,13 +161,16 @@ class _RowBuilder:
             environ = self.build_env.environ
             findings += frameworks.triton_findings(triton, target, self.environment, environ)
         if trial:
-            findings = with_trial(findings, trial, self.target)
+            binaries = [binary for binary, _ in readings if binary]
+            findings = with_trial(with_fallbacks(findings, trial, binaries), trial, self.target)
         if subject.distribution:
             is_for_gpu = any(each.topic is Topic.SERVES_GPU for each in findings)
             findings += self.installation.overwritten(subject.distribution, is_for_gpu)
             findings = self.installation.with_commands(subject.distribution, findings)
+        if subject.conda:
+            findings = with_conda_findings(subject.conda, findings)
         if subject.required_as:
-            findings += self._requirement_findings(subject, findings)
+            findings += self.requirements.findings(subject, findings)
         return Row(
             name=subject.name,
             version=version,
@@ -239,39 +244,6 @@ class _RowBuilder:
                 reason = f"it fits, and could do better ({reason})"
                 findings.append(Finding(Verdict.RUNS, Topic.CHECK, reason, remedy=each.remedy))
         return findings or [Finding(Verdict.RUNS, Topic.CHECK, "hwconfig built it, and it fits")]
-
-    def _requirement_findings(self, subject: Subject, findings: list[Finding]) -> list[Finding]:
-        gpu = self.target.gpu
-        if not gpu.present:
-            if any(each.topic is not Topic.LOADING for each in findings):
-                return []
-            return [Finding(Verdict.RUNS, Topic.REQUIRED, "it is installed")]
-        if worst_verdict(findings) is Verdict.FAILS:
-            return []
-        if any(each.topic in (Topic.SERVES_GPU, Topic.UNREAD) for each in findings):
-            return []
-        if gpu.vendor not in ("nvidia", "amd"):
-            reason = f"it is required, and code for {gpu.vendor}'s GPUs cannot be recognized"
-            return [Finding(Verdict.UNKNOWN, Topic.REQUIRED, reason)]
-
-        reason = "it is required, and holds nothing for the GPU"
-        remedy = "Install a build for this GPU, or require the package that holds its kernels."
-        for each in findings:
-            if each.topic is Topic.GPU_UNUSED:
-                reason = f"{reason}: {each.reason}"
-                return [
-                    Finding(Verdict.FAILS, Topic.REQUIRED, reason, remedy=each.remedy or remedy)
-                ]
-            if each.topic is Topic.LOADING and each.verdict is Verdict.PROBABLY:
-                reason = f"it is required, and nothing for the GPU loads: {each}"
-        compilers = frameworks.imported_compilers(subject)
-        if compilers:
-            found = self.build_env.python_environment(compilers)
-            usable = [name for name in compilers if found and name in found.modules]
-            if usable:
-                reason = f"it compiles its GPU code at run time, with {' or '.join(usable)}"
-                return [Finding(Verdict.RUNS, Topic.SERVES_GPU, reason)]
-        return [Finding(Verdict.FAILS, Topic.REQUIRED, reason, remedy=remedy)]
 
 
 def _promises(subject: Subject) -> dict[str, Promise]:

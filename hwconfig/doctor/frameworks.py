@@ -1,11 +1,9 @@
-"""What torch and Triton need beyond their binaries, and the packages that compile through them."""
+"""What torch and Triton need beyond their binaries."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from ..plan.triton import has_back_end, triton_problem
@@ -17,16 +15,9 @@ from ..runtime.gpu.torch_support import torch_fleet_problem, torch_problem
 from ..target.frameworks import Torch, Triton
 from ..target.model import Target
 from ..verdicts.gpu_code import COMPILES_GPU_CODE
-from .subjects import Subject
 
 if TYPE_CHECKING:
     from ..runtime.fit.triton_cache import PythonDescription
-
-# Compilers that make GPU kernels from Python at run time.
-_COMPILER_IMPORT = re.compile(
-    rb"^[ \t]*(?:import|from) (triton|cutlass|tilelang|cupy|warp|numba(?=\.cuda| import cuda))\b",
-    re.MULTILINE,
-)
 
 
 def torch_findings(torch: Torch, target: Target) -> list[Finding]:
@@ -101,30 +92,3 @@ def triton_findings(
 
 def _as_sentence(text: str) -> str:
     return f"{text[:1].upper()}{text[1:].removesuffix('.')}."
-
-
-def imported_compilers(subject: Subject) -> list[str]:
-    """The run-time compilers that a package's sources import."""
-    names: set[bytes] = set()
-    for path in _sources(subject):
-        try:
-            names.update(_COMPILER_IMPORT.findall(path.read_bytes()))
-        except OSError:
-            continue
-    return sorted(name.decode() for name in names)
-
-
-def _sources(subject: Subject) -> Iterator[Path]:
-    recorded = []
-    if subject.distribution:
-        folder = subject.distribution.folder.parent
-        recorded = [folder / name for name in subject.distribution.hashes() if name.endswith(".py")]
-    if recorded and not any(path.name.startswith("__editable__") for path in recorded):
-        yield from recorded
-        return
-    for module in subject.modules.values():
-        for place in module.places:
-            if place.suffix == ".py":
-                yield place
-            else:
-                yield from place.rglob("*.py")

@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 
 from ..audit.modules import InstalledBinaries
 from ..probe.installer.changes import is_met, with_dependencies
+from ..probe.packages.conda import CondaInstall
 from ..probe.packages.distributions import Distribution
 from ..probe.packages.environment import Environment
 from ..project.requirements import is_named
@@ -20,6 +21,26 @@ from ..runtime.fit.finding import Finding, Topic, Verdict
 
 # A finding on one of these topics may come from a file or a dependency that is not as recorded.
 _ABOUT_FILES = (Topic.TRIAL, Topic.LOADING, Topic.UNREAD)
+
+
+def conda_command(install: CondaInstall, specs: Iterable[str]) -> str:
+    # Any other channel's address may hold a token, so it is left to conda's own settings.
+    is_from_forge = "conda-forge" in install.packages[0].channel.split("/")
+    channel = ["--channel", "conda-forge"] if is_from_forge else []
+    return shlex.join(["conda", "install", "--prefix", str(install.prefix), *channel, *specs])
+
+
+def with_conda_findings(install: CondaInstall, findings: list[Finding]) -> list[Finding]:
+    """If its own library is not installed, that explains any failure to load."""
+    if not install.missing:
+        return findings
+    reason = f"it needs the conda package {' and '.join(install.missing)}, which is not installed"
+    command = conda_command(install, install.missing)
+    cured = [
+        replace(each, remedy=command) if each.fails and each.topic in _ABOUT_FILES else each
+        for each in findings
+    ]
+    return [Finding(Verdict.FAILS, Topic.LOADING, reason, remedy=command), *cured]
 
 
 class Installation:
@@ -61,6 +82,24 @@ class Installation:
         if not command:
             return findings
         return [replace(each, remedy=command) if each in bad else each for each in findings]
+
+    def exchange(self, distribution: Distribution, other: str) -> str:
+        """A command that installs another distribution in its place; empty if none is known."""
+        if distribution.installer not in ("pip", "uv"):
+            return ""
+        uninstall = self._command(distribution, "uninstall", [distribution.name])
+        return f"{uninstall} && {self._command(distribution, 'install', [other])}"
+
+    def may_not_import(self, distribution: Distribution) -> bool:
+        """Whether it opens a library through cffi, or has a dependency of the wrong version."""
+        if not is_named(distribution.name):
+            return False
+        itself = {distribution.name: distribution}
+        for each in with_dependencies([Requirement(distribution.name)], itself, self._markers)[1:]:
+            name = normalize_name(each.name)
+            if name == "cffi" or (name in self._by_name and not is_met(each, self._by_name)):
+                return True
+        return False
 
     def _repair(self, distribution: Distribution) -> str:
         """A command that restores it and all that it depends on; empty if they are as recorded."""

@@ -8,7 +8,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ..audit.modules import InstalledBinaries, binaries_under
+from ..data.distributions import CUDA_BUILDS
 from ..probe.build_environment import BuildEnvironment
+from ..probe.packages.conda import CondaInstall, conda_installs
 from ..probe.packages.distributions import Distribution, owner
 from ..probe.packages.environment import Environment, Module
 from ..project import layout
@@ -24,6 +26,7 @@ class Subject:
     frozen: list[Path] = field(default_factory=list)  # its packages that hwconfig built
     modules: dict[str, Module] = field(default_factory=dict)  # of those that were looked for
     required_as: str | None = None  # its own name, or that of one of its modules
+    conda: CondaInstall | None = None
 
     def add_files_of(self, module: Module) -> None:
         self.binaries |= binaries_under(module.places)
@@ -55,6 +58,7 @@ def find_subjects(
                 frozen=_frozen_packages(distribution),
             )
     _add_unrecorded_files(list(subjects.values()), build_env)
+    _add_conda_libraries(list(subjects.values()))
 
     for name, module in environment.modules.items():
         provider = owner(name, module, installed.distributions)
@@ -75,12 +79,13 @@ def _frozen_packages(distribution: Distribution) -> list[Path]:
 
 
 def _add_unrecorded_files(subjects: list[Subject], build_env: BuildEnvironment) -> None:
-    """An editable install lists none of its files, nor does a system's package."""
+    """An editable install lists none of its files, nor does an egg or a system's package."""
     unrecorded = {}
     for subject in subjects:
         if subject.distribution and not (subject.binaries or subject.frozen):
             record = subject.distribution.read("RECORD")
             if not record or ".pth," in record:
+                subject.binaries |= binaries_under(subject.distribution.egg_contents())
                 unrecorded.update(dict.fromkeys(sorted(subject.distribution.top_level()), subject))
     if not unrecorded:
         return
@@ -91,6 +96,18 @@ def _add_unrecorded_files(subjects: list[Subject], build_env: BuildEnvironment) 
             subject.add_files_of(environment.modules[name])
 
 
+def _add_conda_libraries(subjects: list[Subject]) -> None:
+    by_distribution = {each.distribution: each for each in subjects if each.distribution}
+    for distribution, install in conda_installs(by_distribution).items():
+        subject = by_distribution[distribution]
+        if install.owns(subject.binaries.values()):
+            subject.conda = install
+            linked_to = {path.resolve() for path in subject.binaries.values() if path.is_symlink()}
+            for path in install.libraries():
+                if path.resolve() not in linked_to:
+                    subject.binaries[path.name] = path
+
+
 def mark_required(subjects: Sequence[Subject], names: Sequence[str]) -> list[str]:
     """Returns the names that are not installed."""
     missing = []
@@ -99,7 +116,9 @@ def mark_required(subjects: Sequence[Subject], names: Sequence[str]) -> list[str
         if not found:
             found = [each for each in subjects if name.replace("-", "_") in each.modules]
         if found:
-            found[0].required_as = name
+            # Where both builds of one module are installed, that for the GPU answers for it.
+            for_gpu = (each for each in subjects if each.name == CUDA_BUILDS.get(found[0].name))
+            next(for_gpu, found[0]).required_as = name
         else:
             missing.append(name)
     return missing

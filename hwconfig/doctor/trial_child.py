@@ -14,10 +14,13 @@ if __name__ == "__main__" and not getattr(sys.flags, "safe_path", False):
 
 import importlib
 import json
+import re
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+_PROGRAM = re.compile("__main__|setup|test|example|bench")  # importing these may run anything
 
 
 # Each of these says whether it used the GPU. It raises if it is built for one and cannot.
@@ -124,6 +127,53 @@ def _import(name: str) -> None:
         importlib.import_module(name)
 
 
+class _Requests:
+    """A finder that finds nothing, and notes the name of each module that is asked for."""
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        self.names.add(name)
+
+
+def _import_extension(name: str, requests: _Requests) -> None:
+    """It may fail if a module that asks for it still imports, by a fallback or by preparing it."""
+    try:
+        _import(name)
+    except Exception as error:
+        if "does not define module export function" in str(error):
+            requests.names.discard(name)
+            return  # it did load, and is a library for ctypes or torch
+        for user in _modules_that_import(name):
+            requests.names.discard(name)
+            try:
+                _import(user)
+            except Exception:
+                continue
+            if name in requests.names:
+                return
+        raise
+
+
+def _modules_that_import(extension: str) -> list[str]:
+    """Those of its package whose source seems to, outermost first."""
+    top, last = extension.partition(".")[0], extension.rpartition(".")[2]
+    statement = re.compile(rf"^[ \t]*(from|import) .*\b{last}\b".encode(), re.MULTILINE)
+    found = []
+    for root in sys.modules[top].__path__:
+        for folder, _, files in os.walk(root):
+            for file in files:
+                path = os.path.join(folder, file)
+                parts = os.path.relpath(path, root)[:-3].split(os.sep)
+                if not file.endswith(".py") or any(map(_PROGRAM.match, parts)):
+                    continue
+                with open(path, "rb") as source:
+                    if statement.search(source.read()):
+                        found.append(".".join([top, *parts]).replace(".__init__", ""))
+    return sorted(found, key=lambda name: (name.count("."), name))
+
+
 def _loaded_files() -> list[str]:
     try:
         with open("/proc/self/maps", errors="surrogateescape") as maps:
@@ -148,19 +198,27 @@ def main(request: dict[str, Any]) -> None:
     if added:  # a bare folder of packages, which hwconfig's own Python stands in for
         sys.path[:] = added + [folder for folder in sys.path if not folder.endswith("-packages")]
     step, used_gpu = "import", None
+    requests = _Requests()
+    sys.meta_path.insert(0, requests)
     try:
         write(step=step)
         for name in request["modules"]:
             _import(name)
+        asked_for = requests.names.intersection(request["extensions"])
+        loaded = set(_loaded_files()).intersection(request["binaries"])
+        if request["largest"] and not (asked_for or loaded):
+            _import_extension(request["largest"], requests)
         if request["gpu"]:
             step = "gpu"
             write(step=step)
             used_gpu = GPU_TRIALS[request["gpu"]](sys.modules[request["gpu"]])
-        write(step="done", used_gpu=used_gpu, loaded=_loaded_files())
+        lacking = requests.names.intersection(request["extensions"]).difference(sys.modules)
+        write(step="done", used_gpu=used_gpu, loaded=_loaded_files(), done_without=list(lacking))
     except BaseException as error:
         write(step=step, error=_describe(error))
     os._exit(0)  # a package's threads and exit handlers may never end
 
 
 if __name__ == "__main__":
-    main(json.loads(sys.argv.pop(1)))
+    with open(sys.argv.pop(1)) as request_file:
+        main(json.load(request_file))

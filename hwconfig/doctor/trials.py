@@ -15,6 +15,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+from ..binaries.exceptions import is_optional
+from ..binaries.parts import Binary
 from ..probe.hardware import resources
 from ..probe.packages.environment import Environment
 from ..project.layout import SIDE_FOLDERS
@@ -24,11 +26,13 @@ from ..runtime.fit.triton_cache import PRECOMPILED_MANIFEST
 from ..runtime.process import Result, abandon
 from ..target.model import Target
 from . import trial_child
+from .installation import Installation
 from .subjects import Subject
 
 TIME_LIMIT = 120.0  # seconds, for one package
 _BYTES_PER_IMPORT = 3 * 2**29  # torch takes about this much once it has used the GPU
 _LONGEST_ERROR = 300
+_EXTENSION = re.compile(r"([\w/]+)\.(?:.*(?:cpython-|abi3).*\.so|(?:.*\.)?pyd)")
 _NAMES_A_GPU = re.compile(r"libcuda\.so|libnvidia-|nvcuda|(?i:driver|\bGPUs?\b|CUDA.*\bdevice)")
 _NAMES_A_CPU = re.compile(r"Illegal instruction|\bCPU\b|\bAVX|baseline optimizations")
 
@@ -40,6 +44,16 @@ class Trial:
     timed_out: bool = False
     used_gpu: bool | None = None  # None if that was not tried
     loaded: frozenset[str] = frozenset()  # the real paths of the binaries that it loaded
+    done_without: frozenset[str] = frozenset()  # the extensions that it asked for in vain
+
+
+def is_worth_trying(subject: Subject, installation: Installation) -> bool:
+    """Pure Python is tried only where there is a reason to."""
+    if subject.binaries or subject.frozen or subject.required_as:
+        return True
+    if not trial_child.GPU_TRIALS.keys().isdisjoint(_modules_of(subject)):
+        return True
+    return bool(subject.distribution and installation.may_not_import(subject.distribution))
 
 
 @contextlib.contextmanager
@@ -49,7 +63,7 @@ def start_trials(
     environment: Environment,
     environ: Mapping[str, str],
 ) -> Iterator[dict[str, Future[Trial]]]:
-    """By subject. Pure Python is tried only if it is required, or is a framework for the GPU."""
+    """By subject."""
     has_gpu = "gpu" in target.probed and target.gpu.vendor in ("nvidia", "amd")
     frameworks = set(trial_child.GPU_TRIALS) if has_gpu else set()
     if Path(environ.get("TRITON_CACHE_DIR", ""), PRECOMPILED_MANIFEST).exists():
@@ -58,16 +72,14 @@ def start_trials(
     pool = ThreadPoolExecutor(max(1, min(resources.cores(), by_memory)))
     jobs = []
     for subject in subjects:
-        modules = _modules_of(subject)
-        matters = subject.binaries or subject.frozen or subject.required_as
-        if modules and (matters or not trial_child.GPU_TRIALS.keys().isdisjoint(modules)):
+        if modules := _modules_of(subject):
             framework = next((name for name in modules if name in frameworks), None)
-            jobs.append((subject.name, modules, framework))
+            jobs.append((subject, modules, framework))
     jobs.sort(key=lambda job: job[2] is None)  # those that use the GPU take longest
     try:
         yield {
-            name: pool.submit(_try, modules, framework, environment, environ)
-            for name, modules, framework in jobs
+            subject.name: pool.submit(_try, subject, modules, framework, environment, environ)
+            for subject, modules, framework in jobs
         }
     finally:
         pool.shutdown(cancel_futures=True)
@@ -91,14 +103,48 @@ def _modules_of(subject: Subject) -> list[str]:
     return sorted((own or public or set(subject.modules)) | required)
 
 
+def _extension_name(file: str) -> str:
+    """The module that a binary's name declares it to be, for whichever Python; else empty."""
+    match = _EXTENSION.fullmatch(file)
+    return match[1].replace("/", ".") if match else ""
+
+
+def _largest_extension(subject: Subject, modules: list[str]) -> str | None:
+    """Of those that lie in the imported packages, and are not known to be optional."""
+    sizes = {}
+    for file, path in subject.binaries.items():
+        name = _extension_name(file)
+        module = next((each for each in modules if name.startswith(f"{each}.")), None)
+        if not module or is_optional(file) or not path.is_file():
+            continue
+        folders = path.parents[: name.count(".") - module.count(".")]
+        if all(e.name not in SIDE_FOLDERS and (e / "__init__.py").exists() for e in folders):
+            sizes[name] = path.stat().st_size
+    return max(sizes, key=sizes.__getitem__, default=None)
+
+
 def _try(
-    modules: list[str], framework: str | None, environment: Environment, environ: Mapping[str, str]
+    subject: Subject,
+    modules: list[str],
+    framework: str | None,
+    environment: Environment,
+    environ: Mapping[str, str],
 ) -> Trial:
     with tempfile.TemporaryDirectory(prefix="hwconfig-doctor-", ignore_cleanup_errors=True) as name:
         path = Path(name, "report.json")
         folders = list(map(os.path.abspath, environment.path))
-        request = {"modules": modules, "gpu": framework, "path": folders, "report": str(path)}
-        command = [os.path.abspath(environment.python), trial_child.__file__, json.dumps(request)]
+        request = {
+            "modules": modules,
+            "binaries": [os.path.realpath(each) for each in subject.binaries.values()],
+            "extensions": list(filter(None, map(_extension_name, subject.binaries))),
+            "largest": _largest_extension(subject, modules),
+            "gpu": framework,
+            "path": folders,
+            "report": str(path),
+        }
+        request_path = Path(name, "request.json")  # it may be too long for a command line
+        request_path.write_text(json.dumps(request), encoding="ascii")
+        command = [os.path.abspath(environment.python), trial_child.__file__, str(request_path)]
         # The trials share the GPU, and leave nothing in the user's caches.
         own = {"TRITON_CACHE_DIR": name, "CUPY_CACHE_DIR": name}
         result = _run(command, {**environ, **own, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"})
@@ -107,7 +153,8 @@ def _try(
         except (OSError, ValueError):
             report = {"step": "start"}
     if report["step"] == "done":
-        return Trial("done", used_gpu=report["used_gpu"], loaded=frozenset(report["loaded"]))
+        loaded, done_without = frozenset(report["loaded"]), frozenset(report["done_without"])
+        return Trial("done", used_gpu=report["used_gpu"], loaded=loaded, done_without=done_without)
     if "error" in report:
         return Trial(report["step"], _shortened(report["error"]))
     last_words = result.out.strip().rpartition("\n")[2]
@@ -153,6 +200,29 @@ def _shortened(text: str) -> str:
     if len(text) <= _LONGEST_ERROR:
         return text
     return f"{text[: _LONGEST_ERROR // 2]} ... {text[-_LONGEST_ERROR // 2 :]}"
+
+
+def with_fallbacks(
+    findings: list[Finding], trial: Trial, binaries: Sequence[Binary]
+) -> list[Finding]:
+    """A package that asks for an extension, and imports without it, has a fallback.
+
+    That does not hold for kernels: their packages often put the error off until one is called.
+    """
+    spared = {
+        each.name
+        for each in binaries
+        if _extension_name(each.name) in trial.done_without
+        and not (each.links_torch or each.needs.vendors)
+    }
+    result = []
+    for each in findings:
+        is_bad = each.verdict in (Verdict.FAILS, Verdict.UNKNOWN)
+        if is_bad and each.subject in spared and each.topic in (Topic.LOADING, Topic.UNREAD):
+            reason = f"{each.reason}; the package imports without this file"
+            each = replace(each, verdict=Verdict.PROBABLY, topic=Topic.LOADING, reason=reason)
+        result.append(each)
+    return result
 
 
 def with_trial(findings: list[Finding], trial: Trial, target: Target) -> list[Finding]:

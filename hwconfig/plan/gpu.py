@@ -44,7 +44,7 @@ def plan_code(target: Target, nvcc: Nvcc | None) -> tuple[Target, tuple[str, ...
                 f"{each} is left out: nvcc refuses it beside {each}f, which serves its GPUs"
             )
     if nvcc and gpu.loose:
-        dropped = [each for each in code if _obstacle(each, nvcc)]
+        dropped = [each for each in code if nvcc_obstacle(each, nvcc)]
         if dropped and dropped != code:
             code = [each for each in code if each not in dropped]
             notes.append(
@@ -68,7 +68,7 @@ def archs_served(gpu: Gpu, code: Iterable[str]) -> tuple[str, ...]:
 
 def best_code(arch: str, nvcc: Nvcc | None) -> str:
     code = archs.native_code(arch)
-    if nvcc and _obstacle(code, nvcc) and not _obstacle(arch, nvcc):
+    if nvcc and nvcc_obstacle(code, nvcc) and not nvcc_obstacle(arch, nvcc):
         return arch
     return code
 
@@ -76,7 +76,7 @@ def best_code(arch: str, nvcc: Nvcc | None) -> str:
 def unbuildable(code: Iterable[str], gpu: Gpu, nvcc: Nvcc) -> list[HwconfigError]:
     errors = []
     for each in code:
-        obstacle = _obstacle(each, nvcc)
+        obstacle = nvcc_obstacle(each, nvcc)
         if obstacle is None:
             continue
         if archs.arch_of(each) in map(archs.arch_of, gpu.code):
@@ -115,7 +115,7 @@ def _with_thor_renamed(gpu: Gpu, nvcc: Nvcc, is_listed: bool) -> Gpu:
     return replace(gpu, code=code, devices=devices, notes=(*gpu.notes, note))
 
 
-def _obstacle(code: str, nvcc: Nvcc) -> Obstacle | None:
+def nvcc_obstacle(code: str, nvcc: Nvcc) -> Obstacle | None:
     """Why this nvcc cannot build the code."""
     number = archs.sm_number(code)
     if number is None or not nvcc.archs:

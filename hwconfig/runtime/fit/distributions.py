@@ -27,11 +27,16 @@ def import_names(distribution: str, extra: Mapping[str, Sequence[str]]) -> list[
 @dataclass(frozen=True)
 class Distribution:
     name: str
-    folder: Path  # its .dist-info or .egg-info
+    folder: Path  # its .dist-info or .egg-info, or an egg's EGG-INFO
 
     @classmethod
     def at(cls, folder: Path) -> Distribution:
-        return cls(normalize_name(folder.stem.partition("-")[0]), folder)
+        named = folder.parent if folder.name == "EGG-INFO" else folder
+        return cls(normalize_name(named.stem.partition("-")[0]), folder)
+
+    def egg_contents(self) -> list[Path]:
+        """An egg is a folder of its own, and needs no list of its files. Empty for any other."""
+        return sorted(self.folder.parent.glob("*")) if self.folder.name == "EGG-INFO" else []
 
     def read(self, name: str, size: int = -1) -> str:
         try:
@@ -84,6 +89,7 @@ class Distribution:
         names = set(re.findall(r"\n([^/.,\n]+)", self._record))
         if not names or self.lists("__editable__"):
             names.update(self.read("top_level.txt").split())
+            names.update(path.name.partition(".")[0] for path in self.egg_contents())
         if ".pth," in self._record:
             names.update(import_names(self.name, {}))
         return {name for name in names if name.isidentifier() and not name.startswith("__")}
@@ -91,8 +97,9 @@ class Distribution:
 
 def distributions_in(folders: Iterable[str | Path]) -> Iterator[Distribution]:
     for folder in folders:
+        pattern = "EGG-INFO" if str(folder).endswith(".egg") else "*.*-info"
         # Unlike pathlib's, this glob passes over a folder that may not be entered, as imports do.
-        for info in sorted(glob.glob(os.path.join(glob.escape(str(folder)), "*.*-info"))):
+        for info in sorted(glob.glob(os.path.join(glob.escape(str(folder)), pattern))):
             yield Distribution.at(Path(info))
 
 
