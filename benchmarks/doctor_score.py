@@ -236,7 +236,9 @@ class Trial(NamedTuple):
 
 
 def execute(command, variables, cwd):
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | variables
+    # OPENBLAS_CORETYPE would make NumPy use this machine's kernels on the emulated CPU.
+    dropped = ("PYTHONPATH", "OPENBLAS_CORETYPE")
+    env = {name: value for name, value in os.environ.items() if name not in dropped} | variables
     return subprocess.run(
         command, env=env, cwd=cwd, capture_output=True, text=True, errors="replace", timeout=TIMEOUT
     )

@@ -10,6 +10,11 @@ from ..target.module_needs import FileNeeds, ModuleNeeds
 from .imports import Need, imported_modules
 
 
+def is_named_as_extension(file: str) -> bool:
+    """For whichever Python. The name is all that is known of a file that cannot be read."""
+    return file.endswith(".pyd") or ".cpython-" in file or ".abi3." in file
+
+
 def module_name(file: str) -> str:
     """The name under which Python would import a binary."""
     path = PurePosixPath(file)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -28,7 +28,7 @@ from ..runtime.fit.elf import Links
 from ..runtime.fit.libraries import LinkProblem, links_of_file, loaded_libraries
 from ..target.module_needs import FileNeeds, ModuleNeeds
 from .dlls import DllSearch
-from .essential import import_needs, with_essential_files
+from .essential import import_needs, is_named_as_extension, with_essential_files
 from .imports import Need
 from .linker import Linker
 from .torch_links import torch_link_problem
@@ -37,12 +37,10 @@ _SUFFIX = r"\.(?:so(?:\.[0-9]+)*|cubin|fatbin|hsaco|co|pyd|PYD|dll|DLL|dylib)"
 _BINARY_NAME = re.compile(_SUFFIX + "$")
 _END_IN_RECORD = re.compile(_SUFFIX + r'(?="?,[^,\n]*,[0-9]*$)', re.MULTILINE)
 _PYTHON_TAG = re.compile(r"\.(?:cpython-|cp(?=\w+-win))3([0-9]+)")
-_EXTENSION_NAME = re.compile(r"\.(cpython-|abi3\.|pyd$)")
 _PYTHON_DLL = re.compile(r"python3([0-9]+)t?\.dll")
 _VENDORED_LIBRARY = re.compile(r"-[0-9a-f]{8}\.so")  # as auditwheel renames them
 _VENDORED_DLL = re.compile(r"-[0-9a-f]{32}\.dll")  # as delvewheel does
-_CUDNN = re.compile(r"libcudnn(?:-\w+)?\.so\.([89])\b")
-_CUDNN_PARTS = {"9": "libcudnn_ops.so.9", "8": "libcudnn_ops_infer.so.8"}
+_LOOSE_GPU_CODE = (".cubin", ".fatbin", ".hsaco", ".co")
 _DRIVERS = {"libcuda.so.1", "nvcuda.dll"}
 _LINKER_SCRIPTS = (b"INPU", b"GROU", b"/* G")
 
@@ -124,7 +122,7 @@ class InstalledBinaries:
         return found
 
     @cached_property
-    def _libraries(self) -> dict[str, list[Path]]:
+    def libraries(self) -> dict[str, list[Path]]:
         """By file name, in lower case for a DLL. A package may load any of these itself."""
         paths = [path for each in self.recorded.values() for path in each.values()]
         torch = self._environment.modules.get("torch")
@@ -136,6 +134,14 @@ class InstalledBinaries:
             name = path.name.lower() if _is_for_windows(path.name) else path.name
             found.setdefault(name, []).append(path)
         return found
+
+    def finds(self, names: Sequence[str], user: Path) -> bool:
+        """Whether a file may find one of these libraries with dlopen."""
+        copies = tuple(name.partition(".")[0] + "-" for name in names)  # as auditwheel names them
+        if any(name in names or name.startswith(copies) for name in self.libraries):
+            return True
+        found = loaded_libraries(user, self._environ, (), self._environment.python, names)
+        return not found or any(map(found.get, names))
 
     def needs_of(
         self,
@@ -169,7 +175,7 @@ class InstalledBinaries:
             return arranged  # which spares reading its sources
 
         site = paths[checked[0].name].parents[checked[0].name.count("/")]
-        imported = import_needs([each.name for each in checked], site)
+        imported = import_needs([each.name for each in checked if _is_module(each)], site)
         for file in certain:
             imported[file] = Need.CERTAIN
         essential = {file for file, need in imported.items() if need is Need.CERTAIN}
@@ -186,17 +192,14 @@ class InstalledBinaries:
 
     def _is_from_outside(self, library: str) -> bool:
         """Whether a library that was not found is neither a package's nor a GPU's runtime."""
-        is_recorded = library in self._libraries or _VENDORED_LIBRARY.search(library)
+        is_recorded = library in self.libraries or _VENDORED_LIBRARY.search(library)
         return bool(library) and not is_recorded and not runtime_vendors([library])
 
     def _main(self, binaries: Sequence[Binary], imported: Mapping[str, Need]) -> str:
         """The largest extension that has no fallback. With no extension, the largest library."""
-        extensions = [
-            each
-            for each in binaries
-            if each.is_extension or each.links_torch or _EXTENSION_NAME.search(each.name)
-        ]
-        sizes = {each.name: each.size for each in extensions or binaries}
+        extensions = [each for each in binaries if _is_module(each) or each.links_torch]
+        libraries = [each for each in binaries if not each.name.endswith(_LOOSE_GPU_CODE)]
+        sizes = {each.name: each.size for each in extensions or libraries}
         needed = [name for name in sizes if imported.get(name) is not Need.OPTIONAL]
         for distribution, paths in self.recorded.items():  # a damaged file has lost its own size
             if not paths.keys().isdisjoint(needed):
@@ -231,7 +234,7 @@ class InstalledBinaries:
             return True  # the Python that will load it is not known
         tags = [_PYTHON_TAG.search(binary.name)]
         if binary.windows_arch and binary.is_extension:  # its name often has no tag
-            outside = [name for name in binary.needed if name not in self._libraries]
+            outside = [name for name in binary.needed if name not in self.libraries]
             tags += map(_PYTHON_DLL.fullmatch, outside)
         return all(int(tag[1]) == self._environment.version[1] for tag in tags if tag)
 
@@ -280,14 +283,14 @@ class InstalledBinaries:
             f"If it does not load, install {missing[0]}, or pass that DLL's folder to"
             " os.add_dll_directory()."
         )
-        if binary.links_torch and "c10.dll" not in self._libraries:
+        if binary.links_torch and "c10.dll" not in self.libraries:
             remedy = "Install the torch that it was built for."
         return LinkProblem(reason, remedy)
 
     def _dlls_not_found(self, binary: Binary, path: Path) -> list[str]:
         if not self._dlls or not self._is_for_this_system(binary):
             return []
-        outside = [name for name in binary.needed if name not in self._libraries]
+        outside = [name for name in binary.needed if name not in self.libraries]
         return [name for name in outside if not self._dlls.finds(name, path)]
 
     def _linker_problem(
@@ -297,7 +300,7 @@ class InstalledBinaries:
         folders = [str(paths[each.name].parent) for each in linked[1:]]
         for each in linked:
             for name in each.needed:
-                folders += [str(found.parent) for found in self._libraries.get(name, [])]
+                folders += [str(found.parent) for found in self.libraries.get(name, [])]
         problems = self._linker.problems(path, list(dict.fromkeys(folders)), own)
         if not problems:
             return None
@@ -311,14 +314,14 @@ class InstalledBinaries:
         reason = reason.replace(os.path.abspath(path), "it")
         for folder in self._environment.path:
             reason = reason.replace(f"{folder}{os.sep}", "")
-        if linked[0].links_torch and "libc10.so" not in self._libraries:
+        if linked[0].links_torch and "libc10.so" not in self.libraries:
             remedy = "Install the torch that it was built for."
         elif _VENDORED_LIBRARY.search(missing):
             remedy = "Install the package again."
         return LinkProblem(reason, remedy, missing)
 
     def _torch_problem(self, binary: Binary, paths: list[Path]) -> LinkProblem | None:
-        return torch_link_problem(binary, paths, self._libraries, self._linker)
+        return torch_link_problem(binary, paths, self.libraries, self._linker)
 
     def _numpy_problem(self, binary: Binary, path: Path) -> LinkProblem | None:
         """NumPy's C header leaves these strings in each extension that uses it."""
@@ -335,39 +338,17 @@ class InstalledBinaries:
         versions = (each.version for each in self.distributions if each.name == "numpy")
         return bool(re.match(r"[2-9]\.", next(versions, None) or ""))
 
-    def lacking_at_run_time(self, binary: Binary, path: Path) -> list[str]:
-        """The parts of cuBLAS and cuDNN that a file opens only when it uses the GPU."""
-        lacking = []
-        for names in _opened_by_name(binary, path):
-            stems = tuple(name.partition(".")[0] + "-" for name in names)  # auditwheel's copies
-            if any(name in names or name.startswith(stems) for name in self._libraries):
-                continue
-            found = loaded_libraries(path, self._environ, (), self._environment.python, names)
-            if found and not any(map(found.get, names)):
-                lacking.append(names[0])
-        return lacking
+
+def _is_module(binary: Binary) -> bool:
+    return binary.is_extension or is_named_as_extension(binary.name)
 
 
 def _why_unusable(binary: Binary, is_linux: bool) -> str:
     if not (binary.needs.other_format or binary.windows_arch):
         return binary.needs.unreadable
-    if is_linux and _EXTENSION_NAME.search(binary.name):
+    if is_linux and is_named_as_extension(binary.name):
         return "it is built for another system than this Python's"
     return ""
-
-
-def _opened_by_name(binary: Binary, path: Path) -> Iterator[list[str]]:
-    """For each library, the names under which it would serve."""
-    constants = read_constants(path)
-    cublas = sorted(set(re.findall(rb"libcublas\.so\.\d+", constants)), reverse=True)
-    if cublas and not any(name.startswith("libcublas") for name in binary.needed):
-        yield [name.decode() for name in cublas]
-    # libcudnn itself only opens the rest of cuDNN.
-    linked = [match[1] for match in map(_CUDNN.match, binary.needed) if match]
-    if linked:
-        yield [_CUDNN_PARTS[linked[0]]]
-    elif b"\0cudnnCreate\0" in constants and not binary.soname.startswith("libcudnn"):
-        yield list(_CUDNN_PARTS.values())
 
 
 def read_module_needs(

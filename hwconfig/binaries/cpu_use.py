@@ -58,7 +58,7 @@ def read_cpu_use(elf: Elf, usage: Usage | None = None) -> CpuUse:
     users: Users = {}
     if not usage:
         _add_users(users, sample)
-        entries = [*inits, *_thinned(constructors(references))]
+        entries = [*inits, *_thinned(references, constructors(references))]
         _add_users(users, x86_sample.features_at(references, entries, _CONSTRUCTOR_SIZE))
     if not (usage or users or size <= _SEARCHED_WHOLE):
         return CpuUse(is_module=bool(inits), complete=False)
@@ -119,8 +119,13 @@ def _add_users(users: Users, sample: x86_sample.Sample) -> None:
             users.setdefault(feature, set()).add(function)
 
 
-def _thinned(functions: list[int]) -> list[int]:
-    return functions[:: len(functions) // _SAMPLED_CONSTRUCTORS + 1]
+def _thinned(references: References, functions: list[int]) -> list[int]:
+    """An even sample of many constructors, after some whose bytes look like AVX."""
+    if len(functions) <= _SAMPLED_CONSTRUCTORS:
+        return functions
+    hinted = x86_sample.like_avx(references, functions, _CONSTRUCTOR_SIZE)
+    even = functions[:: len(functions) // _SAMPLED_CONSTRUCTORS + 1]
+    return hinted[:_SAMPLED_CONSTRUCTORS] + even
 
 
 def _startup_users(
@@ -132,7 +137,9 @@ def _startup_users(
     if usage:
         suspects = {address for each in usage.addresses.values() for address in each}
     else:
-        sample = x86_sample.features_at(references, _thinned(loading), _CONSTRUCTOR_SIZE)
+        sample = x86_sample.features_at(
+            references, _thinned(references, loading), _CONSTRUCTOR_SIZE
+        )
         suspects = {address for address, features in sample.items() if features}
     loading.sort(key=lambda address: address not in suspects)
     loading += sorted(references.resolvers)

@@ -43,6 +43,16 @@ def features_at(references: References, addresses: Iterable[int], limit: int) ->
     return found
 
 
+def like_avx(references: References, addresses: Iterable[int], limit: int) -> list[int]:
+    """The functions whose first `limit` bytes look like AVX. None is decoded."""
+    functions = filter(None, map(references.index.around, addresses))
+    return [
+        start
+        for start, size in functions
+        if _VECTOR_HINTS[-1].search(references.bytes_at(start, min(size, limit)))
+    ]
+
+
 def even_sample(references: References) -> Sample:
     if references.code_size < _SAMPLES * _SAMPLE_SIZE // 4:
         return {}

@@ -30,6 +30,7 @@ from ..verdicts.cpu_code import X86_64_V2, features_of, judge_cpu
 from ..verdicts.judge import judge_target
 from . import frameworks
 from .installation import Installation, with_conda_findings
+from .opened import with_opened_libraries
 from .required import Requirements, not_installed
 from .rows import Row
 from .subjects import Subject, find_subjects, import_names, mark_required, without_ignored
@@ -165,6 +166,8 @@ class _RowBuilder:
             findings = with_trial(with_fallbacks(findings, trial, binaries), trial, self.target)
         if subject.distribution:
             is_for_gpu = any(each.topic is Topic.SERVES_GPU for each in findings)
+            if subject.binaries and not (trial and trial.step == "done"):
+                findings += self.installation.lost_modules(subject.distribution)
             findings += self.installation.overwritten(subject.distribution, is_for_gpu)
             findings = self.installation.with_commands(subject.distribution, findings)
         if subject.conda:
@@ -224,14 +227,7 @@ class _RowBuilder:
         findings = judge_target(needs, target, cpu_findings)
         if target.gpu.vendor != "nvidia":
             return findings
-        serving = {each.subject for each in findings if each.topic is Topic.SERVES_GPU}
-        for binary in binaries:
-            if binary.name in serving and not binary.windows_arch:
-                path = subject.binaries[binary.name]
-                if lacking := self.installed.lacking_at_run_time(binary, path):
-                    rest = [each for each in findings if each.topic is not Topic.SERVES_GPU]
-                    return [*rest, _not_opened(binary, lacking)]
-        return findings
+        return with_opened_libraries(findings, binaries, subject.binaries, self.installed)
 
     def _check_findings(self, subject: Subject, folder: Path) -> list[Finding]:
         # These are slow to import, and most environments hold no package of ours.
@@ -254,13 +250,6 @@ class _RowBuilder:
                 reason = f"it fits, and could do better ({reason})"
                 findings.append(Finding(Verdict.RUNS, Topic.CHECK, reason, remedy=each.remedy))
         return findings or [Finding(Verdict.RUNS, Topic.CHECK, "hwconfig built it, and it fits")]
-
-
-def _not_opened(binary: Binary, libraries: list[str]) -> Finding:
-    names = " and ".join(libraries)
-    reason = f"to use the GPU it opens {names}, which cannot be found"
-    remedy = f"Install {names}, and add the folder to LD_LIBRARY_PATH."
-    return Finding(Verdict.PROBABLY, Topic.LOADING, reason, binary.name, remedy)
 
 
 def _promises(subject: Subject) -> dict[str, Promise]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,13 +11,15 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from ..audit.essential import module_name
+from ..audit.imports import Need, imported_modules
 from ..audit.modules import InstalledBinaries
 from ..probe.installer.changes import is_met, with_dependencies
 from ..probe.packages.conda import CondaInstall
 from ..probe.packages.distributions import Distribution
 from ..probe.packages.environment import Environment
 from ..project.requirements import is_named
-from ..runtime.fit.distributions import normalize_name
+from ..runtime.fit.distributions import import_names, normalize_name
 from ..runtime.fit.finding import Finding, Topic, Verdict
 
 # A finding on one of these topics may come from a file or a dependency that is not as recorded.
@@ -43,9 +46,18 @@ def with_conda_findings(install: CondaInstall, findings: list[Finding]) -> list[
     return [Finding(Verdict.FAILS, Topic.LOADING, reason, remedy=command), *cured]
 
 
+def _lost_sources(distribution: Distribution) -> set[str]:
+    """Some images keep only the bytecode, beside where each source was."""
+    site = distribution.folder.parent
+    sources = [name for name in distribution.hashes() if name.endswith(".py")]
+    exists = os.path.exists
+    return {name for name in sources if not (exists(f"{site}/{name}") or exists(f"{site}/{name}c"))}
+
+
 class Installation:
     def __init__(self, environment: Environment, binaries: InstalledBinaries) -> None:
         self._python = environment.python
+        self._path = environment.path
         self._markers = environment.markers
         self._recorded = binaries.recorded
         # The first on the path hides the others.
@@ -73,6 +85,25 @@ class Installation:
         verdict = Verdict.FAILS if is_for_gpu else Verdict.PROBABLY
         return [Finding(verdict, Topic.OVERWRITTEN, reason, lost[0], remedy)]
 
+    def lost_modules(self, distribution: Distribution) -> list[Finding]:
+        """Whether its import is sure to ask for a module that was deleted, or never installed."""
+        lost = {
+            module_name(file).removesuffix(".__init__"): f"{file}, which is missing"
+            for file in _lost_sources(distribution)
+        }
+        for each in self._requirements(distribution):
+            if normalize_name(each.name) not in self._by_name:
+                for name in import_names(each.name, {}):
+                    # Another distribution may provide it, as each of OpenCV's provides cv2.
+                    if not any(any(folder.glob(f"{name}*")) for folder in self._path):
+                        lost[name] = f"{each.name}, which is not installed"
+        packages = distribution.top_level().intersection(import_names(distribution.name, {}))
+        imported = imported_modules(distribution.folder.parent, packages) if lost else {}
+        for name in sorted(lost):
+            if imported.get(name) is Need.CERTAIN:
+                return [Finding(Verdict.FAILS, Topic.LOADING, f"importing it needs {lost[name]}")]
+        return []
+
     def with_commands(self, distribution: Distribution, findings: list[Finding]) -> list[Finding]:
         """Gives each failure to load a command as its remedy, if the records point to one."""
         is_bad = (Verdict.FAILS, Verdict.UNKNOWN)
@@ -92,10 +123,7 @@ class Installation:
 
     def may_not_import(self, distribution: Distribution) -> bool:
         """Whether it opens a library through cffi, or has a dependency of the wrong version."""
-        if not is_named(distribution.name):
-            return False
-        itself = {distribution.name: distribution}
-        for each in with_dependencies([Requirement(distribution.name)], itself, self._markers)[1:]:
+        for each in self._requirements(distribution):
             name = normalize_name(each.name)
             if name == "cffi" or (name in self._by_name and not is_met(each, self._by_name)):
                 return True
@@ -129,15 +157,14 @@ class Installation:
         return owners
 
     def _changed_files(self, distribution: Distribution) -> set[str]:
-        """Its binaries that are missing, or of another size than RECORD says."""
-        paths = self._recorded[distribution]
-        rows = distribution.record_rows().values()
-        sizes = {row[0]: row[2] for row in rows if len(row) == 3}
-        return {
-            name
-            for name, path in paths.items()
-            if not path.is_file() or sizes.get(name, "") not in ("", str(path.stat().st_size))
-        }
+        return distribution.changed(self._recorded[distribution]) | _lost_sources(distribution)
+
+    def _requirements(self, distribution: Distribution) -> list[Requirement]:
+        """Its own, without theirs."""
+        if not is_named(distribution.name):
+            return []
+        itself = {distribution.name: distribution}
+        return with_dependencies([Requirement(distribution.name)], itself, self._markers)[1:]
 
     def _is_from_an_index(self, distribution: Distribution) -> bool:
         """Only then may it be asked for by name, which could otherwise be a stranger's."""

@@ -106,17 +106,17 @@ class Requirements:
             reason = f"it is required, and code for {gpu.vendor}'s GPUs cannot be recognized"
             return [Finding(Verdict.UNKNOWN, Topic.REQUIRED, reason)]
 
-        reason = _NOTHING
+        reason, cure = _NOTHING, ""
         for each in found:
             if each.topic is Topic.GPU_UNUSED:
                 remedy = self._cuda_build_command(subject) or each.remedy
                 return [_failure(f"{reason}: {each.reason}", remedy)]
             if each.topic is Topic.LOADING and each.verdict is Verdict.PROBABLY:
-                reason = f"it is required, and nothing for the GPU loads: {each}"
+                reason, cure = f"it is required, and nothing for the GPU loads: {each}", each.remedy
         if _is_cpu_build(subject):
             reason = "it is required, and is a build for the CPU"
             return [_failure(reason, self._cuda_build_command(subject))]
-        return self._compiler_findings(subject) or [_failure(reason)]
+        return self._compiler_findings(subject) or [_failure(reason, cure)]
 
     def _cuda_build_command(self, subject: Subject) -> str:
         """Empty where no build for this GPU is known."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..runtime.fit.finding import Finding, Topic, Verdict, worst_verdict
+from ..runtime.fit.finding import Finding, Topic, Verdict, in_order, worst_verdict
 
 # In a healthy row, these are about a file that the package can do without. One is enough.
 _CAVEATS = {Topic.CUDA_VERSION, Topic.NO_CODE, Topic.LOADING}
@@ -32,7 +32,7 @@ class Row:
 
     @property
     def remedy(self) -> str:
-        return next((each.remedy for each in self._shown_findings() if each.remedy), "")
+        return next((each.remedy for each in in_order(self._shown_findings()) if each.remedy), "")
 
     @property
     def cause(self) -> Finding:

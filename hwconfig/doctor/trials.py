@@ -15,6 +15,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+from ..audit.essential import is_named_as_extension, module_name
 from ..binaries.exceptions import is_optional
 from ..binaries.parts import Binary
 from ..probe.hardware import resources
@@ -32,7 +33,6 @@ from .subjects import Subject
 TIME_LIMIT = 120.0  # seconds, for one package
 _BYTES_PER_IMPORT = 3 * 2**29  # torch takes about this much once it has used the GPU
 _LONGEST_ERROR = 300
-_EXTENSION = re.compile(r"([\w/]+)\.(?:.*(?:cpython-|abi3).*\.so|(?:.*\.)?pyd)")
 _NAMES_A_GPU = re.compile(r"libcuda\.so|libnvidia-|nvcuda|(?i:driver|\bGPUs?\b|CUDA.*\bdevice)")
 _NAMES_A_CPU = re.compile(r"Illegal instruction|\bCPU\b|\bAVX|baseline optimizations")
 
@@ -105,8 +105,7 @@ def _modules_of(subject: Subject) -> list[str]:
 
 def _extension_name(file: str) -> str:
     """The module that a binary's name declares it to be, for whichever Python; else empty."""
-    match = _EXTENSION.fullmatch(file)
-    return match[1].replace("/", ".") if match else ""
+    return module_name(file) if is_named_as_extension(file) else ""
 
 
 def _largest_extension(subject: Subject, modules: list[str]) -> str | None:

@@ -209,6 +209,24 @@ def test_a_library_that_is_opened_for_the_gpu_is_named(row, site):
     assert "it opens libcublas.so.99, which cannot be found" in found["reason"]
     found = row("p", "--gpu", "h100", "--require", "p")
     assert found["verdict"] == "fails"
+    assert found["cure"].startswith("Install libcublas.so.99")
 
     install(site, "blas", {"blas/libcublas.so.99": "int a;"})
     assert row("p", "--gpu", "h100", "--require", "p")["verdict"] == "runs"
+
+
+@pytest.mark.parametrize(
+    ("init", "reason"),
+    [
+        ("import dep", "importing it needs dep, which is not installed"),
+        ("from . import helper", "importing it needs p/helper.py, which is missing"),
+        ("def later():\n  import dep, p.helper", ""),
+    ],
+)
+def test_a_module_that_is_gone_matters_if_the_import_needs_it(row, environment, site, init, reason):
+    files = {"p/__init__.py": init, "p/helper.py": "", f"p/core{EXTENSION}": module("core")}
+    install(site, "p", files)
+    write(site, {"p-1.0.dist-info/METADATA": "Name: p\nVersion: 1.0\nRequires-Dist: dep\n"})
+    (site / "p/helper.py").unlink()
+    assert imports(environment, "p") is (not reason)
+    assert row("p")["reason"] == reason
