@@ -1,4 +1,4 @@
-"""The PEP 517 backend: setuptools' own, with hwconfig between its configuration and its commands.
+"""The PEP 517 backend. It works inside setuptools, or around the back end that the project names.
 
 [build-system]
 build-backend = "hwconfig.build_hooks.backend"
@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from hwconfig.startup import tuned_interpreter
 
@@ -16,28 +17,34 @@ if TYPE_CHECKING:
     from hwconfig.builder.project_folder import Config
 
     from .setuptools.hooks import SetuptoolsHooks
+    from .wrapped.hooks import WrappedHooks
 
-__all__ = [
+_ALWAYS = [
     "build_editable",
     "build_sdist",
     "build_wheel",
     "get_requires_for_build_editable",
     "get_requires_for_build_sdist",
     "get_requires_for_build_wheel",
-    "prepare_metadata_for_build_editable",
-    "prepare_metadata_for_build_wheel",
 ]
 
 
 @contextlib.contextmanager
-def _hooks(config_settings: Config) -> Iterator[SetuptoolsHooks]:
+def _hooks(config_settings: Config) -> Iterator[SetuptoolsHooks | WrappedHooks]:
     with tuned_interpreter():  # the imports gain most from it, so they wait until here
-        from hwconfig.builder.project_folder import hook_call
-
-        from .setuptools.hooks import SetuptoolsHooks
+        from hwconfig.builder.project_folder import Project, hook_call
+        from hwconfig.project.pyproject import read_document
 
         with hook_call():
-            yield SetuptoolsHooks(config_settings)
+            project = Project(Path.cwd(), read_document(Path.cwd()), config_settings)
+            if project.options.backend:
+                from .wrapped.hooks import WrappedHooks
+
+                yield WrappedHooks(project, config_settings)
+            else:
+                from .setuptools.hooks import SetuptoolsHooks
+
+                yield SetuptoolsHooks(project, config_settings)
 
 
 def get_requires_for_build_wheel(config_settings: Config = None) -> list[str]:
@@ -50,15 +57,52 @@ def get_requires_for_build_sdist(config_settings: Config = None) -> list[str]:
         return hooks.get_requires_for_build_sdist()
 
 
-def prepare_metadata_for_build_wheel(
-    metadata_directory: str, config_settings: Config = None
-) -> str:
+def get_requires_for_build_editable(config_settings: Config = None) -> list[str]:
     with _hooks(config_settings) as hooks:
-        return hooks.prepare_metadata(metadata_directory)
+        return hooks.get_requires_for_build_editable()
 
 
-get_requires_for_build_editable = get_requires_for_build_wheel
-prepare_metadata_for_build_editable = prepare_metadata_for_build_wheel
+def _prepare_for_wheel(metadata_directory: str, config_settings: Config = None) -> str:
+    with _hooks(config_settings) as hooks:
+        return hooks.prepare_metadata(metadata_directory, "wheel")
+
+
+def _prepare_for_editable(metadata_directory: str, config_settings: Config = None) -> str:
+    with _hooks(config_settings) as hooks:
+        return hooks.prepare_metadata(metadata_directory, "editable")
+
+
+_OPTIONAL = {
+    "prepare_metadata_for_build_wheel": _prepare_for_wheel,
+    "prepare_metadata_for_build_editable": _prepare_for_editable,
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Offers a hook for metadata only if the project's back end has it, which Meson's does not.
+
+    The front end then builds the wheel once, and reads the metadata from that.
+    """
+    if name == "__all__":
+        return [*_ALWAYS, *filter(_is_offered, _OPTIONAL)]
+    if name in _OPTIONAL and _is_offered(name):
+        return _OPTIONAL[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def _is_offered(hook: str) -> bool:
+    with tuned_interpreter():
+        from hwconfig.errors import HwconfigError
+        from hwconfig.project.options import parse_options
+        from hwconfig.project.pyproject import read_document
+
+        from .wrapped.other_backend import OtherBackend
+
+        try:
+            backend = parse_options(read_document(Path.cwd())).backend
+            return backend is None or OtherBackend(backend).has(hook)
+        except HwconfigError:  # the hook reports it
+            return True
 
 
 def build_wheel(

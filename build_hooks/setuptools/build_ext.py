@@ -18,6 +18,7 @@ from hwconfig import render
 from hwconfig.builder import outputs
 from hwconfig.builder.compiler_flags import baseline
 from hwconfig.builder.context import BuildContext
+from hwconfig.builder.cpu_check import OLDEST_STABLE_ABI
 from hwconfig.builder.finished import BuiltVariant, Finished, may_need_cpu_check
 from hwconfig.errors import HwconfigError
 from hwconfig.plan.model import Binary
@@ -32,7 +33,6 @@ from .gpu_sources import drop_other_vendors
 from .torch_extensions import prepare_torchs_command, uses_torchs_command
 
 _PLAIN_SOURCES = {".c", ".cc", ".cpp", ".cxx", ".S", *GPU_SOURCES}
-_OLDEST_STABLE_ABI = "0x03060000"
 
 
 def extend_compiling_commands(distribution: Any, context: BuildContext) -> None:
@@ -351,7 +351,7 @@ def _cpu_check_extension(context: BuildContext, stable_abi: bool) -> Extension:
     source.write_text(render.cpu_check_source(context.plan), encoding="utf-8")
     extension = Extension(layout.CPU_CHECK, [str(source)], py_limited_api=stable_abi)
     if stable_abi:
-        extension.define_macros.append(("Py_LIMITED_API", _OLDEST_STABLE_ABI))
+        extension.define_macros.append(("Py_LIMITED_API", OLDEST_STABLE_ABI))
     if gnu_flags := baseline(context.plan).flags:
         extension.extra_compile_args += [*gnu_flags, "-g0"]
     return extension

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from setuptools.config import pyprojecttoml
 from setuptools.extension import Library
 
-from hwconfig.builder.project_folder import Config, Project, SourceTree
+from hwconfig.builder.project_folder import Project, SourceTree
 from hwconfig.errors import HwconfigError
 from hwconfig.project import pyproject, requirements
 from hwconfig.project.options import ORIGIN
@@ -30,10 +29,9 @@ def extend(distribution: Any, command: str, mixin: type, **attributes: object) -
     distribution.cmdclass[command] = type(base.__name__, (mixin, base), attributes)
 
 
-def open_project(config: Config) -> Project:
-    """Reads the current folder, and reports now what would end in a traceback of setuptools'."""
-    folder = Path.cwd()
-    document = pyproject.read_document(folder)
+def check_document(project: Project) -> None:
+    """Reports now what would end in a traceback of setuptools'."""
+    folder, document = project.folder, project.document
     if (encoding := encoding_of(read_bytes(folder / ORIGIN, "it"))) != "utf-8":
         raise HwconfigError(
             f"{ORIGIN} is saved as {encoding.upper()}, which setuptools cannot read.",
@@ -50,7 +48,6 @@ def open_project(config: Config) -> Project:
         problem = str(error).partition("configuration error: ")[2] or str(error)
         raise HwconfigError(f"setuptools refuses {ORIGIN}: {problem.rstrip('.')}.") from None
     requirements.normalize(document.get("project", {}).get("dependencies", ()))
-    return Project(folder, document, config)
 
 
 def read_distribution(project: Project, distribution: Any) -> tuple[Spec, SourceTree]:

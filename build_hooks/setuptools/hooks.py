@@ -14,7 +14,7 @@ from setuptools import build_meta
 from hwconfig.builder.project_folder import Config, Project
 from hwconfig.project import pyproject
 
-from .distribution import Mixin, extend, open_project, read_distribution
+from .distribution import Mixin, check_document, extend, read_distribution
 
 _Step = Callable[[Any], contextlib.AbstractContextManager[object]]
 
@@ -22,9 +22,10 @@ _Step = Callable[[Any], contextlib.AbstractContextManager[object]]
 class SetuptoolsHooks:
     """Each hook imports only what it needs, because a front end runs each in a new process."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, project: Project, config: Config) -> None:
+        check_document(project)
         self._config = config
-        self._project = open_project(config)
+        self._project = project
 
     def get_requires_for_build_wheel(self) -> list[str]:
         with self._around_commands() as distributions:
@@ -41,11 +42,13 @@ class SetuptoolsHooks:
 
         return requires + torch_requirement(self._project.build_env, spec)
 
+    get_requires_for_build_editable = get_requires_for_build_wheel
+
     def get_requires_for_build_sdist(self) -> list[str]:
         with self._around_commands():
             return build_meta.get_requires_for_build_sdist(self._config)
 
-    def prepare_metadata(self, folder: str) -> str:
+    def prepare_metadata(self, folder: str, kind: str) -> str:
         with self._around_commands():
             return build_meta.prepare_metadata_for_build_wheel(folder, self._config)
 

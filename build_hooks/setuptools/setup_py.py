@@ -48,9 +48,10 @@ def _run_commands(distribution: Any) -> None:
         type(distribution).run_commands(distribution)
         return
 
-    from hwconfig.builder.project_folder import hook_call
+    from hwconfig.builder.project_folder import Project, hook_call
+    from hwconfig.project.pyproject import read_document
 
-    from .distribution import open_project
+    from .distribution import check_document
 
     split = commands.index(builders[0]) if builders else len(commands)
     earlier, later = commands[:split], commands[split:]
@@ -58,7 +59,8 @@ def _run_commands(distribution: Any) -> None:
         earlier.append("sdist")
         later = [each for each in later if each != "sdist"]
     with hook_call():
-        project = open_project(None)
+        project = Project(Path.cwd(), read_document(Path.cwd()), None)
+        check_document(project)
         _run_earlier(project, distribution, earlier)
         if later:
             _run_builders(project, distribution, later)

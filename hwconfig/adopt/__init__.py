@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import render
+from ..data.backends import BUILD_TOOLS
 from ..errors import HwconfigError
 from ..project import layout, pyproject
 from ..project.discovery import discover
@@ -17,7 +18,7 @@ from ..project.options import ORIGIN, parse_options
 from ..project.spec import Spec
 from ..project.toml_edit import TomlEditor, usual_newline
 from ..text import encoding_of, read_bytes, read_text
-from .pyproject_edit import check_build_system, edit, require_decoder
+from .pyproject_edit import check_build_system, edit, other_backend, require_decoder
 from .survey import Survey, survey
 
 
@@ -49,7 +50,8 @@ def adopt(project: Path, package: str | None, url: str | None) -> Adoption:
     editor = TomlEditor(re.sub(r"\r(?!\n)", "\n", _text(path)))
     check_build_system(editor)
 
-    found = survey(project, document)
+    is_wrapped = bool(options.backend or other_backend(editor))
+    found = survey(project, document, runs_setup=not is_wrapped)
     chosen = found.package(options.package or package)
     if package and package != chosen:
         raise HwconfigError(
@@ -64,13 +66,19 @@ def adopt(project: Path, package: str | None, url: str | None) -> Adoption:
     spec = pyproject.spec_of(editor.document, project)
 
     # A setup.py that cannot run here most often lacks torch or Cython, to compile with.
-    if spec.extensions or found.extensions or found.failure:
+    if spec.extensions or found.extensions or found.failure or spec.backend in BUILD_TOOLS:
         require_decoder(editor)
     adoption = Adoption()
     if url and url not in editor.text:
         adoption.notes.append(f"--from is not used, because {ORIGIN} already names hwconfig.")
     adoption.write(path, editor.text)
-    adoption.write(project / ".gitignore", _ignoring(project, _generated(found, spec, chosen)))
+    if spec.backend in BUILD_TOOLS and not spec.extensions:
+        adoption.notes.append(
+            "List each module or library that should have CPU variants or a check of the CPU in"
+            " [tool.hwconfig.extensions]."
+        )
+    if not is_wrapped:  # with those back ends, nothing is generated among the sources
+        adoption.write(project / ".gitignore", _ignoring(project, _generated(found, spec, chosen)))
     _add_stubs(adoption, found.folder_of(chosen), spec)
     return adoption
 

@@ -8,6 +8,7 @@ import re
 import sys
 from pathlib import Path
 
+from ..data.backends import OUR_BACKEND, SETUPTOOLS
 from ..errors import HwconfigError, quoted
 from ..installed.package import origin_of
 from ..probe.packages.distributions import Distribution
@@ -15,10 +16,6 @@ from ..project.options import ORIGIN
 from ..project.requirements import conflict_with_ours, has_audit_extra, is_hwconfig, is_named
 from ..project.toml_edit import TomlEditor, UnusualFormError
 from ..runtime.loader.rebuild import requirement_url
-
-BACKEND = "hwconfig.build_hooks.backend"
-
-_SETUPTOOLS = ("setuptools.build_meta", "setuptools.build_meta:__legacy__")
 
 # uv's own defaults, which any list replaces.
 _UV_CACHE_KEYS = [
@@ -30,15 +27,21 @@ _UV_CACHE_KEYS = [
 _ENVIRONMENT_KEY = {"dir": ".venv"}
 
 
+def other_backend(editor: TomlEditor) -> str | None:
+    """The back end that the project names, unless that is setuptools' or ours."""
+    backend = editor.table("build-system").get("build-backend")
+    return None if backend in (None, OUR_BACKEND, *SETUPTOOLS) else str(backend)
+
+
 def check_build_system(editor: TomlEditor) -> None:
     """Raise if hwconfig cannot build this project."""
     system = editor.table("build-system")
-    backend = system.get("build-backend")
-    if backend not in (None, BACKEND, *_SETUPTOOLS):
+    if other_backend(editor) and system.get("backend-path"):
         raise HwconfigError(
-            f"the project builds with {backend} (from {ORIGIN}), and hwconfig's backend"
-            " wraps only setuptools.",
-            "Call `hwconfig render` or hwconfig.configure() from that backend.",
+            f"the project builds with {other_backend(editor)}, which lies in its own tree"
+            f" (backend-path in {ORIGIN}).",
+            f"Make that file call {OUR_BACKEND} where it now calls another back end,",
+            "and name that other one in tool.hwconfig.backend, unless it is setuptools.",
         )
     conflict = conflict_with_ours(system.get("requires", ()))
     if conflict:
@@ -51,7 +54,7 @@ def check_build_system(editor: TomlEditor) -> None:
 
 def edit(editor: TomlEditor, project: Path, package: str | None, url: str | None) -> None:
     """`package` is None where [tool.hwconfig] needs no such key."""
-    requirement = None
+    requirement, backend = None, other_backend(editor)
     is_ours = editor.table("project").get("name") == "hwconfig"
     if not is_ours and not any(map(is_hwconfig, editor.table("build-system").get("requires", ()))):
         requirement = f"hwconfig @ {url or _own_url()}"
@@ -61,17 +64,19 @@ def edit(editor: TomlEditor, project: Path, package: str | None, url: str | None
                 "Give one such as git+https://HOST/hwconfig.git or file:///path/to/hwconfig.",
             )
     try:
-        editor.set("build-system", "build-backend", BACKEND)
+        editor.set("build-system", "build-backend", OUR_BACKEND)
+        if backend:
+            editor.set("tool.hwconfig", "backend", backend)
         if requirement:
             editor.prepend("build-system", "requires", requirement)
-        if _uses_uv(editor, project):
+        if _uses_uv(editor, project) and "backend" not in editor.table("tool.hwconfig"):
             _rebuild_for_new_environments(editor)
         if package:
             editor.set("tool.hwconfig", "package", package)
     except UnusualFormError:
         raise HwconfigError(
             f"cannot edit {ORIGIN} safely, since its tables are written in an unusual form.",
-            f'Set build-backend = "{BACKEND}", add "{requirement or "hwconfig"}" to requires,',
+            f'Set build-backend = "{OUR_BACKEND}", add "{requirement or "hwconfig"}" to requires,',
             "add a [tool.hwconfig] table, then run this again.",
         ) from None
 

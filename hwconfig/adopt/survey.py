@@ -92,9 +92,10 @@ class Survey:
         return not (shares and list(folder.glob("*.py")) == [marker])
 
 
-def survey(project: Path, document: Mapping[str, Any]) -> Survey:
+def survey(project: Path, document: Mapping[str, Any], runs_setup: bool) -> Survey:
     name = document.get("project", {}).get("name")
-    if not (project / "setup.py").exists() and not (project / "setup.cfg").exists():
+    has_setup = (project / "setup.py").exists() or (project / "setup.cfg").exists()
+    if not (runs_setup and has_setup):
         return Survey(project, name, discover(project, document))
 
     result = run([sys.executable, "-B", "-c", _SCRIPT, str(project.absolute())], os.environ)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,10 +66,14 @@ class PackageLibraries:
         """These binaries, and then the files that loading any one of them brings in."""
         found = dict.fromkeys(paths)
         for path in paths:
-            for _, _, library in walk_libraries(path, self._links.__getitem__, self.find, {}):
+            for _, _, library in self.walk(path):
                 if library:
                     found[library] = None
         return list(found)
+
+    def walk(self, path: str) -> Iterator[tuple[str, str, str | None]]:
+        """Who needs which name, and the file that serves, in the dynamic linker's order."""
+        return walk_libraries(path, self._links.__getitem__, self.find, {})
 
     def find(self, name: str, user: str) -> str | None:
         candidates = self._candidates.get(name, [])

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+import tarfile
+import tempfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -59,6 +61,26 @@ class SdistContents:
                 copy = release / BUNDLE / "hwconfig" / place / source.relative_to(folder)
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, copy)
+
+    def revise(self, sdist: Path) -> None:
+        """Does the same for an sdist that a back end has packed already."""
+        with tempfile.TemporaryDirectory(prefix="hwconfig-") as scratch:
+            self.finish(Path(scratch))
+            files = sorted(path for path in Path(scratch).rglob("*") if path.is_file())
+            added = {path.relative_to(scratch).as_posix(): path for path in files}
+            with tarfile.open(sdist) as old:
+                top = old.getnames()[0].partition("/")[0]
+                members = {each.name.partition("/")[2]: each for each in old}
+                chosen = self.choose(list(members))
+                if chosen == list(members) and not added:
+                    return
+                added |= {name: Path(name) for name in chosen if name not in members}
+                with tarfile.open(Path(scratch, sdist.name), "w:gz", dereference=True) as new:
+                    for member in (members[name] for name in chosen if name not in added):
+                        new.addfile(member, old.extractfile(member) if member.isfile() else None)
+                    for name, path in added.items():
+                        new.add(path, f"{top}/{Path(name).as_posix()}")
+            shutil.move(Path(scratch, sdist.name), sdist)
 
 
 def _warn_of_local_requirement(project: Project) -> None:

@@ -56,10 +56,11 @@ class Notes:
 
     def __init__(self) -> None:
         self.lines: set[str] = set()
+        self.warnings: set[str] = set()  # these also reach the person who runs the installer
         self.left_out: set[str] = set()  # flags of the project or of the environment
 
     def all(self) -> tuple[str, ...]:
-        lines = set(self.lines)
+        lines = self.lines | self.warnings
         if self.left_out:
             flags = ", ".join(sorted(self.left_out))
             lines.add(f"left out {flags}, since the target decides the CPU and the GPU")

@@ -16,6 +16,7 @@ class BuiltVariant:
     path: Path  # under the name that a build without hwconfig would give it
     # The shared libraries that its build left with it, by their paths from the binary's folder.
     helpers: dict[str, Path] = field(default_factory=dict)
+    linked_as: str = ""  # for a library that others link to: the helper that is a copy of it
 
 
 @dataclass(frozen=True)

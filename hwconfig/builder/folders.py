@@ -17,7 +17,7 @@ from ..errors import HwconfigError
 from ..locks import lock_file
 from ..plan.model import Plan
 from ..render.files import write_all
-from ..settings.variables import Settings
+from ..settings.variables import Setting, Settings
 from ..target.frameworks import Torch
 from ..text import unquote
 
@@ -99,9 +99,11 @@ def isolated_environment() -> Path | None:
     return None
 
 
-def find_kept_root(settings: Settings, editable: bool) -> Path | None:
-    """The folder of HWCONFIG_BUILD_DIR, created if need be."""
+def find_kept_root(settings: Settings, editable: bool, named: str = "") -> Path | None:
+    """The folder that is `named`, or else that of HWCONFIG_BUILD_DIR, created if need be."""
     setting = settings.get("build_dir")
+    if named:
+        setting = Setting("build_dir", os.path.abspath(named), "-C build-dir")
     if setting is None:
         if not editable:
             return None
@@ -149,6 +151,8 @@ def _key(plan: Plan, torch: Torch | None) -> str:
     compiled, toolchain = plan.compiled, plan.toolchain
     parts: list[object] = [Path.cwd(), sys.version, sys.base_prefix, sysconfig.get_platform()]
     parts += [plan.target.cpu.arch, compiled.plain, compiled.variants, compiled.code]
+    if plan.spec.backend:
+        parts += [plan.spec.backend, plan.spec.defines]
     if toolchain.cc:
         parts += [str(toolchain.cc), toolchain.cc.command]
     if toolchain.nvcc:

@@ -8,19 +8,20 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from .. import render
 from ..errors import HwconfigError
 from ..pipeline import plan_for_build
+from ..plan import plan_constants
 from ..plan.checks import before_compiling, is_waiver
-from ..plan.model import Plan
+from ..plan.model import Build, Plan
 from ..probe.hardware import resources
 from ..project import layout
 from ..project.layout import in_package
-from ..project.spec import Spec
+from ..project.spec import Extension, Spec
 from ..render import exports
 from ..render.files import write_all
 from ..target.frameworks import Torch
@@ -49,7 +50,7 @@ class PackageBuild(contextlib.ExitStack):
         tree.check_no_overwrite(spec)
         self.spec = spec
         self.tree = tree
-        self._project = project
+        self.project = project
         self._editable = editable
         self._plan, self._why_unfrozen = _plan_or_reason(project, spec)
         self._notes = Notes()
@@ -60,21 +61,28 @@ class PackageBuild(contextlib.ExitStack):
         self.scratch = Path(temporary).absolute()
 
     @property
+    def plan(self) -> Plan:
+        """Only hwconfig's own build may have none."""
+        assert self._plan is not None
+        return self._plan
+
+    @property
     def skipped(self) -> set[str]:
         """The extensions that this build leaves out."""
         builds = self._plan.compiled.extensions if self._plan else {}
         return {name for name, build in builds.items() if not build.binaries}
 
     def prepare(
-        self, extensions: Collection[str], linked_to_torch: Collection[str] = ()
+        self, extensions: Collection[str], linked_to_torch: Collection[str] = (), kept_in: str = ""
     ) -> BuildContext | None:
         """Runs the checks that come before compiling, and sets up the folders and the environment.
 
         `extensions` are those that the back end will compile. With none, there is no context.
+        `kept_in` is a build folder that the user has named in the back end's own settings.
         """
-        if self._plan is None or self._project.is_hwconfig:
+        if self._plan is None or self.project.is_hwconfig:
             return None
-        plan, build_env = self._plan, self._project.build_env
+        plan, build_env = self._plan, self.project.build_env
         os.environ.update(exports.arch_lists(plan))
         self._has_extensions = bool(extensions)
         if not extensions:
@@ -91,7 +99,7 @@ class PackageBuild(contextlib.ExitStack):
         python_headers = platforms.prepare_compilers(build_env, plan)
         common = common_binary(plan, all_have_loaders=set(extensions) <= set(plan.spec.extensions))
         self._notes.left_out.update(clean_environment(plan, common))
-        kept_root = find_kept_root(build_env.settings, self._editable)
+        kept_root = find_kept_root(build_env.settings, self._editable, kept_in)
         return BuildContext(
             plan=plan,
             folders=self._open_folders(plan, torch, kept_root),
@@ -102,6 +110,16 @@ class PackageBuild(contextlib.ExitStack):
             torch=torch,
             torch_users=torch_users,
         )
+
+    def revise(self, builds: Mapping[str, Build]) -> None:
+        """For what a back end shows only by building. A name may be that of a new extension."""
+        if builds:
+            plan = self.plan
+            extensions = dict.fromkeys(builds, Extension()) | plan.spec.extensions
+            compiled = replace(plan.compiled, extensions={**plan.compiled.extensions, **builds})
+            spec = replace(plan.spec, extensions=dict(sorted(extensions.items())))
+            self._plan = plan_constants(plan.target, spec, plan.toolchain, compiled)
+            self._draft = None
 
     def place(self, finished: Finished, folder: Path | None) -> list[str]:
         """Verifies the binaries, writes the package's files, and removes those of earlier builds.
@@ -122,7 +140,7 @@ class PackageBuild(contextlib.ExitStack):
             finished = replace(finished, others=others, notes=(*finished.notes, *self._notes.all()))
             package = self._assemble(self._plan, finished, folder is None, locate)
             if self._placed is None:  # a back end places again if the project adds binaries late
-                _show_notes(package)
+                _show_notes(package, self._notes.warnings)
             self._placed = package
             files, binaries = package.files, package.binaries
 
@@ -137,9 +155,9 @@ class PackageBuild(contextlib.ExitStack):
         Binaries in the package's data also count, so the answer is final only after `place`.
         """
         plan = self._placed.plan if self._placed else self._plan
-        if plan is None or self._project.is_hwconfig:
+        if plan is None or self.project.is_hwconfig:
             return None
-        return platforms.platform_tag(self._project.build_env, plan, self._has_extensions)
+        return platforms.platform_tag(self.project.build_env, plan, self._has_extensions)
 
     def remove_last_build(self, folder: Path) -> None:
         """Removes what an earlier build, perhaps for another target, placed below a folder."""
@@ -180,7 +198,7 @@ def _plan_or_reason(project: Project, spec: Spec) -> tuple[Plan | None, str]:
 
 def _plain_binaries(module: Path) -> Iterator[Path]:
     """Finds what a build without hwconfig left, which Python would import in a loader's place."""
-    pattern = re.compile(rf"{re.escape(module.name)}(\.[\w-]+)?\.(so|pyd)")
+    pattern = re.compile(rf"{re.escape(module.name)}(\.[\w-]+)?\.(so|pyd|dylib)")
     return (path for path in module.parent.glob("*") if pattern.fullmatch(path.name))
 
 
@@ -194,10 +212,10 @@ def _replace_files(files: dict[Path, bytes], stale: set[Path]) -> None:
             cached.unlink()
 
 
-def _show_notes(package: Assembled) -> None:
+def _show_notes(package: Assembled, more_warnings: Collection[str]) -> None:
     """Shows each note once: a warning at the terminal if there is one, the rest in the log."""
     plan = package.plan
-    warnings = [*plan.warnings, *package.warnings, *filter(is_waiver, plan.notes)]
+    warnings = [*plan.warnings, *package.warnings, *more_warnings, *filter(is_waiver, plan.notes)]
     project = plan.spec.name or plan.spec.package
     lines = [f"hwconfig: warning: {project}: {each}" for each in dict.fromkeys(warnings)]
     shown = bool(lines) and _write_to_terminal(lines)

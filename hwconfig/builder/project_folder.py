@@ -32,13 +32,20 @@ Config = Mapping[str, Any] | None  # a front end's config settings
 @contextlib.contextmanager
 def hook_call() -> Iterator[None]:
     """Turns our errors into one message, and undoes what a build sets in the environment."""
-    environ = dict(os.environ)
     try:
-        yield
+        with restored_environment():
+            yield
     except HwconfigError as error:
         sys.stdout.flush()
         print(f"hwconfig: {error}", file=sys.stderr)
         raise SystemExit(2) from None
+
+
+@contextlib.contextmanager
+def restored_environment() -> Iterator[None]:
+    environ = dict(os.environ)
+    try:
+        yield
     finally:
         os.environ.clear()
         os.environ.update(environ)

@@ -1,4 +1,4 @@
-"""[tool.hwconfig.constants]: each is a rule, or a list of cases with values."""
+"""The tables `constants` and `defines`. An entry is a rule, or a list of cases with values."""
 
 from __future__ import annotations
 
@@ -36,6 +36,24 @@ def parse_constants(
                 f'Write {name} = "gpu.sm>=9.0", or {name} = {_EXAMPLE}.',
             )
     return rules, values
+
+
+def parse_defines(rows: Mapping[str, Any]) -> dict[str, tuple[Case, ...]]:
+    """Besides the forms of a constant, a define may be a plain truth value or number."""
+    defines: dict[str, tuple[Case, ...]] = {}
+    for name, definition in rows.items():
+        matching(name, "defines", r"[\w.:+-]+", "the name of an option")
+        key = f"defines.{name}"
+        if isinstance(definition, str):
+            defines[name] = (Case(True, definition), Case(False, None))
+            continue
+        listed = definition if _is_list_of_tables(definition) else [{"value": definition}]
+        defines[name] = tuple(_case(row, f"{key}[{n}]") for n, row in enumerate(listed))
+        for case in defines[name]:
+            if isinstance(case.value, list | dict):
+                problem = f"{quoted(case.value)} is not true, false, a number or a string"
+                raise bad_option(key, problem, f'Write a list as {name} = [{{ value = "a;b" }}].')
+    return defines
 
 
 def _is_list_of_tables(value: Any) -> bool:

@@ -57,6 +57,7 @@ def _has_last_word(project: Path, document: Mapping[str, Any]) -> bool:
     if (project / "setup.py").exists() or (project / "setup.cfg").exists():
         return False
     backend = document.get("build-system", {}).get("build-backend", "setuptools")
+    backend = document.get("tool", {}).get("hwconfig", {}).get("backend", backend)
     return backend.partition(".")[0] in ("setuptools", "hwconfig")
 
 

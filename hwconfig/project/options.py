@@ -10,6 +10,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from ..data.backends import BUILD_TOOLS, SETUPTOOLS
 from ..data.constants import CONSTANTS
 from ..data.cpu import CPU_ARCHS
 from ..data.triton import MATH_FUNCTIONS
@@ -31,7 +32,7 @@ from .checked import (
     optional_text,
     table,
 )
-from .constant_options import parse_constants
+from .constant_options import parse_constants, parse_defines
 from .math_names import math_name_problem
 from .spec import ALWAYS_DETECTED, Candidate, Extension, Spec, Template, has_name
 
@@ -52,6 +53,8 @@ _KEYS = (
     "adaptive",
     "archs",
     "bundle",
+    "backend",
+    "defines",
 )
 _EXTENSION_KEYS = ("when", "variants", "torch", "kind", "gpu", "self_dispatch")
 _RELEASE = r"[0-9]{1,9}(?:\.[0-9]{1,9})"
@@ -79,7 +82,10 @@ def parse_options(document: Mapping[str, Any]) -> Spec:
         archs=_archs(optional_text(options, "archs", "")),
         bundle=expect(options.get("bundle", False), bool, "bundle"),
         other_backend=_has_other_backend(document),
+        backend=_backend(optional_text(options, "backend", "")),
+        defines=parse_defines(table(options.get("defines", {}), "defines")),
     )
+    _check_backend_can_serve(spec)
     return replace(spec, detect=_detect(options.get("detect", []), spec.examined_modules))
 
 
@@ -111,6 +117,30 @@ def _has_other_backend(document: Mapping[str, Any]) -> bool:
     if not isinstance(build_system, dict):
         return True
     return not str(build_system.get("build-backend")).startswith("hwconfig.")
+
+
+def _backend(name: str | None) -> str | None:
+    if name is None or name in SETUPTOOLS:
+        return None
+    if name.startswith("hwconfig."):
+        hint = "Name the back end that the project had before, such as hatchling.build."
+        raise bad_option("backend", "it names hwconfig itself", hint)
+    return matching(name, "backend", f"{DOTTED}(?::{DOTTED})?", "a module, such as hatchling.build")
+
+
+def _check_backend_can_serve(spec: Spec) -> None:
+    if spec.backend in BUILD_TOOLS:
+        return
+    steered = " and ".join(BUILD_TOOLS)
+    if spec.defines:
+        problem = f"{spec.backend or 'setuptools'} takes no -D options"
+        raise bad_option("defines", problem, f"They serve only the back ends {steered}.")
+    if spec.backend and spec.extensions:
+        raise bad_option(
+            "extensions",
+            f"hwconfig cannot steer the compiler of {spec.backend}, so it builds no variants there",
+            f"It can for setuptools, {steered}. Remove the table; the constants work without it.",
+        )
 
 
 def _package(value: Any) -> str | None:

@@ -21,6 +21,7 @@ from .tables import check_tables
 from .toml import tomllib
 
 _Vendors = frozenset[str] | None
+_TOOLKIT_TERMS = {"cuda": "nvidia", "rocm": "amd"}
 
 
 def read_document(project: Path) -> dict[str, Any]:
@@ -59,9 +60,17 @@ def read_spec(project: Path, built: Spec | None = None) -> Spec:
     return spec_of(read_document(project), project, built)
 
 
-def spec_of(document: Mapping[str, Any], project: Path, built: Spec | None = None) -> Spec:
-    """A Spec from the files alone. What only a setup.py declares comes from `built`, if at all."""
-    spec = parse_options(document)
+def spec_of(
+    document: Mapping[str, Any],
+    project: Path,
+    built: Spec | None = None,
+    options: Spec | None = None,
+) -> Spec:
+    """A Spec from the files alone. What only a setup.py declares comes from `built`, if at all.
+
+    `options` are the document's own, if they have been parsed already.
+    """
+    spec = _with_gpu_defines(options or parse_options(document))
     setuptools = document.get("tool", {}).get("setuptools", {})
     sources: dict[str, _Vendors] = {}
     if built:
@@ -72,7 +81,7 @@ def spec_of(document: Mapping[str, Any], project: Path, built: Spec | None = Non
                 sources[name] = extension.vendors
     else:
         packages = _packages(spec, document, project)
-        sources = dict.fromkeys(spec.extensions)
+        sources = {name: extension.vendors for name, extension in spec.extensions.items()}
         for module in setuptools.get("ext-modules", []):
             sources[module["name"]] = gpu_vendors(module.get("sources", []))
 
@@ -85,12 +94,30 @@ def spec_of(document: Mapping[str, Any], project: Path, built: Spec | None = Non
         spec,
         project,
         document,
-        name=metadata.get("name", earlier.name),
+        name=metadata.get("name") or _poetry_name(document) or earlier.name,
         packages=packages,
         sources=sources,
         dependencies=metadata.get("dependencies", earlier.dependencies),
         extras=extras or earlier.extras,
     )
+
+
+def _with_gpu_defines(spec: Spec) -> Spec:
+    """A define that asks for gpu.cuda or gpu.rocm may put GPU code into any extension."""
+    rules = " ".join(case.when or "" for cases in spec.defines.values() for case in cases)
+    vendors = frozenset(_TOOLKIT_TERMS[term] for term in re.findall(r"\bgpu\.(cuda|rocm)\b", rules))
+    if not vendors:
+        return spec
+    extensions = {
+        name: replace(extension, vendors=vendors, gpu_optional=True)
+        for name, extension in spec.extensions.items()
+    }
+    return replace(spec, extensions=extensions)
+
+
+def _poetry_name(document: Mapping[str, Any]) -> str | None:
+    poetry = document.get("tool", {}).get("poetry")
+    return poetry.get("name") if isinstance(poetry, dict) else None
 
 
 def _check_was_built(spec: Spec, built: Spec) -> None:

@@ -80,6 +80,10 @@ class Spec:
     values: dict[str, tuple[Case, ...]] = field(default_factory=dict, metadata=ADDED)
     # A backend other than hwconfig's builds the project, and may compile what is not in view.
     other_backend: bool = field(default=False, metadata=ADDED)
+    # The back end that hwconfig's own runs, unless that is setuptools.
+    backend: str | None = field(default=None, metadata=ADDED)
+    # The -D options for CMake or Meson. Each takes the value of its first case that is true.
+    defines: dict[str, tuple[Case, ...]] = field(default_factory=dict, metadata=ADDED)
 
     @cached_property
     def detected(self) -> frozenset[str]:
@@ -136,6 +140,10 @@ class Spec:
         for name, extension in self.extensions.items():
             if extension.when is not None:
                 yield StatedRule(f'extensions."{name}".when', extension.when)
+        for name, cases in self.defines.items():
+            for case in cases:
+                if case.when is not None:
+                    yield StatedRule(f"defines.{name}", case.when)
 
     def extension_named(self, name: str) -> str | None:
         """An extension's full name, given that or its name within the package."""

@@ -129,11 +129,15 @@ def _reject_misspelt(environ: Mapping[str, str]) -> None:
             )
 
 
+def is_ours(config_key: str) -> bool:
+    return config_key.lower().startswith("hwconfig.")
+
+
 def from_config(config: Mapping[str, object] | None) -> list[Setting]:
     """Our entries among a front end's `-C` config settings."""
     settings = []
     for key, value in (config or {}).items():
-        if key.lower().startswith("hwconfig."):
+        if is_ours(key):
             name = key.lower().removeprefix("hwconfig.").replace("-", "_")
             settings.append(_setting(name, value, f"-C {key}"))
     return settings

@@ -59,6 +59,15 @@ def is_unlisted_feature(flag: str, table: CpuArch) -> bool:
     return _X86_FEATURE_FLAG.fullmatch(flag) is not None
 
 
+def cpu_flag_pattern(table: CpuArch) -> str:
+    """A regular expression for every flag of gcc or clang that turns instructions on."""
+    patterns = [r"-m(?:arch|cpu)=[\w.+-]+", "-mtune=native"]
+    if table.name == "x86_64":
+        flags = [f"-m{row.flag}" for row in table.features.values() if row.flag]
+        patterns += [*map(re.escape, [*flags, "-msse4"]), _X86_FEATURE_FLAG.pattern]
+    return "|".join(patterns)
+
+
 def _feature_of(flag: str, table: CpuArch) -> str | None:
     if table.name != "x86_64" or not flag.startswith("-m"):
         return None

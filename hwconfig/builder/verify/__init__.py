@@ -6,7 +6,7 @@ import posixpath
 from dataclasses import replace
 
 from ...binaries.elf import is_other_arch
-from ...binaries.gpu_code import read_gpu_code
+from ...binaries.gpu_code import GpuCode
 from ...errors import HwconfigError
 from ...plan.checks import stop_unless_waived
 from ...plan.model import Build, Plan
@@ -57,7 +57,14 @@ def _check_archs(plan: Plan, contents: Contents) -> list[str]:
     for each in contents.variants:
         for path in (each.path, *each.helpers):
             _check_cpu_arch(plan, contents.binaries[path])
-        notes += _check_gpu_archs(plan, each.extension, contents.binaries[each.path])
+        if not plan.compiled.extensions[each.extension].code:
+            continue
+        # CMake and Meson often put the GPU code into a library that the extension links.
+        paths = contents.linked(each.path) if plan.spec.backend else [each.path]
+        found = {path: contents.binaries[path].gpu_code for path in paths}
+        holders = [code for code in found.values() if code and (code.code or code.unexamined)]
+        for code in holders or filter(None, [found[each.path]]):
+            notes += _check_gpu_archs(plan, each.extension, code)
     return notes
 
 
@@ -73,13 +80,9 @@ def _check_cpu_arch(plan: Plan, binary: BinaryFile) -> None:
             )
 
 
-def _check_gpu_archs(plan: Plan, name: str, binary: BinaryFile) -> list[str]:
+def _check_gpu_archs(plan: Plan, name: str, found: GpuCode) -> list[str]:
     """The `uncovered-arch` check. Raises, or returns notes."""
     planned = plan.compiled.extensions[name].code
-    if not planned or not binary.is_elf:
-        return []
-    with binary.open() as elf:
-        found = read_gpu_code(elf)
     wanted = archs.in_order(map(archs.arch_of, planned))
     toolkit = plan.compiled.toolkit
     missing = ", ".join(arch for arch in wanted if not archs.covers(found.code, arch, toolkit))

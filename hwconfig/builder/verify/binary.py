@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ...binaries.elf import Elf, is_elf, open_elf
+from ...binaries.gpu_code import GpuCode, read_gpu_code
 from ...binaries.linking import PackageLibraries, Symbols, read_links, read_symbols
 from ...errors import HwconfigError
 from ...runtime.fit.elf import Links
@@ -31,15 +32,12 @@ class BinaryFile:
 
     @cached_property
     def links(self) -> Links:
-        """With the names that it and its libraries have in the package."""
+        """With the names that its libraries have in the package."""
         if not self.is_elf:
             return Links()
         with self.open() as elf:
             links = read_links(elf)
-        return links._replace(
-            soname=self.renames.get(links.soname, links.soname),
-            needed=tuple(self.renames.get(name, name) for name in links.needed),
-        )
+        return links._replace(needed=tuple(self.renames.get(name, name) for name in links.needed))
 
     @cached_property
     def symbols(self) -> Symbols:
@@ -47,6 +45,14 @@ class BinaryFile:
             return Symbols()
         with self.open() as elf:
             return read_symbols(elf)
+
+    @cached_property
+    def gpu_code(self) -> GpuCode | None:
+        """None for a file whose format is not read."""
+        if not self.is_elf:
+            return None
+        with self.open() as elf:
+            return read_gpu_code(elf)
 
     def is_copy_of(self, other: BinaryFile) -> bool:
         """Whether the two hold the same bytes, as libx.so and libx.so.1 do."""
@@ -61,7 +67,7 @@ class BinaryFile:
             links = read_links(elf)
         start, size = links.string_table
         result = bytearray(data)
-        for old in self.renames.keys() & {links.soname, *links.needed}:
+        for old in self.renames.keys() & set(links.needed):
             at = data.find(f"\0{old}\0".encode(), start, start + size)
             if at < 0:  # the linker stored it as the end of a longer string
                 raise HwconfigError(

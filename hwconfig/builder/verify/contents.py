@@ -73,7 +73,10 @@ def gather_contents(plan: Plan, finished: Finished) -> Contents:
             binary = BinaryFile(source=each.path, label=name, renames=own.renames)
             guard = _guard(plan, name, binary, has_variants=len(built) > 1, notes=contents.notes)
             file = each.path.name
-            if guard is not Guard.NONE:
+            if each.linked_as:  # one file must serve both, or a process would load it twice
+                file = own.renames.get(each.linked_as, each.linked_as)
+                binary = own.files.pop(in_package(folder, file))
+            elif guard is not Guard.NONE:
                 # Python does not import a file of this name, so there is no way round the guard.
                 file = f"{module}.{variant}.{file.partition('.')[2]}"
             path = in_package(folder, file)

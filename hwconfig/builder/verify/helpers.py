@@ -3,11 +3,15 @@
 Each variant's build leaves its own, under one name. The copy that asks least of the CPU keeps that
 name, so that whatever opens it by name is safe. Other copies get names of their own, in the same
 folder. That leaves every RPATH as it was, and no search order can pick the wrong copy.
+
+Each copy keeps its soname. So a file that asks for the old name gets the copy that is already
+loaded, and need not be copied itself.
 """
 
 from __future__ import annotations
 
 import posixpath
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ...errors import HwconfigError
@@ -42,22 +46,12 @@ class HelperLibraries:
 
     def for_variant(self, name: str, variant: str) -> VariantHelpers:
         built = self._built(name, variant)
-        source = self._finished.extensions[name][variant].path
-        extension = in_package(name.rpartition(".")[0], source.name)
-        binaries = {**built, extension: BinaryFile(source=source, label=name)}
-        libraries = libraries_among(binaries)
-        # A link is renamed by its name, so every file of that name must be renamed with it.
-        needed = {
-            each for path in libraries.linked(extension) for each in binaries[path].links.needed
-        }
-        linked = [path for path in built if posixpath.basename(path) in needed]
-        different = {path for path in built if not built[path].is_copy_of(self._shipped[path])}
+        _, _, linked = self._group(name, variant)
+        different = self._different(built)
+        rank = self._rank(name, variant)
         result = VariantHelpers()
-        for path in linked:
-            # A library that is the same for all still needs a copy, if it links to one that is not.
-            if different.intersection(libraries.linked(path)):
-                file = posixpath.basename(path)
-                result.renames[file] = _numbered(file, self._rank(name, variant))
+        for file in self._own_copies(rank).intersection(map(posixpath.basename, linked)):
+            result.renames[file] = _numbered(file, rank)
 
         for path, binary in built.items():
             folder, file = posixpath.split(path)
@@ -73,6 +67,39 @@ class HelperLibraries:
                     f" own, each variant of {name} must be an ELF file that links to it"
                 )
         return result
+
+    def _different(self, built: Mapping[str, BinaryFile]) -> set[str]:
+        return {path for path in built if not built[path].is_copy_of(self._shipped[path])}
+
+    def _group(self, name: str, variant: str) -> tuple[str, dict[str, BinaryFile], list[str]]:
+        """The file that is loaded first, it and all its helpers, and those that it brings in."""
+        each = self._finished.extensions[name][variant]
+        first = in_package(name.rpartition(".")[0], each.linked_as or each.path.name)
+        built = self._built(name, variant)
+        binaries = {first: BinaryFile(source=each.path, label=name), **built}
+        # A link is renamed by its name, so every file of that name must be renamed with it.
+        loaded = libraries_among(binaries).linked(first)
+        needed = {each.linked_as, *(n for path in loaded for n in binaries[path].links.needed)}
+        return first, binaries, [path for path in built if posixpath.basename(path) in needed]
+
+    def _own_copies(self, rank: int) -> set[str]:
+        """The names of the libraries of which the variants of this rank need their own."""
+        own: set[str] = set()
+        links = set()  # where a library would load the lowest variant's copy of another
+        for key in self._features:
+            if self._rank(*key) != rank:
+                continue
+            first, binaries, linked = self._group(*key)
+            own.update(map(posixpath.basename, self._different({p: binaries[p] for p in linked})))
+            loaded = set()
+            for user, needed, library in libraries_among(binaries).walk(first):
+                if library and user in linked and needed not in loaded:
+                    links.add((posixpath.basename(user), needed))
+                if library:
+                    loaded.add(binaries[library].links.soname)
+        while more := {user for user, needed in links if needed in own} - own:
+            own |= more
+        return own
 
     def _rank(self, name: str, variant: str) -> int:
         return self._ranks.index(self._features[name, variant])

@@ -72,6 +72,17 @@ def load_cpu_check(path: str) -> ModuleType:
     """The small compiled module whose missing() asks the CPU and the OS."""
     from _frozen_importlib import module_from_spec
 
+    if path.endswith(".ctypes.so"):  # its wheel is for any Python
+        import ctypes
+
+        try:
+            ask = ctypes.CDLL(path).hwconfig_missing
+        except OSError as error:
+            raise ImportError(error) from None
+        ask.restype = ctypes.c_char_p
+        module = ModuleType("_hwcpu")
+        vars(module)["missing"] = lambda features: ask(features.encode()).decode()
+        return module
     spec = _binary_spec("_hwcpu", path)
     module = module_from_spec(spec)
     spec.loader.exec_module(module)

@@ -1,0 +1,136 @@
+"""Which builds the extensions need, and where each extension lies in the wheels that those give."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Mapping
+from functools import cached_property
+
+from hwconfig.audit.essential import module_name
+from hwconfig.builder.finished import BuiltVariant, is_binary
+from hwconfig.builder.verify.binary import BinaryFile, libraries_among
+from hwconfig.builder.wheels import Wheel
+from hwconfig.data.cpu import cpu_arch
+from hwconfig.errors import HwconfigError, suggest
+from hwconfig.plan.model import Binary, Plan
+from hwconfig.verdicts.cpu_code import first_few
+
+
+def builds_needed(plan: Plan) -> list[Binary]:
+    """The richest comes first. Each is a whole build, so extensions share them where they can."""
+    variants, plain = set[Binary](), set[Binary]()
+    for name, build in plan.compiled.extensions.items():
+        (variants if plan.spec.extensions[name].variants else plain).update(build.binaries)
+    needed = variants | {each for each in plain if not _within(each, variants)}
+    by_name = {each.variant: each for each in sorted(needed, key=_richness, reverse=True)}
+    return list(by_name.values())
+
+
+def build_for(binary: Binary, builds: list[Binary]) -> Binary:
+    """The richest build that asks no more of the CPU than this binary's loader checks."""
+    return binary if binary in builds else max(_within(binary, set(builds)), key=_richness)
+
+
+def editable_build(plan: Plan) -> Binary:
+    """No loader guards an editable install, so it gets what the target is sure to run."""
+    table, builds = cpu_arch(plan.target.cpu.arch), builds_needed(plan)
+    usable = table.usable(plan.target.cpu.features or frozenset())
+    sure = {name for name in usable if not table.features[name].permit}  # only loaders ask for AMX
+    return next((each for each in builds if sure.issuperset(each.features)), builds[-1])
+
+
+def _within(binary: Binary, others: set[Binary]) -> list[Binary]:
+    return [each for each in others if set(each.features) <= set(binary.features)]
+
+
+def _richness(binary: Binary) -> tuple[int, str, tuple[str, ...]]:
+    return len(binary.features), binary.variant, binary.flags
+
+
+class Binaries:
+    """Those of one wheel, by their paths in it."""
+
+    def __init__(self, wheel: Wheel, label: str) -> None:
+        self._label = label
+        self.files = {
+            path: BinaryFile(source=file, label=path)
+            for path, file in wheel.files().items()
+            if is_binary(file)
+        }
+        self._libraries = libraries_among(self.files)
+
+    def paths_of(self, extension: str) -> list[str]:
+        """The plainest name comes first, and then such as libx.so.1."""
+        stem = re.escape(extension.replace(".", "/"))
+        pattern = re.compile(rf"{stem}(\.[\w.-]+)?\.(so|pyd|dylib)(\.\d+)*")
+        return sorted(filter(pattern.fullmatch, self.files), key=lambda path: (len(path), path))
+
+    def built(self, extension: str, is_library: bool) -> BuiltVariant:
+        paths = self.paths_of(extension)
+        if not paths:
+            names = sorted({module_name(path) for path in self.files})
+            raise HwconfigError(
+                f"the wheel of {self._label} has no binary of {extension}, which is listed in"
+                " tool.hwconfig.extensions.",
+                suggest(extension, names),
+                f"It has {first_few(names)}." if names else "It has no binaries.",
+            )
+        folder = posixpath.dirname(paths[0])
+        linked = self._libraries.linked(paths[0])[1:]
+        needed = [path for path in paths if is_library and path in self._needed]
+        helpers = {
+            posixpath.relpath(path, folder or "."): self.files[path].source
+            for path in [*needed[:1], *linked]
+        }
+        linked_as = posixpath.basename(needed[0]) if needed else ""
+        return BuiltVariant(self.files[paths[0]].source, helpers, linked_as)
+
+    def linked(self, extension: str) -> list[str]:
+        return self._libraries.linked(*self.paths_of(extension)[:1])
+
+    def has_gpu_code(self, paths: list[str]) -> bool:
+        found = (self.files[path].gpu_code for path in paths)
+        return any(each is None or each.code or each.unexamined for each in found)
+
+    def modules(self) -> list[str]:
+        """The names of its Python extension modules."""
+        names = {module_name(path): binary for path, binary in self.files.items()}
+        return [
+            name
+            for name, binary in names.items()
+            if all(map(str.isidentifier, name.split(".")))
+            if f"PyInit_{name.rpartition('.')[2]}" in binary.symbols.defined
+        ]
+
+    def differing(self, other: Binaries) -> list[str]:
+        """Of those that nothing links to, under any name."""
+        linked = [self.files[path] for path in self._needed]
+        return [
+            path
+            for path, binary in self.files.items()
+            if path in other.files and not binary.is_copy_of(other.files[path])
+            if not any(map(binary.is_copy_of, linked))
+        ]
+
+    @cached_property
+    def _needed(self) -> set[str]:
+        return {each for path in self.files for each in self._libraries.linked(path)[1:]}
+
+
+def check_groups(plan: Plan, built: Mapping[str, Mapping[str, BuiltVariant]]) -> None:
+    """A process could otherwise load two variants of one library."""
+    libraries = [name for name in built if plan.spec.extensions[name].library]
+    loaded = {name: _loaded(next(iter(built[name].values()))) for name in libraries}
+    for first in libraries:
+        for second in libraries:
+            if loaded[first] & loaded[second] and list(built[first]) != list(built[second]):
+                raise HwconfigError(
+                    f"{first} and {second} load the same library, and are built for different"
+                    " variants.",
+                    "Give them the same `variants` in tool.hwconfig.extensions.",
+                )
+
+
+def _loaded(built: BuiltVariant) -> set[str]:
+    return {posixpath.basename(name) for name in built.helpers}
