@@ -38,7 +38,7 @@ def package_files(
 
 
 def _binaries(place: Path) -> list[Path]:
-    from ..audit.modules import binaries_under  # it ships only with a project that needs it
+    from ..audit.files import binaries_under  # it ships only with a project that needs it
 
     return list(binaries_under([place]).values())
 

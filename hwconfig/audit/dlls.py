@@ -1,32 +1,98 @@
-"""Where a Python on Windows may find a DLL that no installed package holds."""
+"""Which of a package's files are for Windows, and whether their DLLs can be found."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import re
-from collections.abc import Mapping
+import sys
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from ..binaries.parts import Binary
 from ..binaries.pe import Pe
 from ..errors import HwconfigError
+from ..runtime.fit.libraries import LinkProblem
+from .files import is_for_windows
 
 # Windows resolves its API sets with no file. Python's own DLL is loaded already. The rest come
 # with NVIDIA's driver, which is checked apart and may rightly be absent.
 _PROVIDED = re.compile(r"(api|ext)-ms-.*|python3\d*t?\.dll|(nvcuda|nvcuvid|nvml|nvapi64)\.dll")
+_VENDORED = re.compile(r"-[0-9a-f]{32}\.dll")  # as delvewheel renames them
 
 
-class DllSearch:
+class Dlls:
     """It errs towards finding a DLL, since a package may add any folder to Python's search."""
 
-    def __init__(self, python: str, environ: Mapping[str, str]) -> None:
+    def __init__(self, python: str, environ: Mapping[str, str], installed: Collection[str]) -> None:
+        """`installed` are the names of the DLLs that packages hold, in lower case."""
+        self.on_windows = sys.platform == "win32"
+        self._installed = installed
         self._python = Path(python)
         self._environ = {name.upper(): value for name, value in environ.items()}
         self._listings: dict[Path, set[str]] = {}
 
+    def without_other_systems(self, binaries: Sequence[Binary]) -> Sequence[Binary]:
+        """A package such as debugpy carries binaries for several systems, and loads one set."""
+        if not self.on_windows and not any(each.windows_arch for each in binaries):
+            # Only Windows would miss a DLL that is damaged, or that was removed to save space.
+            return [each for each in binaries if not each.name.lower().endswith(".dll")]
+        if not any(map(self._is_for_this_system, binaries)):
+            return binaries
+        kept = []
+        for each in binaries:
+            if each.needs.unreadable:
+                if self.on_windows or not is_for_windows(each.name):
+                    kept.append(each)
+            elif each.is_gpu_code or self._is_for_this_system(each):
+                kept.append(each)
+        return kept
+
+    def problem(self, binary: Binary, path: Path) -> LinkProblem | None:
+        """What keeps a PE file from loading, whichever folders its package adds to the search."""
+        if self.on_windows and binary.is_extension and not self._is_for_this_system(binary):
+            reason = f"it is for {binary.windows_arch}, and this Python is for {self._arch}"
+            return LinkProblem(reason, "Install it again, with this Python.")
+        for name in self._not_found(binary, path):
+            if _VENDORED.search(name):  # only its own package could hold this one
+                reason = f"it needs {name}, which cannot be found"
+                return LinkProblem(reason, "Install the package again.", name)
+        return None
+
+    def doubt(self, binary: Binary, path: Path) -> LinkProblem | None:
+        """Why a file may not load, where the files cannot tell."""
+        if bool(binary.windows_arch) != self.on_windows:
+            if binary.is_gpu_code or not (binary.is_extension or binary.needs.code):
+                return None
+            system = "Windows" if binary.windows_arch else "Linux"
+            return LinkProblem(f"it is built for {system}, and this Python is not", "")
+        missing = self._not_found(binary, path)
+        if not missing:
+            return None
+        reason = f"it needs {', '.join(missing)}, which cannot be found in the usual folders"
+        remedy = (
+            f"If it does not load, install {missing[0]}, or pass that DLL's folder to"
+            " os.add_dll_directory()."
+        )
+        if binary.links_torch and "c10.dll" not in self._installed:
+            remedy = "Install the torch that it was built for."
+        return LinkProblem(reason, remedy)
+
+    def _is_for_this_system(self, binary: Binary) -> bool:
+        if binary.is_gpu_code or binary.needs.unreadable:
+            return False
+        if not self.on_windows:
+            return not binary.windows_arch
+        return bool(binary.windows_arch) and self._arch in (None, binary.windows_arch)
+
+    def _not_found(self, binary: Binary, path: Path) -> list[str]:
+        if not self.on_windows or not self._is_for_this_system(binary):
+            return []
+        return [name for name in binary.needed if not self._finds(name, path)]
+
     @cached_property
-    def arch(self) -> str | None:
+    def _arch(self) -> str | None:
         """The interpreter's. None if it cannot be read, as with the Microsoft Store's alias."""
         try:
             with self._python.open("rb") as file:
@@ -34,9 +100,9 @@ class DllSearch:
         except (HwconfigError, OSError):
             return None
 
-    def finds(self, dll: str, user: Path) -> bool:
+    def _finds(self, dll: str, user: Path) -> bool:
         """`dll` is a name in lower case, and `user` is the file that needs it."""
-        if _PROVIDED.fullmatch(dll):
+        if dll in self._installed or _PROVIDED.fullmatch(dll):
             return True
         return any(dll in self._names_in(folder) for folder in (user.parent, *self._folders))
 
@@ -48,7 +114,7 @@ class DllSearch:
             homes += map(Path, re.findall(r"^home *= *(.*\S)", settings, re.MULTILINE))
         folders = [home / below for home in homes for below in ("", "DLLs", "Library/bin")]
         system = Path(self._environ.get("SYSTEMROOT", "C:/Windows"))
-        folders.append(system / ("SysWOW64" if self.arch == "i686" else "System32"))
+        folders.append(system / ("SysWOW64" if self._arch == "i686" else "System32"))
         for name, value in self._environ.items():
             if name.startswith(("CUDA_PATH", "CUDA_HOME", "HIP_PATH")):
                 folders += [Path(value, "bin"), Path(value, "bin/x64")]

@@ -4,21 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from ..target.module_needs import FileNeeds, ModuleNeeds
+from .files import module_name
 from .imports import Need, imported_modules
-
-
-def is_named_as_extension(file: str) -> bool:
-    """For whichever Python. The name is all that is known of a file that cannot be read."""
-    return file.endswith(".pyd") or ".cpython-" in file or ".abi3." in file
-
-
-def module_name(file: str) -> str:
-    """The name under which Python would import a binary."""
-    path = PurePosixPath(file)
-    return ".".join([*path.parts[:-1], path.name.partition(".")[0]])
 
 
 def import_needs(files: Collection[str], site: Path) -> dict[str, Need]:

@@ -10,84 +10,36 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from ..binaries.formats import has_reader, open_binary, without_reader
-from ..binaries.gpu_code import read_gpu_code
 from ..binaries.linking import PackageLibraries, read_constants
 from ..binaries.parts import (
     Binary,
     arrange,
     linked_files,
-    read_binary,
     runtime_vendors,
-    unreadable_binary,
 )
-from ..errors import HwconfigError
 from ..probe.packages.distributions import Distribution, distributions, owner
 from ..probe.packages.environment import Environment
 from ..runtime.fit.elf import Links
 from ..runtime.fit.libraries import LinkProblem, links_of_file, loaded_libraries
 from ..target.module_needs import FileNeeds, ModuleNeeds
-from .dlls import DllSearch
-from .essential import import_needs, is_named_as_extension, with_essential_files
+from .dlls import Dlls
+from .essential import import_needs, with_essential_files
+from .files import (
+    LOOSE_GPU_CODE,
+    binaries_under,
+    is_for_windows,
+    is_named_as_extension,
+    read_file,
+    recorded_binaries,
+)
 from .imports import Need
 from .linker import Linker
 from .torch_links import torch_link_problem
 
-_SUFFIX = r"\.(?:so(?:\.[0-9]+)*|cubin|fatbin|hsaco|co|pyd|PYD|dll|DLL|dylib)"
-_BINARY_NAME = re.compile(_SUFFIX + "$")
-_END_IN_RECORD = re.compile(_SUFFIX + r'(?="?,[^,\n]*,[0-9]*$)', re.MULTILINE)
 _PYTHON_TAG = re.compile(r"\.(?:cpython-|cp(?=\w+-win))3([0-9]+)")
 _PYTHON_DLL = re.compile(r"python3([0-9]+)t?\.dll")
 _VENDORED_LIBRARY = re.compile(r"-[0-9a-f]{8}\.so")  # as auditwheel renames them
-_VENDORED_DLL = re.compile(r"-[0-9a-f]{32}\.dll")  # as delvewheel does
-_LOOSE_GPU_CODE = (".cubin", ".fatbin", ".hsaco", ".co")
 _DRIVERS = {"libcuda.so.1", "nvcuda.dll"}
-_LINKER_SCRIPTS = (b"INPU", b"GROU", b"/* G")
-
-
-def recorded_binaries(record: str) -> list[str]:
-    """The binaries that the text of a RECORD lists. A search is much faster than parsing it."""
-    names = []
-    for match in _END_IN_RECORD.finditer(record):
-        name = record[record.rfind("\n", 0, match.start()) + 1 : match.end()]
-        if name.startswith('"'):
-            name = name[1:].replace('""', '"')
-        if "\0" not in name:
-            names.append(name)
-    return names
-
-
-def binaries_under(places: Iterable[Path], depth: int = 0) -> dict[str, Path]:
-    """The binaries of a module's folders or file, by name. `depth` counts the dots in its name."""
-    found = {}
-    for place in places:
-        files = [] if place.is_dir() else [str(place)]
-        for folder, _, names in os.walk(place):
-            files += [os.path.join(folder, name) for name in names]
-        for path in sorted(map(Path, filter(_BINARY_NAME.search, files))):
-            found[path.relative_to(place.parents[depth]).as_posix()] = path
-    return found
-
-
-def read_file(name: str, path: Path) -> Binary | None:
-    """None for a file that is no binary after all."""
-    try:
-        if path.exists() and not path.is_file():
-            return None
-        with path.open("rb") as file:
-            start = file.read(4)
-            if has_reader(start):
-                opened = open_binary(file, "it")
-                return read_binary(opened, name, read_gpu_code(opened))
-    except (HwconfigError, OSError) as error:
-        return unreadable_binary(name, error)
-    if start in _LINKER_SCRIPTS or name.endswith(".co"):
-        return None
-    return Binary(without_reader(name, start))
-
-
-def _is_for_windows(name: str) -> bool:
-    return name.lower().endswith((".dll", ".pyd"))
 
 
 def _without_stale(found: Iterable[Distribution]) -> list[Distribution]:
@@ -110,7 +62,6 @@ class InstalledBinaries:
         self._environ = environ
         self._prefix = Path(environment.python).parent.parent
         self._linker = Linker(environment.python, environ)
-        self._dlls = DllSearch(environment.python, environ) if sys.platform == "win32" else None
         self.distributions: list[Distribution] = _without_stale(distributions(environment))
 
     @cached_property
@@ -131,9 +82,13 @@ class InstalledBinaries:
                 paths += sorted(torch.places[0].glob(pattern))
         found: dict[str, list[Path]] = {}
         for path in paths:
-            name = path.name.lower() if _is_for_windows(path.name) else path.name
+            name = path.name.lower() if is_for_windows(path.name) else path.name
             found.setdefault(name, []).append(path)
         return found
+
+    @cached_property
+    def _dlls(self) -> Dlls:
+        return Dlls(self._environment.python, self._environ, self.libraries)
 
     def finds(self, names: Sequence[str], user: Path) -> bool:
         """Whether a file may find one of these libraries with dlopen."""
@@ -154,7 +109,7 @@ class InstalledBinaries:
 
         `certain` are the files that are known to be imported.
         """
-        binaries = self._without_other_systems(binaries)
+        binaries = self._dlls.without_other_systems(binaries)
         extensions = [each for each in binaries if each.is_extension]
         if any(self._is_for_this_python(each) for each in extensions):
             binaries = [each for each in binaries if self._is_for_this_python(each)]
@@ -167,7 +122,7 @@ class InstalledBinaries:
                 needs = replace(needs, fault=problem.reason, cure=problem.remedy)
                 if self._is_from_outside(problem.missing):
                     plug_ins.add(binary.name)
-            elif doubt := self._doubt(binary, paths[binary.name]):
+            elif doubt := self._dlls.doubt(binary, paths[binary.name]):
                 needs = replace(needs, doubt=doubt.reason, cure=doubt.remedy)
             checked.append(replace(binary, needs=needs))
         arranged = arrange(checked, name)
@@ -198,7 +153,7 @@ class InstalledBinaries:
     def _main(self, binaries: Sequence[Binary], imported: Mapping[str, Need]) -> str:
         """The largest extension that has no fallback. With no extension, the largest library."""
         extensions = [each for each in binaries if _is_module(each) or each.links_torch]
-        libraries = [each for each in binaries if not each.name.endswith(_LOOSE_GPU_CODE)]
+        libraries = [each for each in binaries if not each.name.endswith(LOOSE_GPU_CODE)]
         sizes = {each.name: each.size for each in extensions or libraries}
         needed = [name for name in sizes if imported.get(name) is not Need.OPTIONAL]
         for distribution, paths in self.recorded.items():  # a damaged file has lost its own size
@@ -206,31 +161,8 @@ class InstalledBinaries:
                 sizes |= distribution.sizes()
         return max(needed, key=sizes.__getitem__, default="")
 
-    def _without_other_systems(self, binaries: Sequence[Binary]) -> Sequence[Binary]:
-        """A package such as debugpy carries binaries for several systems, and loads one set."""
-        if not self._dlls and not any(each.windows_arch for each in binaries):
-            # Only Windows would miss a DLL that is damaged, or that was removed to save space.
-            return [each for each in binaries if not each.name.lower().endswith(".dll")]
-        if not any(map(self._is_for_this_system, binaries)):
-            return binaries
-        kept = []
-        for each in binaries:
-            if each.needs.unreadable:
-                if self._dlls or not _is_for_windows(each.name):
-                    kept.append(each)
-            elif each.is_gpu_code or self._is_for_this_system(each):
-                kept.append(each)
-        return kept
-
-    def _is_for_this_system(self, binary: Binary) -> bool:
-        if binary.is_gpu_code or binary.needs.unreadable:
-            return False
-        if not self._dlls:
-            return not binary.windows_arch
-        return bool(binary.windows_arch) and self._dlls.arch in (None, binary.windows_arch)
-
     def _is_for_this_python(self, binary: Binary) -> bool:
-        if binary.windows_arch and not self._dlls:
+        if binary.windows_arch and not self._dlls.on_windows:
             return True  # the Python that will load it is not known
         tags = [_PYTHON_TAG.search(binary.name)]
         if binary.windows_arch and binary.is_extension:  # its name often has no tag
@@ -247,51 +179,20 @@ class InstalledBinaries:
             version = ".".join(map(str, self._environment.version[:2]))
             reason = f"it is not built for Python {version}"
             return LinkProblem(reason, "Install it again, with this Python.")
+        path = paths[binary.name]
         if binary.windows_arch:
-            return self._dll_problem(binary, paths[binary.name])
-        problem = self._numpy_problem(binary, paths[binary.name])
+            problem = self._dlls.problem(binary, path)
+            if problem or not binary.links_torch:
+                return problem
+            return torch_link_problem(binary, [path], self.libraries, self._linker)
+        problem = self._numpy_problem(binary, path)
         if not problem and (binary.needed or binary.needs.executable_stack):
             problem = self._linker_problem(linked, paths, own)
         if not binary.links_torch or (problem and binary.needs.optional):
             return problem
         # A build for another torch often lacks that torch's CUDA too, which would not fix it.
-        return self._torch_problem(binary, [paths[each.name] for each in linked]) or problem
-
-    def _dll_problem(self, binary: Binary, path: Path) -> LinkProblem | None:
-        """What keeps a PE file from loading, whichever folders its package adds to the search."""
-        if self._dlls and binary.is_extension and not self._is_for_this_system(binary):
-            reason = f"it is for {binary.windows_arch}, and this Python is for {self._dlls.arch}"
-            return LinkProblem(reason, "Install it again, with this Python.")
-        for name in self._dlls_not_found(binary, path):
-            if _VENDORED_DLL.search(name):  # only its own package could hold this one
-                reason = f"it needs {name}, which cannot be found"
-                return LinkProblem(reason, "Install the package again.", name)
-        return self._torch_problem(binary, [path]) if binary.links_torch else None
-
-    def _doubt(self, binary: Binary, path: Path) -> LinkProblem | None:
-        """Why a file may not load, where the files cannot tell."""
-        if bool(binary.windows_arch) != bool(self._dlls):
-            if binary.is_gpu_code or not (binary.is_extension or binary.needs.code):
-                return None
-            system = "Windows" if binary.windows_arch else "Linux"
-            return LinkProblem(f"it is built for {system}, and this Python is not", "")
-        missing = self._dlls_not_found(binary, path)
-        if not missing:
-            return None
-        reason = f"it needs {', '.join(missing)}, which cannot be found in the usual folders"
-        remedy = (
-            f"If it does not load, install {missing[0]}, or pass that DLL's folder to"
-            " os.add_dll_directory()."
-        )
-        if binary.links_torch and "c10.dll" not in self.libraries:
-            remedy = "Install the torch that it was built for."
-        return LinkProblem(reason, remedy)
-
-    def _dlls_not_found(self, binary: Binary, path: Path) -> list[str]:
-        if not self._dlls or not self._is_for_this_system(binary):
-            return []
-        outside = [name for name in binary.needed if name not in self.libraries]
-        return [name for name in outside if not self._dlls.finds(name, path)]
+        files = [paths[each.name] for each in linked]
+        return torch_link_problem(binary, files, self.libraries, self._linker) or problem
 
     def _linker_problem(
         self, linked: list[Binary], paths: Mapping[str, Path], own: Collection[str]
@@ -319,9 +220,6 @@ class InstalledBinaries:
         elif _VENDORED_LIBRARY.search(missing):
             remedy = "Install the package again."
         return LinkProblem(reason, remedy, missing)
-
-    def _torch_problem(self, binary: Binary, paths: list[Path]) -> LinkProblem | None:
-        return torch_link_problem(binary, paths, self.libraries, self._linker)
 
     def _numpy_problem(self, binary: Binary, path: Path) -> LinkProblem | None:
         """NumPy's C header leaves these strings in each extension that uses it."""
@@ -396,7 +294,7 @@ def _binaries_of(
             return everything
     links = {}
     for file, path in everything.items():
-        if _is_for_windows(file):
+        if is_for_windows(file):
             binary = read_file(file, path)
             links[file] = binary.links if binary else Links()
         elif file in paths or ".so" in path.name:  # there may be thousands of cubins

@@ -144,7 +144,7 @@ def _in_folder(folder: Path) -> Iterator[Member]:
 
 
 def _installed_with(record_name: str, path: Path) -> list[str]:
-    from .modules import recorded_binaries
+    from .files import recorded_binaries
 
     site = PurePosixPath(record_name).parent.parent
     names = recorded_binaries(read_text(path, str(path), errors="replace"))

@@ -9,7 +9,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..audit.modules import InstalledBinaries, read_file
+from ..audit.files import read_file
+from ..audit.modules import InstalledBinaries
 from ..audit.sources import Promise, loaders_of, read_promises
 from ..binaries import x86
 from ..binaries.cpu_use import CpuUse, read_cpu_use

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from ..audit.essential import module_name
+from ..audit.files import module_name
 from ..audit.imports import Need, imported_modules
 from ..audit.modules import InstalledBinaries
 from ..probe.installer.changes import is_met, with_dependencies

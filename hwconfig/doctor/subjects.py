@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ..audit.modules import InstalledBinaries, binaries_under
+from ..audit.files import binaries_under
+from ..audit.modules import InstalledBinaries
 from ..data.distributions import CUDA_BUILDS
 from ..probe.build_environment import BuildEnvironment
 from ..probe.packages.conda import CondaInstall, conda_installs

@@ -15,7 +15,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from ..audit.essential import is_named_as_extension, module_name
+from ..audit.files import is_named_as_extension, module_name
 from ..binaries.exceptions import is_optional
 from ..binaries.parts import Binary
 from ..probe.hardware import resources

@@ -9,7 +9,7 @@ from binaries import EXTENSION, cuda, install, rocm
 from support import need, need_x86
 from wine import calling, dll, install_dlls, offering
 
-from hwconfig.audit.modules import read_file
+from hwconfig.audit.files import read_file
 from hwconfig.binaries.pe import Pe
 
 MACH_O = b"\xcf\xfa\xed\xfe" + struct.pack("<III", 0x0100000C, 0, 8) + bytes(16)

@@ -1,0 +1,83 @@
+"""Finding a package's installed files, what their names say, and reading one."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+from ..binaries.formats import has_reader, open_binary, without_reader
+from ..binaries.gpu_code import read_gpu_code
+from ..binaries.parts import Binary, read_binary, unreadable_binary
+from ..errors import HwconfigError
+
+LOOSE_GPU_CODE = (".cubin", ".fatbin", ".hsaco", ".co")
+
+_OTHER_BINARIES = (".pyd", ".PYD", ".dll", ".DLL", ".dylib")
+_BINARY_SUFFIX = "|".join([r"\.so(?:\.[0-9]+)*", *map(re.escape, LOOSE_GPU_CODE + _OTHER_BINARIES)])
+_BINARY_NAME = re.compile(f"(?:{_BINARY_SUFFIX})$")
+_LINKER_SCRIPTS = (b"INPU", b"GROU", b"/* G")
+
+
+def is_for_windows(file: str) -> bool:
+    return file.lower().endswith((".dll", ".pyd"))
+
+
+def is_named_as_extension(file: str) -> bool:
+    """For whichever Python. The name is all that is known of a file that cannot be read."""
+    return file.endswith(".pyd") or ".cpython-" in file or ".abi3." in file
+
+
+def module_name(file: str) -> str:
+    """The name under which Python would import a binary."""
+    path = PurePosixPath(file)
+    return ".".join([*path.parts[:-1], path.name.partition(".")[0]])
+
+
+def recorded_files(record: str, suffix: str) -> list[str]:
+    """The paths in the text of a RECORD whose end matches a pattern.
+
+    A search is much faster than parsing it, and passes over damaged lines.
+    """
+    names = []
+    for match in re.finditer(rf'(?:{suffix})(?="?,[^,\n]*,[0-9]*$)', record, re.MULTILINE):
+        name = record[record.rfind("\n", 0, match.start()) + 1 : match.end()]
+        if name.startswith('"'):
+            name = name[1:].replace('""', '"')
+        if "\0" not in name:
+            names.append(name)
+    return names
+
+
+def recorded_binaries(record: str) -> list[str]:
+    return recorded_files(record, _BINARY_SUFFIX)
+
+
+def binaries_under(places: Iterable[Path], depth: int = 0) -> dict[str, Path]:
+    """The binaries of a module's folders or file, by name. `depth` counts the dots in its name."""
+    found = {}
+    for place in places:
+        files = [] if place.is_dir() else [str(place)]
+        for folder, _, names in os.walk(place):
+            files += [os.path.join(folder, name) for name in names]
+        for path in sorted(map(Path, filter(_BINARY_NAME.search, files))):
+            found[path.relative_to(place.parents[depth]).as_posix()] = path
+    return found
+
+
+def read_file(name: str, path: Path) -> Binary | None:
+    """None for a file that is no binary after all."""
+    try:
+        if path.exists() and not path.is_file():
+            return None
+        with path.open("rb") as file:
+            start = file.read(4)
+            if has_reader(start):
+                opened = open_binary(file, "it")
+                return read_binary(opened, name, read_gpu_code(opened))
+    except (HwconfigError, OSError) as error:
+        return unreadable_binary(name, error)
+    if start in _LINKER_SCRIPTS or name.endswith(".co"):
+        return None
+    return Binary(without_reader(name, start))
