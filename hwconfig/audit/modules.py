@@ -68,7 +68,7 @@ class InstalledBinaries:
     def recorded(self) -> dict[Distribution, dict[str, Path]]:
         found = {}
         for distribution in self.distributions:
-            names = recorded_binaries(distribution.read("RECORD"))
+            names = recorded_binaries(distribution.record)
             found[distribution] = {name: distribution.folder.parent / name for name in names}
         return found
 

@@ -6,12 +6,12 @@ import os
 import shlex
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from ..audit.files import module_name
+from ..audit.files import module_name, recorded_files
 from ..audit.imports import Need, imported_modules
 from ..audit.modules import InstalledBinaries
 from ..probe.installer.changes import is_met, with_dependencies
@@ -49,7 +49,7 @@ def with_conda_findings(install: CondaInstall, findings: list[Finding]) -> list[
 def _lost_sources(distribution: Distribution) -> set[str]:
     """Some images keep only the bytecode, beside where each source was."""
     site = distribution.folder.parent
-    sources = [name for name in distribution.hashes() if name.endswith(".py")]
+    sources = recorded_files(distribution.record, r"\.py")
     exists = os.path.exists
     return {name for name in sources if not (exists(f"{site}/{name}") or exists(f"{site}/{name}c"))}
 
@@ -60,6 +60,7 @@ class Installation:
         self._path = environment.path
         self._markers = environment.markers
         self._recorded = binaries.recorded
+        self._changed_files = cache(self._find_changed_files)  # many packages may depend on one
         # The first on the path hides the others.
         self._by_name = {each.name: each for each in reversed(binaries.distributions)}
 
@@ -73,7 +74,7 @@ class Installation:
             for name, path in self._recorded[distribution].items()
             if len(self._owners[path]) > 1
         }
-        lost = sorted(shared.keys() & self._changed_files(distribution)) if shared else []
+        lost = sorted(distribution.changed(shared)) if shared else []
         if not lost:
             return []
         others = sorted({each.name for name in lost for each in shared[name]} - {distribution.name})
@@ -156,7 +157,7 @@ class Installation:
                 owners.setdefault(path, []).append(distribution)
         return owners
 
-    def _changed_files(self, distribution: Distribution) -> set[str]:
+    def _find_changed_files(self, distribution: Distribution) -> set[str]:
         return distribution.changed(self._recorded[distribution]) | _lost_sources(distribution)
 
     def _requirements(self, distribution: Distribution) -> list[Requirement]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from ..audit.files import recorded_files
 from ..data.distributions import CUDA_BUILDS
 from ..plan.gpu import nvcc_obstacle
 from ..probe.build_environment import BuildEnvironment
@@ -74,10 +75,9 @@ def _read_sources(subject: Subject) -> _Sources:
 
 
 def _files_of(subject: Subject) -> list[Path]:
-    if subject.distribution:
-        names = subject.distribution.hashes()
-        is_editable = any(name.startswith("__editable__") for name in names)
-        if not is_editable and any(name.endswith(".py") for name in names):
+    if subject.distribution and not subject.distribution.lists("__editable__"):
+        names = recorded_files(subject.distribution.record, r"\.(py|cuh?)")
+        if any(name.endswith(".py") for name in names):
             return [subject.distribution.folder.parent / name for name in names]
     places = [place for module in subject.modules.values() for place in module.places]
     return [path for place in places for path in (place, *place.rglob("*"))]

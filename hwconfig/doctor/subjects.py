@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ..audit.files import binaries_under
+from ..audit.files import binaries_under, recorded_files
 from ..audit.modules import InstalledBinaries
 from ..data.distributions import CUDA_BUILDS
 from ..probe.build_environment import BuildEnvironment
@@ -73,9 +74,7 @@ def find_subjects(
 
 
 def _frozen_packages(distribution: Distribution) -> list[Path]:
-    if f"/{layout.RECORD}" not in distribution.read("RECORD"):
-        return []
-    names = [name for name in distribution.hashes() if name.endswith(f"/{layout.RECORD}")]
+    names = recorded_files(distribution.record, re.escape(f"/{layout.RECORD}"))
     return [(distribution.folder.parent / name).parent for name in names]
 
 
@@ -84,7 +83,7 @@ def _add_unrecorded_files(subjects: list[Subject], build_env: BuildEnvironment) 
     unrecorded = {}
     for subject in subjects:
         if subject.distribution and not (subject.binaries or subject.frozen):
-            record = subject.distribution.read("RECORD")
+            record = subject.distribution.record.strip()
             if not record or ".pth," in record:
                 subject.binaries |= binaries_under(subject.distribution.egg_contents())
                 unrecorded.update(dict.fromkeys(sorted(subject.distribution.top_level()), subject))

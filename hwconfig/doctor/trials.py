@@ -15,7 +15,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from ..audit.files import is_named_as_extension, module_name
+from ..audit.files import is_named_as_extension, module_name, recorded_files
 from ..binaries.exceptions import is_optional
 from ..binaries.parts import Binary
 from ..probe.hardware import resources
@@ -89,13 +89,11 @@ def _modules_of(subject: Subject) -> list[str]:
     """What a user of the distribution would import."""
     if subject.distribution is None:
         return list(subject.modules)
-    files = [PurePosixPath(name) for name in subject.distribution.hashes()]
-    packages = {path.parent for path in files if path.name == "__init__.py"}
+    files = recorded_files(subject.distribution.record, r"\.(py|so|pyd)")
+    packages = {PurePosixPath(file).parent for file in files if file.endswith("/__init__.py")}
     outermost = (each for each in packages if packages.isdisjoint(each.parents))
     names = {".".join(each.parts) for each in outermost}
-    for path in files:
-        if len(path.parts) == 1 and path.suffix in (".py", ".so", ".pyd"):
-            names.add(path.name.partition(".")[0])
+    names |= {module_name(file) for file in files if "/" not in file}
     names = {name for name in names if all(map(str.isidentifier, name.split(".")))}
     public = {name for name in names if name[0] != "_" and name not in SIDE_FOLDERS}
     own = names.intersection([*import_names(subject.name, {}), *trial_child.GPU_TRIALS])

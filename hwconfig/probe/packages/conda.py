@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -40,7 +41,7 @@ class CondaInstall:
         """False if one of these files is not conda's. pip leaves conda's records when it replaces
         a package."""
         known = {self.prefix / file for each in self.packages for file in each.files}
-        return not any(path not in known and path.is_file() for path in paths)
+        return not any(path not in known and os.path.isfile(path) for path in paths)
 
 
 def conda_installs(distributions: Iterable[Distribution]) -> dict[Distribution, CondaInstall]:

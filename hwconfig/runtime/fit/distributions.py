@@ -56,7 +56,7 @@ class Distribution:
         return None
 
     @cached_property
-    def _record(self) -> str:
+    def record(self) -> str:
         """RECORD, with a line break before every path."""
         return "\n" + self.read("RECORD")
 
@@ -84,12 +84,12 @@ class Distribution:
         return {
             name
             for name, path in paths.items()
-            if not path.is_file() or sizes.get(name) not in (None, path.stat().st_size)
+            if not os.path.isfile(path) or sizes.get(name) not in (None, path.stat().st_size)
         }
 
     def lists(self, prefix: str) -> bool:
         """Whether RECORD has a path that starts so. A search is much faster than parsing it."""
-        return f"\n{prefix}" in self._record
+        return f"\n{prefix}" in self.record
 
     def provides(self, name: str) -> bool:
         path = name.replace(".", "/")
@@ -100,11 +100,11 @@ class Distribution:
         return name in self.top_level()
 
     def top_level(self) -> set[str]:
-        names = set(re.findall(r"\n([^/.,\n]+)", self._record))
+        names = set(re.findall(r"\n([^/.,\n]+)", self.record))
         if not names or self.lists("__editable__"):
             names.update(self.read("top_level.txt").split())
             names.update(path.name.partition(".")[0] for path in self.egg_contents())
-        if ".pth," in self._record:
+        if ".pth," in self.record:
             names.update(import_names(self.name, {}))
         return {name for name in names if name.isidentifier() and not name.startswith("__")}
 
