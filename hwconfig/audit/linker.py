@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from ..binaries.formats import open_binary
@@ -23,18 +23,20 @@ from ..runtime.fit.libraries import (
 _PROVIDED_SYMBOL = re.compile(r"_?Py|cu[A-Z]|cuvid|nvml|Nv")
 
 
+def _read_symbols(path: str) -> Symbols:
+    with open(path, "rb") as file:
+        return read_symbols(open_binary(file, "it"))
+
+
 class Linker:
     def __init__(self, python: str, environ: Mapping[str, str]) -> None:
         self._python = python
         self._environ = environ
-        self._symbols: dict[str, Symbols] = {}
+        self._real_path = cache(os.path.realpath)
+        self._symbols_at = cache(_read_symbols)
 
     def symbols(self, path: str | Path) -> Symbols:
-        path = os.path.realpath(path)
-        if path not in self._symbols:
-            with open(path, "rb") as file:
-                self._symbols[path] = read_symbols(open_binary(file, "it"))
-        return self._symbols[path]
+        return self._symbols_at(self._real_path(str(path)))
 
     def problems(
         self, path: Path, preloadable: Sequence[str], own: Collection[str]
@@ -71,7 +73,7 @@ class Linker:
             name: file
             for name, file in loaded.items()
             if file and not name.startswith(VERSIONED_LIBRARIES)
-            if os.path.realpath(file) not in own
+            if self._real_path(file) not in own
         }
         for user in [str(path), *filter(None, loaded.values())] if foreign else []:
             links = links_of_file(user)
@@ -102,7 +104,8 @@ class Linker:
         queue = [*loaded.items(), *self._in_interpreter.items()]
         seen = {name for name, _ in queue}
         for _, file in queue:
-            wanted -= self.symbols(file).defined if file else frozenset()
+            if file and wanted:
+                wanted -= self.symbols(file).defined
         for name, file in queue if wanted else []:
             if name.startswith(DRIVER_LIBRARIES):
                 continue

@@ -114,7 +114,7 @@ class InstalledBinaries:
         if any(self._is_for_this_python(each) for each in extensions):
             binaries = [each for each in binaries if self._is_for_this_python(each)]
         linked = linked_files(binaries)
-        own = {os.path.realpath(path) for path in paths.values()}
+        own = {os.path.realpath(paths[each.name]) for each in binaries if not each.is_gpu_code}
         checked, plug_ins = [], set()
         for binary in binaries:
             needs = replace(binary.needs, links_driver=not _DRIVERS.isdisjoint(binary.needed))

@@ -25,7 +25,7 @@ def with_opened_libraries(
     """A package that lacks one of them does not count as serving the GPU."""
     serving = {each.subject for each in findings if each.topic is Topic.SERVES_GPU}
     for binary in binaries:
-        if binary.name not in serving or binary.windows_arch:
+        if binary.name not in serving or binary.windows_arch or binary.is_gpu_code:
             continue
         path = paths[binary.name]
         lacking = [each[0] for each in _opened(binary, path) if not installed.finds(each, path)]
