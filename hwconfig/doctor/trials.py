@@ -23,7 +23,7 @@ from ..probe.packages.environment import Environment
 from ..project.layout import SIDE_FOLDERS
 from ..runtime.fit.distributions import import_names
 from ..runtime.fit.finding import Finding, Topic, Verdict
-from ..runtime.fit.triton_cache import PRECOMPILED_MANIFEST
+from ..runtime.fit.triton_cache import is_precompiled
 from ..runtime.process import Result, abandon
 from ..target.model import Target
 from . import trial_child
@@ -66,7 +66,7 @@ def start_trials(
     """By subject."""
     has_gpu = "gpu" in target.probed and target.gpu.vendor in ("nvidia", "amd")
     frameworks = set(trial_child.GPU_TRIALS) if has_gpu else set()
-    if Path(environ.get("TRITON_CACHE_DIR", ""), PRECOMPILED_MANIFEST).exists():
+    if is_precompiled(environ):
         frameworks.discard("triton")  # a precompiled image needs no compiler, and may have none
     by_memory = (resources.memory() or _BYTES_PER_IMPORT) // _BYTES_PER_IMPORT
     pool = ThreadPoolExecutor(max(1, min(resources.cores(), by_memory)))

@@ -145,11 +145,15 @@ def triton_folder_faults(environ: Mapping[str, str]) -> list[tuple[str, str]]:
     # Triton writes shared objects into its cache, and then loads them from there.
     if hasattr(os, "ST_NOEXEC") and os.statvfs(existing).f_flag & os.ST_NOEXEC:
         return [(f"{folder} is on a noexec mount", remedy)]
-    if os.path.exists(os.path.join(folder, PRECOMPILED_MANIFEST)):
+    if is_precompiled(environ):
         return []
     if not (os.path.isdir(existing) and os.access(existing, os.W_OK)):
         return [(f"{folder} cannot be written", remedy)]
     return []
+
+
+def is_precompiled(environ: Mapping[str, str]) -> bool:
+    return os.path.exists(os.path.join(_triton_cache_folder(environ), PRECOMPILED_MANIFEST))
 
 
 def read_precompiled_manifest(folder: str) -> PrecompiledManifest | None:
