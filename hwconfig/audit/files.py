@@ -11,6 +11,7 @@ from ..binaries.formats import has_reader, open_binary, without_reader
 from ..binaries.gpu_code import read_gpu_code
 from ..binaries.parts import Binary, read_binary, unreadable_binary
 from ..errors import HwconfigError
+from ..project.layout import SIDE_FOLDERS
 
 LOOSE_GPU_CODE = (".cubin", ".fatbin", ".hsaco", ".co")
 
@@ -22,6 +23,11 @@ _LINKER_SCRIPTS = (b"INPU", b"GROU", b"/* G")
 
 def is_for_windows(file: str) -> bool:
     return file.lower().endswith((".dll", ".pyd"))
+
+
+def is_in_side_folder(file: str) -> bool:
+    """Whether it lies among its package's tests, examples or their like."""
+    return not SIDE_FOLDERS.isdisjoint(file.split("/")[1:-1])
 
 
 def is_named_as_extension(file: str) -> bool:

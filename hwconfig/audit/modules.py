@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from ..binaries.exceptions import is_optional
 from ..binaries.linking import PackageLibraries, read_constants
 from ..binaries.parts import (
     Binary,
@@ -28,6 +29,7 @@ from .files import (
     LOOSE_GPU_CODE,
     binaries_under,
     is_for_windows,
+    is_in_side_folder,
     is_named_as_extension,
     read_file,
     recorded_binaries,
@@ -134,7 +136,7 @@ class InstalledBinaries:
         for file in certain:
             imported[file] = Need.CERTAIN
         essential = {file for file, need in imported.items() if need is Need.CERTAIN}
-        essential = essential or {self._main(checked, imported)}
+        essential = essential or {self._stand_in(checked, paths, imported)}
         # A bare folder of packages may be meant for another system's Python.
         is_linux = sys.platform == "linux" and self._prefix in site.parents
         unusable = {each.name: _why_unusable(each, is_linux) for each in checked}
@@ -150,16 +152,30 @@ class InstalledBinaries:
         is_recorded = library in self.libraries or _VENDORED_LIBRARY.search(library)
         return bool(library) and not is_recorded and not runtime_vendors([library])
 
-    def _main(self, binaries: Sequence[Binary], imported: Mapping[str, Need]) -> str:
-        """The largest extension that has no fallback. With no extension, the largest library."""
+    def _stand_in(
+        self, binaries: Sequence[Binary], paths: Mapping[str, Path], imported: Mapping[str, Need]
+    ) -> str:
+        """The main extension of those that have no fallback. With no extension, the main library."""
         extensions = [each for each in binaries if _is_module(each) or each.links_torch]
         libraries = [each for each in binaries if not each.name.endswith(LOOSE_GPU_CODE)]
-        sizes = {each.name: each.size for each in extensions or libraries}
-        needed = [name for name in sizes if imported.get(name) is not Need.OPTIONAL]
+        names = [each.name for each in extensions or libraries]
+        needed = [name for name in names if imported.get(name) is not Need.OPTIONAL]
+        return self.main_file({name: paths[name] for name in needed})
+
+    def main_file(self, candidates: Mapping[str, Path]) -> str:
+        """The one that stands for its package: the largest, with tests and extras coming last."""
+        sizes = {
+            name: os.path.getsize(path) for name, path in candidates.items() if os.path.isfile(path)
+        }
         for distribution, paths in self.recorded.items():  # a damaged file has lost its own size
-            if not paths.keys().isdisjoint(needed):
+            if not paths.items().isdisjoint(candidates.items()):
                 sizes |= distribution.sizes()
-        return max(needed, key=sizes.__getitem__, default="")
+
+        def rank(name: str) -> tuple[bool, int]:
+            is_extra = is_optional(name) or is_in_side_folder(name)
+            return not is_extra, sizes.get(name, 0)
+
+        return max(candidates, key=rank, default="")
 
     def _is_for_this_python(self, binary: Binary) -> bool:
         if binary.windows_arch and not self._dlls.on_windows:

@@ -84,7 +84,7 @@ def diagnose(
     decodes = can_decode and x86.available()
     with (
         _read_all(subjects, decodes) as readings,  # it forks, so it comes before any thread
-        start_trials(tried, target, environment, build_env.environ) as trials,
+        start_trials(tried, installed, target, environment, build_env.environ) as trials,
     ):
         packages = probe_packages(environment, build_env.environ, source="")
         judged = replace(target, gpu=without_apple_gpu(target.gpu))

@@ -206,8 +206,8 @@ def main(request: dict[str, Any]) -> None:
             _import(name)
         asked_for = requests.names.intersection(request["extensions"])
         loaded = set(_loaded_files()).intersection(request["binaries"])
-        if request["largest"] and not (asked_for or loaded):
-            _import_extension(request["largest"], requests)
+        if request["main_extension"] and not (asked_for or loaded):
+            _import_extension(request["main_extension"], requests)
         if request["gpu"]:
             step = "gpu"
             write(step=step)

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import threading
 from collections import deque
@@ -15,7 +16,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from ..audit.files import is_named_as_extension, module_name, recorded_files
+from ..audit.files import (
+    is_for_windows,
+    is_in_side_folder,
+    is_named_as_extension,
+    module_name,
+    recorded_files,
+)
+from ..audit.modules import InstalledBinaries
 from ..binaries.exceptions import is_optional
 from ..binaries.parts import Binary
 from ..probe.hardware import resources
@@ -47,6 +55,14 @@ class Trial:
     done_without: frozenset[str] = frozenset()  # the extensions that it asked for in vain
 
 
+@dataclass(frozen=True)
+class _Job:
+    subject: Subject
+    modules: list[str]
+    main_extension: str  # imported if the modules load no binary; it may be empty
+    framework: str | None  # the one of its modules that is tried on the GPU
+
+
 def is_worth_trying(subject: Subject, installation: Installation) -> bool:
     """Pure Python is tried only where there is a reason to."""
     if subject.binaries or subject.frozen or subject.required_as:
@@ -59,6 +75,7 @@ def is_worth_trying(subject: Subject, installation: Installation) -> bool:
 @contextlib.contextmanager
 def start_trials(
     subjects: Sequence[Subject],
+    installed: InstalledBinaries,
     target: Target,
     environment: Environment,
     environ: Mapping[str, str],
@@ -74,13 +91,11 @@ def start_trials(
     for subject in subjects:
         if modules := _modules_of(subject):
             framework = next((name for name in modules if name in frameworks), None)
-            jobs.append((subject, modules, framework))
-    jobs.sort(key=lambda job: job[2] is None)  # those that use the GPU take longest
+            main_file = installed.main_file(_importable_extensions(subject, modules))
+            jobs.append(_Job(subject, modules, _extension_name(main_file), framework))
+    jobs.sort(key=lambda job: job.framework is None)  # those that use the GPU take longest
     try:
-        yield {
-            subject.name: pool.submit(_try, subject, modules, framework, environment, environ)
-            for subject, modules, framework in jobs
-        }
+        yield {job.subject.name: pool.submit(_try, job, environment, environ) for job in jobs}
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -106,36 +121,33 @@ def _extension_name(file: str) -> str:
     return module_name(file) if is_named_as_extension(file) else ""
 
 
-def _largest_extension(subject: Subject, modules: list[str]) -> str | None:
-    """Of those that lie in the imported packages, and are not known to be optional."""
-    sizes = {}
+def _importable_extensions(subject: Subject, modules: list[str]) -> dict[str, Path]:
+    """Those that are for this system, lie in the imported packages, and may be needed."""
+    found = {}
     for file, path in subject.binaries.items():
         name = _extension_name(file)
         module = next((each for each in modules if name.startswith(f"{each}.")), None)
-        if not module or is_optional(file) or not path.is_file():
+        if not module or is_optional(file) or is_in_side_folder(file):
+            continue
+        if is_for_windows(file) != (sys.platform == "win32"):
             continue
         folders = path.parents[: name.count(".") - module.count(".")]
-        if all(e.name not in SIDE_FOLDERS and (e / "__init__.py").exists() for e in folders):
-            sizes[name] = path.stat().st_size
-    return max(sizes, key=sizes.__getitem__, default=None)
+        if all(os.path.exists(each / "__init__.py") for each in folders):
+            found[file] = path
+    return found
 
 
-def _try(
-    subject: Subject,
-    modules: list[str],
-    framework: str | None,
-    environment: Environment,
-    environ: Mapping[str, str],
-) -> Trial:
+def _try(job: _Job, environment: Environment, environ: Mapping[str, str]) -> Trial:
+    binaries = job.subject.binaries
     with tempfile.TemporaryDirectory(prefix="hwconfig-doctor-", ignore_cleanup_errors=True) as name:
         path = Path(name, "report.json")
         folders = list(map(os.path.abspath, environment.path))
         request = {
-            "modules": modules,
-            "binaries": [os.path.realpath(each) for each in subject.binaries.values()],
-            "extensions": list(filter(None, map(_extension_name, subject.binaries))),
-            "largest": _largest_extension(subject, modules),
-            "gpu": framework,
+            "modules": job.modules,
+            "binaries": [os.path.realpath(each) for each in binaries.values()],
+            "extensions": list(filter(None, map(_extension_name, binaries))),
+            "main_extension": job.main_extension,
+            "gpu": job.framework,
             "path": folders,
             "report": str(path),
         }

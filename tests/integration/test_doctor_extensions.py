@@ -27,6 +27,7 @@ def test_the_largest_extension_is_imported_unless_there_is_a_fallback(verdicts, 
         "late": {f"fast{EXTENSION}": BROKEN, "api.py": FALLS_BACK},
         "early": {f"fast{OTHER_PYTHON}": BROKEN, "__init__.py": FALLS_BACK},
         "opened": {f"fast{EXTENSION}": "int no_module;"},
+        "twofold": {f"fast{EXTENSION}": "int no_module;", "win.pyd": "MZ" * 2**15},
         "vendors": {f"other/fast{EXTENSION}": BROKEN},
     }
     for name, files in packages.items():

@@ -230,3 +230,13 @@ def test_a_module_that_is_gone_matters_if_the_import_needs_it(row, environment, 
     (site / "p/helper.py").unlink()
     assert imports(environment, "p") is (not reason)
     assert row("p")["reason"] == reason
+
+
+def test_an_extension_among_the_tests_does_not_stand_for_its_package(row, site, tmp_path):
+    large = module("check", "char table[100000] = {1};")
+    files = {
+        f"p/core{EXTENSION}": module("core"),
+        f"p/tests/check{EXTENSION}": (large, *linking(tmp_path, "libgone.so.1")),
+    }
+    install(site, "p", files)
+    assert row("p")["verdict"] == "runs"
