@@ -35,19 +35,11 @@ class Dlls:
 
     def without_other_systems(self, binaries: Sequence[Binary]) -> Sequence[Binary]:
         """A package such as debugpy carries binaries for several systems, and loads one set."""
-        if not self.on_windows and not any(each.windows_arch for each in binaries):
-            # Only Windows would miss a DLL that is damaged, or that was removed to save space.
-            return [each for each in binaries if not each.name.lower().endswith(".dll")]
-        if not any(map(self._is_for_this_system, binaries)):
+        if any(map(self._is_for_this_system, binaries)):
+            return list(filter(self._may_be_loaded, binaries))
+        if self.on_windows or any(each.windows_arch for each in binaries):
             return binaries
-        kept = []
-        for each in binaries:
-            if each.needs.unreadable:
-                if self.on_windows or not is_for_windows(each.name):
-                    kept.append(each)
-            elif each.is_gpu_code or self._is_for_this_system(each):
-                kept.append(each)
-        return kept
+        return [each for each in binaries if not each.name.lower().endswith(".dll")]
 
     def problem(self, binary: Binary, path: Path) -> LinkProblem | None:
         """What keeps a PE file from loading, whichever folders its package adds to the search."""
@@ -78,6 +70,12 @@ class Dlls:
         if binary.links_torch and "c10.dll" not in self._installed:
             remedy = "Install the torch that it was built for."
         return LinkProblem(reason, remedy)
+
+    def _may_be_loaded(self, binary: Binary) -> bool:
+        if binary.needs.unreadable:
+            # Only Windows would miss a DLL that is damaged, or that was removed to save space.
+            return self.on_windows or not is_for_windows(binary.name)
+        return binary.is_gpu_code or self._is_for_this_system(binary)
 
     def _is_for_this_system(self, binary: Binary) -> bool:
         if binary.is_gpu_code or binary.needs.unreadable:
