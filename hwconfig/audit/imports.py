@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+import warnings
 from collections.abc import Collection, Iterable, Iterator
 from enum import IntEnum
 from pathlib import Path
@@ -52,13 +53,18 @@ def _imports_of(site: Path, module: str) -> Iterator[tuple[str, Need]]:
         except OSError:
             continue
         for statement in _STATEMENT.findall(_LONG_STRING.sub('""', source)):
-            if "import" not in statement:
-                continue
-            try:
-                yield from _imports_in(ast.parse(statement).body, package, Need.CERTAIN)
-            except (SyntaxError, ValueError):
-                continue
+            if "import" in statement:
+                yield from _imports_in(_parsed(statement), package, Need.CERTAIN)
         return
+
+
+def _parsed(statement: str) -> list[ast.stmt]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # such as of an invalid escape in a string
+        try:
+            return ast.parse(statement).body
+        except (SyntaxError, ValueError):
+            return []
 
 
 def _imports_in(

@@ -131,7 +131,8 @@ class InstalledBinaries:
         if not any(file.fault or file.unreadable or file.doubt for file in arranged.files):
             return arranged  # which spares reading its sources
 
-        site = paths[checked[0].name].parents[checked[0].name.count("/")]
+        file = min((each.name for each in checked), key=os.path.isabs)  # RECORD allows either
+        site = Path(*paths[file].parts[: -len(Path(file).parts)])
         imported = import_needs([each.name for each in checked if _is_module(each)], site)
         for file in certain:
             imported[file] = Need.CERTAIN
@@ -155,7 +156,7 @@ class InstalledBinaries:
     def _stand_in(
         self, binaries: Sequence[Binary], paths: Mapping[str, Path], imported: Mapping[str, Need]
     ) -> str:
-        """The main extension of those that have no fallback. With no extension, the main library."""
+        """The main extension that has no fallback. With no extension, the main library."""
         extensions = [each for each in binaries if _is_module(each) or each.links_torch]
         libraries = [each for each in binaries if not each.name.endswith(LOOSE_GPU_CODE)]
         names = [each.name for each in extensions or libraries]

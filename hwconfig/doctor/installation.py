@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import shlex
+import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache, cached_property
@@ -95,8 +97,7 @@ class Installation:
         for each in self._requirements(distribution):
             if normalize_name(each.name) not in self._by_name:
                 for name in import_names(each.name, {}):
-                    # Another distribution may provide it, as each of OpenCV's provides cv2.
-                    if not any(any(folder.glob(f"{name}*")) for folder in self._path):
+                    if not self._may_find(name):
                         lost[name] = f"{each.name}, which is not installed"
         packages = distribution.top_level().intersection(import_names(distribution.name, {}))
         imported = imported_modules(distribution.folder.parent, packages) if lost else {}
@@ -129,6 +130,11 @@ class Installation:
             if name == "cffi" or (name in self._by_name and not is_met(each, self._by_name)):
                 return True
         return False
+
+    def _may_find(self, module: str) -> bool:
+        """Python may provide it, or another distribution, as each of OpenCV's provides cv2."""
+        patterns = (os.path.join(glob.escape(str(each)), f"{module}*") for each in self._path)
+        return module in sys.stdlib_module_names or any(map(glob.glob, patterns))
 
     def _repair(self, distribution: Distribution) -> str:
         """A command that restores it and all that it depends on; empty if they are as recorded."""

@@ -240,3 +240,32 @@ def test_an_extension_among_the_tests_does_not_stand_for_its_package(row, site, 
     }
     install(site, "p", files)
     assert row("p")["verdict"] == "runs"
+
+
+def test_a_requirement_that_python_provides_is_not_missed(cli, tmp_path):
+    folder = tmp_path / "packages"
+    install(folder, "p", {"p/__init__.py": "import argparse", f"p/core{EXTENSION}": module("core")})
+    metadata = "Name: p\nVersion: 1.0\nRequires-Dist: argparse\n"
+    write(folder, {"p-1.0.dist-info/METADATA": metadata})
+    assert cli("doctor", "--json", "--python", folder, "--gpu", "none").json["fits"]
+
+
+def test_a_record_may_hold_an_absolute_path(row, site, tmp_path):
+    install(
+        site, "p", {"p/__init__.py": "from . import core", f"p/core{EXTENSION}": module("core")}
+    )
+    record = site / "p-1.0.dist-info/RECORD"
+    record.write_text(f"{tmp_path}/libgone.so,,\n{record.read_text()}")
+    assert row("p")["verdict"] == "unknown"
+
+
+def test_a_record_full_of_zeros_is_passed_over(row, site):
+    install(site, "p")
+    (site / "p-1.0.dist-info/RECORD").write_bytes(bytes(2**18))
+    assert row("p", "--gpu", "none", "--run")["verdict"] == "runs"
+
+
+def test_reading_sources_gives_no_warning(tmp_path, recwarn):
+    write(tmp_path, {"p/__init__.py": "if x == '\\d':\n    import p.a"})
+    assert "p.a" in imported_modules(tmp_path, {"p"})
+    assert not recwarn
