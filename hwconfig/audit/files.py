@@ -30,11 +30,6 @@ def is_in_side_folder(file: str) -> bool:
     return not SIDE_FOLDERS.isdisjoint(file.split("/")[1:-1])
 
 
-def is_named_as_extension(file: str) -> bool:
-    """For whichever Python. The name is all that is known of a file that cannot be read."""
-    return file.endswith(".pyd") or ".cpython-" in file or ".abi3." in file
-
-
 def module_name(file: str) -> str:
     """The name under which Python would import a binary."""
     path = PurePosixPath(file)

@@ -15,6 +15,7 @@ from ..binaries.linking import PackageLibraries, read_constants
 from ..binaries.parts import (
     Binary,
     arrange,
+    is_named_as_extension,
     linked_files,
     runtime_vendors,
 )
@@ -30,7 +31,6 @@ from .files import (
     binaries_under,
     is_for_windows,
     is_in_side_folder,
-    is_named_as_extension,
     read_file,
     recorded_binaries,
 )

@@ -153,10 +153,16 @@ def _with_gpu_code(needs: FileNeeds, found: GpuCode) -> FileNeeds:
     )
 
 
+def is_named_as_extension(name: str) -> bool:
+    """For whichever Python. The name is all that is known of a file that cannot be read."""
+    suffix = PurePosixPath(name).name.partition(".")[2]
+    return "cpython-" in suffix or "abi3" in suffix or name.endswith(".pyd")
+
+
 def _is_extension(elf: Elf, name: str) -> bool:
-    stem, _, suffix = PurePosixPath(name).name.partition(".")
-    if "cpython-" in suffix or "abi3" in suffix:
+    if is_named_as_extension(name):
         return True
+    stem, _, suffix = PurePosixPath(name).name.partition(".")
     if suffix != "so" or stem.startswith("lib"):
         return False
     entry_point = f"PyInit_{stem}\0".encode(errors="replace")

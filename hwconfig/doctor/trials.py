@@ -19,13 +19,12 @@ from pathlib import Path, PurePosixPath
 from ..audit.files import (
     is_for_windows,
     is_in_side_folder,
-    is_named_as_extension,
     module_name,
     recorded_files,
 )
 from ..audit.modules import InstalledBinaries
 from ..binaries.exceptions import is_optional
-from ..binaries.parts import Binary
+from ..binaries.parts import Binary, is_named_as_extension
 from ..probe.hardware import resources
 from ..probe.packages.environment import Environment
 from ..project.layout import SIDE_FOLDERS
