@@ -260,8 +260,11 @@ def test_a_record_may_hold_an_absolute_path(row, site, tmp_path):
 
 
 def test_a_record_full_of_zeros_is_passed_over(row, site):
-    install(site, "p")
-    (site / "p-1.0.dist-info/RECORD").write_bytes(bytes(2**18))
+    install(
+        site, "p", {"p/__init__.py": "from . import core", f"p/core{EXTENSION}": module("core")}
+    )
+    with (site / "p-1.0.dist-info/RECORD").open("ab") as record:
+        record.write(bytes(2**18))
     assert row("p", "--gpu", "none", "--run")["verdict"] == "runs"
 
 

@@ -74,8 +74,9 @@ class Distribution:
         return {path: row[1] for path, row in self.record_rows().items() if len(row) > 1}
 
     def sizes(self) -> dict[str, int]:
-        rows = self.record_rows().values()
-        return {row[0]: int(row[2]) for row in rows if len(row) == 3 and row[2].isdecimal()}
+        """A damaged line is passed over."""
+        rows = re.findall(r"^(.+),[^,\n]*,([0-9]+)$", self.record, re.MULTILINE)
+        return {path.strip('"'): int(size) for path, size in rows}
 
     def changed(self, names: Iterable[str]) -> set[str]:
         """Those of these files that are missing, or of another size than RECORD says."""
