@@ -137,7 +137,7 @@ class InstalledBinaries:
         for file in certain:
             imported[file] = Need.CERTAIN
         essential = {file for file, need in imported.items() if need is Need.CERTAIN}
-        essential = essential or {self._stand_in(checked, paths, imported)}
+        essential = essential or {self._main_binary(checked, paths, imported)}
         # A bare folder of packages may be meant for another system's Python.
         is_linux = sys.platform == "linux" and self._prefix in site.parents
         unusable = {each.name: _why_unusable(each, is_linux) for each in checked}
@@ -153,7 +153,7 @@ class InstalledBinaries:
         is_recorded = library in self.libraries or _VENDORED_LIBRARY.search(library)
         return bool(library) and not is_recorded and not runtime_vendors([library])
 
-    def _stand_in(
+    def _main_binary(
         self, binaries: Sequence[Binary], paths: Mapping[str, Path], imported: Mapping[str, Need]
     ) -> str:
         """The main extension that has no fallback. With no extension, the main library."""
