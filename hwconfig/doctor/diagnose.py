@@ -9,7 +9,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..audit.modules import InstalledBinaries, read_file
+from ..audit.files import read_file
+from ..audit.modules import InstalledBinaries
 from ..audit.sources import Promise, loaders_of, read_promises
 from ..binaries import x86
 from ..binaries.cpu_use import CpuUse, read_cpu_use
@@ -83,7 +84,7 @@ def diagnose(
     decodes = can_decode and x86.available()
     with (
         _read_all(subjects, decodes) as readings,  # it forks, so it comes before any thread
-        start_trials(tried, target, environment, build_env.environ) as trials,
+        start_trials(tried, installed, target, environment, build_env.environ) as trials,
     ):
         packages = probe_packages(environment, build_env.environ, source="")
         judged = replace(target, gpu=without_apple_gpu(target.gpu))

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import shlex
+import sys
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from ..audit.essential import module_name
+from ..audit.files import module_name, recorded_files
 from ..audit.imports import Need, imported_modules
 from ..audit.modules import InstalledBinaries
 from ..probe.installer.changes import is_met, with_dependencies
@@ -49,7 +51,7 @@ def with_conda_findings(install: CondaInstall, findings: list[Finding]) -> list[
 def _lost_sources(distribution: Distribution) -> set[str]:
     """Some images keep only the bytecode, beside where each source was."""
     site = distribution.folder.parent
-    sources = [name for name in distribution.hashes() if name.endswith(".py")]
+    sources = recorded_files(distribution.record, r"\.py")
     exists = os.path.exists
     return {name for name in sources if not (exists(f"{site}/{name}") or exists(f"{site}/{name}c"))}
 
@@ -60,6 +62,7 @@ class Installation:
         self._path = environment.path
         self._markers = environment.markers
         self._recorded = binaries.recorded
+        self._changed_files = cache(self._find_changed_files)  # many packages may depend on one
         # The first on the path hides the others.
         self._by_name = {each.name: each for each in reversed(binaries.distributions)}
 
@@ -73,7 +76,7 @@ class Installation:
             for name, path in self._recorded[distribution].items()
             if len(self._owners[path]) > 1
         }
-        lost = sorted(shared.keys() & self._changed_files(distribution)) if shared else []
+        lost = sorted(distribution.changed(shared)) if shared else []
         if not lost:
             return []
         others = sorted({each.name for name in lost for each in shared[name]} - {distribution.name})
@@ -94,8 +97,7 @@ class Installation:
         for each in self._requirements(distribution):
             if normalize_name(each.name) not in self._by_name:
                 for name in import_names(each.name, {}):
-                    # Another distribution may provide it, as each of OpenCV's provides cv2.
-                    if not any(any(folder.glob(f"{name}*")) for folder in self._path):
+                    if not self._may_find(name):
                         lost[name] = f"{each.name}, which is not installed"
         packages = distribution.top_level().intersection(import_names(distribution.name, {}))
         imported = imported_modules(distribution.folder.parent, packages) if lost else {}
@@ -129,6 +131,11 @@ class Installation:
                 return True
         return False
 
+    def _may_find(self, module: str) -> bool:
+        """Python may provide it, or another distribution, as each of OpenCV's provides cv2."""
+        patterns = (os.path.join(glob.escape(str(each)), f"{module}*") for each in self._path)
+        return module in sys.stdlib_module_names or any(map(glob.glob, patterns))
+
     def _repair(self, distribution: Distribution) -> str:
         """A command that restores it and all that it depends on; empty if they are as recorded."""
         # An interrupted pip leaves names such as ~orch, which no requirement can have.
@@ -156,7 +163,7 @@ class Installation:
                 owners.setdefault(path, []).append(distribution)
         return owners
 
-    def _changed_files(self, distribution: Distribution) -> set[str]:
+    def _find_changed_files(self, distribution: Distribution) -> set[str]:
         return distribution.changed(self._recorded[distribution]) | _lost_sources(distribution)
 
     def _requirements(self, distribution: Distribution) -> list[Requirement]:
