@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from functools import cached_property
 
-from hwconfig.audit.essential import module_name
+from hwconfig.audit.files import module_name
 from hwconfig.builder.finished import BuiltVariant, is_binary
 from hwconfig.builder.verify.binary import BinaryFile, libraries_among
 from hwconfig.builder.wheels import Wheel

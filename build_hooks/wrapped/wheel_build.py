@@ -16,7 +16,7 @@ from hwconfig.builder.project_folder import restored_environment
 from hwconfig.builder.wheels import Wheel
 from hwconfig.errors import HwconfigError
 from hwconfig.plan.defines import plan_defines
-from hwconfig.plan.model import Binary
+from hwconfig.plan.model import Binary, Plan
 from hwconfig.project import layout
 from hwconfig.project.spec import Spec
 from hwconfig.runtime.loader import editable
@@ -113,7 +113,7 @@ class _Runs:
                 what = f", for the {binary.variant} variant"
                 self._place.set_up(binary)
                 config = self._tool.steered(config, self.context, self._place)
-                _export_flags(binary)
+                _export_flags(self._build.plan, binary)
             name = self._backend.call(hook, str(folder), config=config, what=what)
         if self._place and binary:
             self._place.check_commands(binary)
@@ -122,10 +122,13 @@ class _Runs:
         return wheel
 
 
-def _export_flags(binary: Binary) -> None:
+def _export_flags(plan: Plan, binary: Binary) -> None:
     """For what passes no launcher: CMake's own trials, and projects that it builds apart."""
     for name in ("CFLAGS", "CXXFLAGS"):
         os.environ[name] = f"{os.environ.get(name, '')} {shlex.join(binary.flags)}".strip()
+    if plan.toolchain.nvcc:  # the one from NVIDIA's pip package looks in a folder that it lacks
+        folders = [os.environ.get("LIBRARY_PATH"), plan.toolchain.nvcc.libraries]
+        os.environ["LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
     os.environ.setdefault("CCACHE_NOHASHDIR", "1")
 
 

@@ -15,6 +15,7 @@ from ..binaries.pe import Pe
 from ..errors import HwconfigError
 from ..runtime.fit.libraries import LinkProblem
 from .files import is_for_windows
+from .linker import FOR_THIS_PYTHON
 
 # Windows resolves its API sets with no file. Python's own DLL is loaded already. The rest come
 # with NVIDIA's driver, which is checked apart and may rightly be absent.
@@ -45,7 +46,7 @@ class Dlls:
         """What keeps a PE file from loading, whichever folders its package adds to the search."""
         if self.on_windows and binary.is_extension and not self._is_for_this_system(binary):
             reason = f"it is for {binary.windows_arch}, and this Python is for {self._arch}"
-            return LinkProblem(reason, "Install it again, with this Python.")
+            return LinkProblem(reason, FOR_THIS_PYTHON)
         for name in self._not_found(binary, path):
             if _VENDORED.search(name):  # only its own package could hold this one
                 reason = f"it needs {name}, which cannot be found"

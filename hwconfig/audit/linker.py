@@ -19,6 +19,8 @@ from ..runtime.fit.libraries import (
     loaded_libraries,
 )
 
+FOR_THIS_PYTHON = "Install it again, with this Python."
+
 # The interpreter defines the first of these, and NVIDIA's driver the rest.
 _PROVIDED_SYMBOL = re.compile(r"_?Py|cu[A-Z]|cuvid|nvml|Nv")
 
@@ -32,6 +34,7 @@ class Linker:
     def __init__(self, python: str, environ: Mapping[str, str]) -> None:
         self._python = python
         self._environ = environ
+        self._left_over: dict[tuple[str, tuple[str, ...]], frozenset[str]] = {}
         self._real_path = cache(os.path.realpath)
         self._symbols_at = cache(_read_symbols)
 
@@ -81,7 +84,9 @@ class Linker:
             suspects = [foreign[name] for name in needed if name in foreign]
             if not suspects or not loaded.keys() >= set(needed):
                 continue  # the needs of a library that is loaded first are not followed
-            lacking = self._lacking(self.symbols(user).undefined, loaded, environ, own)
+            direct = tuple(filter(None, map(loaded.get, needed)))
+            lacking = self._beyond(self._real_path(user), tuple(map(self._real_path, direct)))
+            lacking = lacking and self._lacking(lacking, loaded, environ, own)
             if lacking:
                 files = ", ".join(map(os.path.normpath, suspects))
                 reason = (
@@ -92,15 +97,24 @@ class Linker:
                 return [LinkProblem(reason, remedy)]
         return []
 
+    def _beyond(self, user: str, libraries: tuple[str, ...]) -> frozenset[str]:
+        """What a file needs, and those that it links do not define. Many files ask of each one."""
+        if (user, libraries) not in self._left_over:
+            undefined = self.symbols(user).undefined
+            wanted = frozenset(name for name in undefined if not _PROVIDED_SYMBOL.match(name))
+            for library in libraries:
+                wanted -= self.symbols(library).defined
+            self._left_over[user, libraries] = wanted
+        return self._left_over[user, libraries]
+
     def _lacking(
         self,
-        undefined: frozenset[str],
+        wanted: frozenset[str],
         loaded: Mapping[str, str | None],
         environ: Mapping[str, str],
         own: Collection[str],
     ) -> frozenset[str]:
         """Empty if a library that might define them cannot be found or read."""
-        wanted = frozenset(name for name in undefined if not _PROVIDED_SYMBOL.match(name))
         queue = [*loaded.items(), *self._in_interpreter.items()]
         seen = {name for name, _ in queue}
         for _, file in queue:

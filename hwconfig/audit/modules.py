@@ -35,7 +35,7 @@ from .files import (
     recorded_binaries,
 )
 from .imports import Need
-from .linker import Linker
+from .linker import FOR_THIS_PYTHON, Linker
 from .torch_links import torch_link_problem
 
 _PYTHON_TAG = re.compile(r"\.(?:cpython-|cp(?=\w+-win))3([0-9]+)")
@@ -122,6 +122,8 @@ class InstalledBinaries:
             needs = replace(binary.needs, links_driver=not _DRIVERS.isdisjoint(binary.needed))
             if problem := self._loading_problem(linked[binary.name], paths, own):
                 needs = replace(needs, fault=problem.reason, cure=problem.remedy)
+                if not (problem.missing or binary.links_torch):  # no package expects such a fault
+                    needs = replace(needs, optional=False)
                 if self._is_from_outside(problem.missing):
                     plug_ins.add(binary.name)
             elif doubt := self._dlls.doubt(binary, paths[binary.name]):
@@ -195,7 +197,7 @@ class InstalledBinaries:
         if not self._is_for_this_python(binary):
             version = ".".join(map(str, self._environment.version[:2]))
             reason = f"it is not built for Python {version}"
-            return LinkProblem(reason, "Install it again, with this Python.")
+            return LinkProblem(reason, FOR_THIS_PYTHON)
         path = paths[binary.name]
         if binary.windows_arch:
             problem = self._dlls.problem(binary, path)

@@ -15,6 +15,7 @@ from packaging.requirements import Requirement
 
 from ..audit.files import module_name, recorded_files
 from ..audit.imports import Need, imported_modules
+from ..audit.linker import FOR_THIS_PYTHON
 from ..audit.modules import InstalledBinaries
 from ..probe.installer.changes import is_met, with_dependencies
 from ..probe.packages.conda import CondaInstall
@@ -112,6 +113,9 @@ class Installation:
         bad = [each for each in findings if each.verdict in is_bad and each.topic in _ABOUT_FILES]
         overwritten = [each.remedy for each in findings if each.topic is Topic.OVERWRITTEN]
         command = bad and (overwritten[0] if overwritten else self._repair(distribution))
+        is_for_other_python = any(each.remedy == FOR_THIS_PYTHON for each in bad)
+        if not command and is_for_other_python and self._is_from_an_index(distribution):
+            command = self._reinstall([distribution])
         if not command:
             return findings
         return [replace(each, remedy=command) if each in bad else each for each in findings]

@@ -113,6 +113,8 @@ class Requirements:
                 return [_failure(f"{reason}: {each.reason}", remedy)]
             if each.topic is Topic.LOADING and each.verdict is Verdict.PROBABLY:
                 reason, cure = f"it is required, and nothing for the GPU loads: {each}", each.remedy
+            if each.topic is Topic.OVERWRITTEN:
+                return [_failure(f"{reason}: {each}", each.remedy)]
         if _is_cpu_build(subject):
             reason = "it is required, and is a build for the CPU"
             return [_failure(reason, self._cuda_build_command(subject))]

@@ -118,7 +118,9 @@ def locate(name: str, build_env: BuildEnvironment) -> Installed:
         if module := environment.modules.get(parts[0]):
             folders = [place.joinpath(*parts[1:]) for place in module.places]
     for distribution in known:
-        if distribution.name == canonicalize_name(name):
+        # An editable install may keep the generated files apart from the package.
+        holds_it = f"/{'/'.join(parts)}/{layout.RECORD}," in distribution.read("RECORD")
+        if holds_it or distribution.name == canonicalize_name(name):
             folders += _folders_with_records(distribution)
     if name == DEFAULT and not build_env.settings.get("python"):
         folders.append(Path(__file__).parent.parent)  # the hwconfig that is running
@@ -157,8 +159,7 @@ def in_folder(name: str, folder: Path, known: list[Distribution]) -> Installed:
     root = layout.root_of(folder.absolute(), record.spec.package)
     wanted = canonicalize_name(record.spec.name or "")
     candidates = [Distribution.at(path) for path in sorted(root.glob("*.dist-info"))]
-    if record.editable:
-        candidates += known
+    candidates += [each for each in known if record.editable or each.folder.parent == root.parent]
     owner = None
     for candidate in candidates:
         if candidate.name == wanted and candidate.folder.suffix == ".dist-info":

@@ -50,7 +50,7 @@ def parse_defines(rows: Mapping[str, Any]) -> dict[str, tuple[Case, ...]]:
         listed = definition if _is_list_of_tables(definition) else [{"value": definition}]
         defines[name] = tuple(_case(row, f"{key}[{n}]") for n, row in enumerate(listed))
         for case in defines[name]:
-            if isinstance(case.value, list | dict):
+            if not isinstance(case.value, int | float | str):
                 problem = f"{quoted(case.value)} is not true, false, a number or a string"
                 raise bad_option(key, problem, f'Write a list as {name} = [{{ value = "a;b" }}].')
     return defines

@@ -272,3 +272,12 @@ def test_reading_sources_gives_no_warning(tmp_path, recwarn):
     write(tmp_path, {"p/__init__.py": "if x == '\\d':\n    import p.a"})
     assert "p.a" in imported_modules(tmp_path, {"p"})
     assert not recwarn
+
+
+def test_a_file_that_may_lack_a_library_may_not_lack_a_symbol(row, site, tmp_path):
+    install(site, "qt", {"qt/libqt.so.6": ("int old;", "-Wl,-soname,libqt.so.6")})
+    uses = module("QtCore", "extern int new; int f(void) { return new; }")
+    files = {f"PyQt6/QtCore{EXTENSION}": (uses, "-Wl,--no-as-needed", site / "qt/libqt.so.6")}
+    install(site, "PyQt6", files)
+    assert "needs the symbol new" in row("pyqt6")["reason"]
+    assert row("pyqt6")["verdict"] == "fails"

@@ -89,7 +89,7 @@ def test_init_on_other_layouts(tmp_path, cli, text):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("[build-system]\nbuild-backend = 'hatchling.build'", "wraps only setuptools"),
+        ("[build-system]\nbuild-backend = 'own'\nbackend-path = ['.']", "lies in its own tree"),
         ("build-system = { requires = [] }", "cannot edit pyproject.toml safely"),
     ],
 )
