@@ -6,7 +6,6 @@ import logging
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -19,7 +18,7 @@ from setuptools.errors import CompileError
 from hwconfig.builder import compiler_flags as flags
 from hwconfig.builder.context import BuildContext
 from hwconfig.plan.model import Plan
-from hwconfig.probe.compilers.cc import command_in, split_launcher
+from hwconfig.probe.compilers.cc import command_in, program_of, split_launcher
 from hwconfig.probe.compilers.gpu_compilers import find_nvcc
 from hwconfig.project.spec import GPU_SOURCES
 from hwconfig.target import archs
@@ -62,8 +61,7 @@ def arch_flags(vendor: str | None, code: Sequence[str], own_flags: Sequence[str]
 def host_compiler_flags(nvcc: Nvcc) -> list[str]:
     if nvcc.host is None:
         return []
-    program = split_launcher(nvcc.host.command)[1][0]
-    return ["-ccbin", shutil.which(program) or program]  # sccache opens it as a file
+    return ["-ccbin", program_of(nvcc.host.command)]  # sccache opens it as a file
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from hwconfig.builder.context import BuildContext
 from hwconfig.data.backends import BUILD_TOOLS
 from hwconfig.plan.defines import Defines
 from hwconfig.plan.model import Plan
-from hwconfig.probe.compilers.cc import command_in, split_launcher
+from hwconfig.probe.compilers.cc import command_in, program_of
 from hwconfig.target import archs
 
 from .workplace import Workplace
@@ -42,6 +42,8 @@ class CMake:
             "HWCONFIG_GPU_LAUNCHER": str(place.gpu_launcher),
             **_cmake_gpu_defines(plan),
         }
+        if context.torch:
+            defines["Torch_DIR"] = str(Path(context.torch.folder, "share", "cmake", "Torch"))
         if context.python_headers:
             defines.update(CMAKE_SYSTEM_NAME="Linux", CMAKE_SYSTEM_PROCESSOR=plan.target.cpu.arch)
         os.environ.pop("SKBUILD_BUILD_DIR", None)
@@ -58,7 +60,7 @@ def _cmake_gpu_defines(plan: Plan) -> Defines:
         if nvcc:
             os.environ["CUDACXX"] = shlex.join([nvcc.path, *nvcc.flags])
             if nvcc.host:
-                os.environ.setdefault("CUDAHOSTCXX", _program(nvcc.host.command))
+                os.environ.setdefault("CUDAHOSTCXX", program_of(nvcc.host.command))
     elif code:
         defines.update(dict.fromkeys(["CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS"], ";".join(code)))
     return defines
@@ -104,8 +106,8 @@ def _meson_compiler(variable: str, usual: str) -> list[str]:
 
 
 def _meson(words: list[str]) -> str:
-    quoted = (word.replace("\\", "\\\\").replace("'", "\\'") for word in words)
-    return "[" + ", ".join(f"'{word}'" for word in quoted) + "]"
+    """A machine file has no escapes, so only triple quotes can hold an apostrophe."""
+    return "[" + ", ".join(f"'''{word}'''" for word in words) + "]"
 
 
 def _with_arguments(config: Mapping[str, Any], key: str, ours: list[str]) -> Settings:
@@ -117,11 +119,6 @@ def _spelled(value: object, true: str, false: str) -> str:
     if isinstance(value, bool):
         return true if value else false
     return str(value)
-
-
-def _program(command: tuple[str, ...]) -> str:
-    program = split_launcher(command)[1][0]
-    return shutil.which(program) or program
 
 
 def _jobs(context: BuildContext) -> int:

@@ -25,8 +25,18 @@ def _with_headers(command: list[str], settings: dict[str, Any]) -> list[str]:
     """Ours come first, since the builder's Python.h must lose to the target's."""
     if {"-c", "-E", "-S"}.isdisjoint(command):
         return command
-    first = next(place for place, word in enumerate(command) if word.startswith("-"))
+    # The first option may be another launcher's, as in `cmake -E env ccache gcc`.
+    first = next((place for place, word in enumerate(command) if word[:2] == "-I"), len(command))
     return [*command[:first], *settings["preprocessor"], *command[first:]]
+
+
+def _succeeds(command: list[str]) -> bool:
+    """A command that fails shows nothing."""
+    result = subprocess.run(command, capture_output=True, check=False)
+    if result.returncode == 0:
+        sys.stdout.buffer.write(result.stdout)
+        sys.stderr.buffer.write(result.stderr)
+    return result.returncode == 0
 
 
 def for_cpu(command: list[str], settings: dict[str, Any]) -> int:
@@ -37,18 +47,10 @@ def for_cpu(command: list[str], settings: dict[str, Any]) -> int:
     wanted = [word for word in theirs if "=native" not in word]
     command = [*(word for word in _with_headers(command, settings) if word not in theirs), *ours]
 
-    kept: list[str] = []
-    if wanted and not settings["self_dispatch"]:
-        result = subprocess.run(command, capture_output=True, check=False)
-        if result.returncode == 0:
-            sys.stdout.buffer.write(result.stdout)
-            sys.stderr.buffer.write(result.stderr)
-            status = 0
-        else:
-            kept = wanted
-            status = subprocess.call([*command, *wanted])
+    kept = wanted
+    if wanted and not settings["self_dispatch"] and _succeeds(command):
+        kept, status = [], 0
     else:
-        kept = wanted
         status = subprocess.call([*command, *wanted])
     if status == 0 and "-c" in command:
         output = os.path.realpath(_value_of("-o", command))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -36,6 +35,7 @@ def merge_variants(build: PackageBuild, context: BuildContext, run: Run) -> tupl
         build.revise({name: Build((lowest,)) for name in sorted(unlisted)})
     names = [name for name in build.plan.spec.extensions if name not in build.skipped]
     finished = _finished(build, context, names, found, wheels[lowest])
+    check_groups(build.plan, found[lowest], found.values())
 
     declared = {path for name in names for path in found[lowest].paths_of(name)}
     if unlisted_files := sorted(set(found[best].differing(found[lowest])) - declared):
@@ -43,12 +43,6 @@ def merge_variants(build: PackageBuild, context: BuildContext, run: Run) -> tupl
             f"only the {lowest.variant} build ships of {first_few(unlisted_files)}, since"
             " tool.hwconfig.extensions does not list it"
         )
-    # Whatever still opens a library by its old name should fail, and not get the slowest variant.
-    for name in [*names, *build.skipped]:
-        linked_as = {each.linked_as for each in finished.extensions.get(name, {}).values()}
-        for path in found[lowest].paths_of(name)[1:]:  # placing the loader removes the first
-            if posixpath.basename(path) not in linked_as:
-                (wheels[lowest].folder / path).unlink()
     return wheels[lowest], finished
 
 
@@ -89,7 +83,6 @@ def _finished(
         # Which of a project's extensions hold its GPU code shows only now.
         if planned.code and not binaries.has_gpu_code(binaries.linked(name)):
             without_code[name] = replace(planned, code=())
-    check_groups(build.plan, extensions)
     if without_code and not any(each.has_gpu_code(list(each.files)) for each in found.values()):
         context.notes.warnings.add(
             f"it was to be built for {', '.join(build.plan.compiled.code)}, and holds no GPU code;"

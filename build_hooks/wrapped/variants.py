@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import posixpath
-import re
-from collections.abc import Mapping
+from collections.abc import Collection
 from functools import cached_property
+from itertools import combinations
 
 from hwconfig.audit.files import module_name
-from hwconfig.builder.finished import BuiltVariant, is_binary
+from hwconfig.builder.finished import BuiltVariant, binary_pattern, is_binary
 from hwconfig.builder.verify.binary import BinaryFile, libraries_among
 from hwconfig.builder.wheels import Wheel
 from hwconfig.data.cpu import cpu_arch
@@ -28,8 +28,9 @@ def builds_needed(plan: Plan) -> list[Binary]:
 
 
 def build_for(binary: Binary, builds: list[Binary]) -> Binary:
-    """The richest build that asks no more of the CPU than this binary's loader checks."""
-    return binary if binary in builds else max(_within(binary, set(builds)), key=_richness)
+    """Of the builds that this binary's loader would admit, that of its name or else the richest."""
+    admitted = _within(binary, set(builds))
+    return max(admitted, key=lambda each: (each.variant == binary.variant, _richness(each)))
 
 
 def editable_build(plan: Plan) -> Binary:
@@ -62,8 +63,7 @@ class Binaries:
 
     def paths_of(self, extension: str) -> list[str]:
         """The plainest name comes first, and then such as libx.so.1."""
-        stem = re.escape(extension.replace(".", "/"))
-        pattern = re.compile(rf"{stem}(\.[\w.-]+)?\.(so|pyd|dylib)(\.\d+)*")
+        pattern = binary_pattern(extension.replace(".", "/"), with_versions=True)
         return sorted(filter(pattern.fullmatch, self.files), key=lambda path: (len(path), path))
 
     def built(self, extension: str, is_library: bool) -> BuiltVariant:
@@ -103,13 +103,16 @@ class Binaries:
             if f"PyInit_{name.rpartition('.')[2]}" in binary.symbols.defined
         ]
 
+    def differs_in(self, other: Binaries, path: str) -> bool:
+        return path in other.files and not self.files[path].is_copy_of(other.files[path])
+
     def differing(self, other: Binaries) -> list[str]:
         """Of those that nothing links to, under any name."""
         linked = [self.files[path] for path in self._needed]
         return [
             path
             for path, binary in self.files.items()
-            if path in other.files and not binary.is_copy_of(other.files[path])
+            if self.differs_in(other, path)
             if not any(map(binary.is_copy_of, linked))
         ]
 
@@ -118,19 +121,25 @@ class Binaries:
         return {each for path in self.files for each in self._libraries.linked(path)[1:]}
 
 
-def check_groups(plan: Plan, built: Mapping[str, Mapping[str, BuiltVariant]]) -> None:
-    """A process could otherwise load two variants of one library."""
-    libraries = [name for name in built if plan.spec.extensions[name].library]
-    loaded = {name: _loaded(next(iter(built[name].values()))) for name in libraries}
-    for first in libraries:
-        for second in libraries:
-            if loaded[first] & loaded[second] and list(built[first]) != list(built[second]):
-                raise HwconfigError(
-                    f"{first} and {second} load the same library, and are built for different"
-                    " variants.",
-                    "Give them the same `variants` in tool.hwconfig.extensions.",
-                )
-
-
-def _loaded(built: BuiltVariant) -> set[str]:
-    return {posixpath.basename(name) for name in built.helpers}
+def check_groups(plan: Plan, lowest: Binaries, builds: Collection[Binaries]) -> None:
+    """Raises if a process could load two variants of one library."""
+    varying = {
+        path for path in lowest.files if any(lowest.differs_in(each, path) for each in builds)
+    }
+    # A module that is not listed comes from the lowest build.
+    features = {name: [builds_needed(plan)[-1].features] for name in lowest.modules()}
+    for name, build in plan.compiled.extensions.items():
+        features[name] = [binary.features for binary in build.binaries]
+    loaded = {
+        name: varying.intersection([*lowest.paths_of(name), *lowest.linked(name)])
+        for name in sorted(features)
+        if features[name]
+    }
+    for first, second in combinations(loaded, 2):
+        shared = loaded[first] & loaded[second]
+        if shared and features[first] != features[second]:
+            raise HwconfigError(
+                f"{first} and {second} load the same library ({min(shared)}), and are built for"
+                " different variants.",
+                "List both in tool.hwconfig.extensions, with the same `variants`.",
+            )

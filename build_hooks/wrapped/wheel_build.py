@@ -90,9 +90,10 @@ class _Runs:
                 "Give it a `when` that is false on Windows, or take it out of"
                 " tool.hwconfig.extensions.",
             )
-        kept = [self._config.pop(key, "") for key in self._tool.folder_keys if wanted]
-        # The rest of such a name is for the back end to fill in, as with {wheel_tag}.
-        self.context = build.prepare(wanted, kept_in="".join(kept).partition("{")[0])
+        kept_in = _take_folder(self._config, self._tool.folder_keys) if wanted else ""
+        # Whatever torch the build can import is the one that CMake or Meson will find.
+        linked_to_torch = [name for name in wanted if build.spec.extensions[name].torch]
+        self.context = build.prepare(wanted, linked_to_torch, kept_in)
         if self.context:
             if editable and not self.context.folders.is_kept:
                 raise HwconfigError(
@@ -120,6 +121,15 @@ class _Runs:
         wheel = Wheel.unpack(folder / name, folder / "unpacked")
         _rename_for_target(wheel)
         return wheel
+
+
+def _take_folder(config: Settings, keys: tuple[str, ...]) -> str:
+    """Removes the build folders that the user named, and returns the last."""
+    named = [""]
+    for key in keys:
+        given = config.pop(key, [])
+        named += [given] if isinstance(given, str) else given
+    return named[-1].partition("{")[0]  # the rest is for the back end to fill in, as {wheel_tag} is
 
 
 def _export_flags(plan: Plan, binary: Binary) -> None:
@@ -154,6 +164,8 @@ def _platform(build: PackageBuild, wheel: Wheel, context: BuildContext | None) -
     """None where the back end's own tag stays."""
     arch = build.plan.target.cpu.arch
     is_cross = arch != build.project.build_env.host.arch
+    if wheel.platform == "any" and context:  # the back end takes the binaries for data
+        return build.platform_tag() or sysconfig.get_platform()
     if wheel.platform == "any" or (is_cross and context):
         return build.platform_tag()
     if is_cross and not build.project.build_env.host.cross_arch:

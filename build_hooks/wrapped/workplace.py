@@ -79,7 +79,8 @@ class Workplace:
         lines = log.read_text(encoding="ascii").splitlines() if log.exists() else []
         steered = {output: rest for output, *rest in map(json.loads, lines)}
         compiled = self._compiled_sources()
-        missed = sorted(source for output, source in compiled.items() if output not in steered)
+        for_cpu = {output: source for output, source in compiled.items() if source}
+        missed = sorted(source for output, source in for_cpu.items() if output not in steered)
         if missed or not compiled:
             found = f"{first_few(missed)} did not get them" if missed else "no source was compiled"
             raise HwconfigError(
@@ -88,22 +89,24 @@ class Workplace:
                 "Do not set CMAKE_PROJECT_INCLUDE_BEFORE, or name compilers in a machine file.",
             )
         notes = self._context.notes
-        for output, source in compiled.items():
+        for output, source in for_cpu.items():
             kept, left_out = steered[output]
             notes.left_out.update(left_out)
             if kept:
                 notes.lines.add(f"{source} keeps {' '.join(kept)}")
 
     def _compiled_sources(self) -> dict[str, str]:
-        """Each object that the build tool made, with the name of its source."""
+        """Each object that the build tool made, with the name of its source if that is C or C++."""
         listing = self.build / "compile_commands.json"
         found = {}
         for entry in json.loads(listing.read_bytes()) if listing.exists() else []:
             words = shlex.split(entry["command"])
-            if entry["file"].endswith(_HOST_SOURCES) and "-o" in words and "-x" not in words:
-                output = Path(entry["directory"], words[words.index("-o") + 1])
-                if output.exists():
-                    found[os.path.realpath(output)] = Path(entry["file"]).name
+            if "-o" not in words:
+                continue
+            output = Path(entry["directory"], words[words.index("-o") + 1])
+            if output.exists():
+                is_for_cpu = entry["file"].endswith(_HOST_SOURCES) and "-x" not in words
+                found[os.path.realpath(output)] = Path(entry["file"]).name if is_for_cpu else ""
         return found
 
     def _log(self, binary: Binary) -> Path:

@@ -7,7 +7,6 @@ import shutil
 import sys
 import tarfile
 import tempfile
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,9 +18,9 @@ from ..project.options import ORIGIN
 from ..project.requirements import has_audit_extra, is_hwconfig
 from ..project.spec import Spec
 from ..project.toml_edit import TomlEditor, UnusualFormError
-from ..render.files import record_row
 from ..runtime.loader import unbuilt
 from .project_folder import BUNDLE, HOME, Project, SourceTree
+from .wheels import Wheel
 
 
 class SdistContents:
@@ -142,26 +141,13 @@ def add_unbuilt_notice(project: Project, spec: Spec, tree: SourceTree, wheel: Pa
     if project.is_hwconfig:
         return
     constants = project.folder / tree.locate(in_package(spec.package, layout.CONSTANTS))
-    distribution = wheel.name.partition("-")[0]
-    module = f"_{distribution}_unbuilt"
-    is_built = f"os.path.exists({str(constants.absolute())!a})"
-    arguments = f"{distribution!r}, {list(spec.extensions)!a}"
-    explain = f"__import__({module!r}).explain_missing_modules({arguments})"
-    added = {
-        f"{module}.py": Path(unbuilt.__file__).read_bytes(),
-        f"{module}.pth": f"import os; {is_built} or {explain}\n".encode(),
-    }
-
-    with zipfile.ZipFile(wheel) as archive:
-        members = {info: archive.read(info) for info in archive.infolist()}
-    with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in added.items():
-            archive.writestr(name, data)
-        for info, data in members.items():
-            if info.filename.endswith(".dist-info/RECORD"):
-                data = b"".join(_record_line(*item) for item in added.items()) + data
-            archive.writestr(info, data)
-
-
-def _record_line(name: str, data: bytes) -> bytes:
-    return (",".join(record_row(name, data)) + "\n").encode()
+    with tempfile.TemporaryDirectory(prefix="hwconfig-") as scratch:
+        unpacked = Wheel.unpack(wheel, Path(scratch, "unpacked"))
+        module = f"_{unpacked.distribution}_unbuilt"
+        is_built = f"os.path.exists({str(constants.absolute())!a})"
+        arguments = f"{unpacked.distribution!r}, {list(spec.extensions)!a}"
+        explain = f"__import__({module!r}).explain_missing_modules({arguments})"
+        line = f"import os; {is_built} or {explain}\n"
+        (unpacked.folder / f"{module}.pth").write_bytes(line.encode())
+        shutil.copyfile(unbuilt.__file__, unpacked.folder / f"{module}.py")
+        unpacked.pack(wheel.parent, platform=None)

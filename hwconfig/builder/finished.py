@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -52,6 +53,12 @@ def is_binary(path: Path) -> bool:
         return True
     with path.open("rb") as file:
         return file.read(4) == ELF_MAGIC
+
+
+def binary_pattern(stem: str, with_versions: bool) -> re.Pattern[str]:
+    """Matches the names that a build without hwconfig gives a binary, perhaps also libx.so.1."""
+    version = r"(\.\d+)*" if with_versions else ""
+    return re.compile(rf"{re.escape(stem)}(\.[\w-]+)?{version}\.(so|pyd|dylib){version}")
 
 
 def has_binaries(finished: Finished) -> bool:

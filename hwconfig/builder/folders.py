@@ -152,7 +152,10 @@ def _key(plan: Plan, torch: Torch | None) -> str:
     parts: list[object] = [Path.cwd(), sys.version, sys.base_prefix, sysconfig.get_platform()]
     parts += [plan.target.cpu.arch, compiled.plain, compiled.variants, compiled.code]
     if plan.spec.backend:
+        # Ninja and Make do not see what the launcher adds to a command.
         parts += [plan.spec.backend, plan.spec.defines]
+        for name, build in compiled.extensions.items():
+            parts += [build.binaries, plan.spec.extensions[name].self_dispatch]
     if toolchain.cc:
         parts += [str(toolchain.cc), toolchain.cc.command]
     if toolchain.nvcc:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
-import re
 import sys
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -28,7 +27,7 @@ from ..target.frameworks import Torch
 from . import platforms
 from .assemble import Assembled, assemble
 from .context import BuildContext, Jobs, Notes
-from .finished import Finished, has_binaries
+from .finished import Finished, binary_pattern, has_binaries
 from .folders import Folders, find_kept_root, open_folders
 from .project_folder import Project, SourceTree, recorded_files
 
@@ -135,7 +134,7 @@ class PackageBuild(contextlib.ExitStack):
             files = {in_package(self.spec.package, n): text.encode() for n, text in texts.items()}
         else:
             for name in {*finished.extensions, *self.skipped}:
-                stale.update(_plain_binaries(locate(name.replace(".", "/"))))
+                stale.update(_plain_binaries(locate(name.replace(".", "/")), self.spec))
             others = {name: path for name, path in finished.others.items() if path not in stale}
             finished = replace(finished, others=others, notes=(*finished.notes, *self._notes.all()))
             package = self._assemble(self._plan, finished, folder is None, locate)
@@ -196,9 +195,10 @@ def _plan_or_reason(project: Project, spec: Spec) -> tuple[Plan | None, str]:
         return None, str(error.args[0])
 
 
-def _plain_binaries(module: Path) -> Iterator[Path]:
-    """Finds what a build without hwconfig left, which Python would import in a loader's place."""
-    pattern = re.compile(rf"{re.escape(module.name)}(\.[\w-]+)?\.(so|pyd|dylib)")
+def _plain_binaries(module: Path, spec: Spec) -> Iterator[Path]:
+    """Finds what a build without hwconfig left, which would be loaded with no check of the CPU."""
+    # setuptools gives no file a version, so there such a file is the author's.
+    pattern = binary_pattern(module.name, with_versions=bool(spec.backend))
     return (path for path in module.parent.glob("*") if pattern.fullmatch(path.name))
 
 

@@ -15,12 +15,11 @@ import logging
 import os
 import re
 import shlex
-import shutil
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ..probe.compilers.cc import split_launcher
+from ..probe.compilers.cc import program_of, split_launcher
 from .folders import Folders
 
 _log = logging.getLogger(__name__)
@@ -90,11 +89,10 @@ class _Stamp:
         return json.dumps(text)[1:-1]
 
     def _describe(self, inputs: Sequence[str]) -> dict[str, object]:
-        program = split_launcher(self._command)[1][0]
         return {
             "command": self._command,
             "folder": os.getcwd(),
-            "compiler": _digest(shutil.which(program) or program),
+            "compiler": _digest(program_of(self._command)),
             "object": _digest(str(self._output)),
             "inputs": {path: _digest(path) for path in inputs},
         }

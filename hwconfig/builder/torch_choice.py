@@ -53,11 +53,14 @@ def choose_torch(
         installed = None
     all_stable = all(plan.spec.extensions[name].torch_range for name in users)
     if imported and installed and imported.version != installed.version and not all_stable:
+        user, remedy = "setup.py imported", "use a plain Extension with torch = true"
+        if plan.spec.backend:
+            user, remedy = "the build has", "take torch out of build-system.requires"
         problem = (
-            f"setup.py imported torch {imported.version}, but the environment being installed into"
+            f"{user} torch {imported.version}, but the environment being installed into"
             f" has torch {installed.version}"
         )
-        remedy = "Build with --no-build-isolation, or use a plain Extension with torch = true."
+        remedy = f"Build with --no-build-isolation, or {remedy}."
         notes.lines.add(stop_unless_waived(plan.target, "torch-mismatch", problem, remedy))
     if imported and not all_stable:
         return imported, users

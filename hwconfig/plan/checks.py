@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..errors import HwconfigError
+from ..project.spec import Extension
 from ..runtime.versions import cuda_major, cuda_name
 from ..target import archs
 from ..target.archs import parse_cuda
@@ -28,10 +29,12 @@ def before_compiling(plan: Plan, torch: Torch | None, users: frozenset[str]) -> 
     nvcc = None
     if plan.target.gpu.vendor == "nvidia":
         nvcc = plan.toolchain.nvcc
+    if vendors := plan.spec.define_vendors:
+        _require_compiler(plan, "the project", Extension(vendors=vendors), plan.compiled.code)
     for name, build in plan.compiled.extensions.items():
         if not plan.spec.extensions[name].vendors:
             continue
-        _require_compiler(plan, name)
+        _require_compiler(plan, name, plan.spec.extensions[name], build.code)
         if build.code and nvcc:
             notes += _cuda(plan.target, name, build.code, nvcc)
         if build.code and torch and name in users:
@@ -52,11 +55,10 @@ def is_waiver(note: str) -> bool:
     return note.startswith(_WAIVED)
 
 
-def _require_compiler(plan: Plan, name: str) -> None:
+def _require_compiler(plan: Plan, name: str, extension: Extension, code: tuple[str, ...]) -> None:
     """A compiler with no GPU, or a GPU with no compiler, would give a silently CPU-only build."""
-    gpu, code = plan.target.gpu, plan.compiled.extensions[name].code
+    gpu, missing = plan.target.gpu, _why_no_gpu(plan, extension)
     found = {"nvidia": plan.toolchain.nvcc, "amd": plan.toolchain.hipcc}
-    extension, missing = plan.spec.extensions[name], _why_no_gpu(plan, name)
     for vendor in sorted(extension.vendors or ()):
         tool, home = _TOOLS[vendor]
         if found[vendor] and missing and not extension.gpu_optional:
@@ -72,7 +74,7 @@ def _require_compiler(plan: Plan, name: str) -> None:
             )
 
 
-def _why_no_gpu(plan: Plan, name: str) -> str:
+def _why_no_gpu(plan: Plan, extension: Extension) -> str:
     """Why the probe found no GPU that the extension could be meant for; else an empty string."""
     gpu = plan.target.gpu
     torch = plan.target.packages.torch
@@ -80,7 +82,7 @@ def _why_no_gpu(plan: Plan, name: str) -> str:
         return ""
     if gpu.vendor is None:
         return gpu.why or "no GPU was found"
-    has_sources = gpu.vendor in (plan.spec.extensions[name].vendors or ())
+    has_sources = gpu.vendor in (extension.vendors or ())
     if archs.only_integrated(gpu.archs) and not has_sources:
         return f"the only GPU found is the CPU's own graphics ({', '.join(gpu.archs)})"
     return ""

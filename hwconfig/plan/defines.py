@@ -25,18 +25,15 @@ def plan_defines(plan: Plan, binary: Binary | None) -> Defines:
 
     defines: Defines = {}
     for name, cases in plan.spec.defines.items():
-        for case in cases:
-            if case.when is not None:
-                outcome = evaluator.overall(case.when)
-                if outcome.value is None:  # as for an extension's `when`
-                    outcome = evaluator.as_installed_now().overall(case.when)
-                if outcome.value is None:
-                    raise HwconfigError(
-                        f"cannot tell the value of tool.hwconfig.defines.{name}: {outcome.reason}.",
-                        f"Settle it with {outcome.remedy}.",
-                    )
-                if not outcome.value:
-                    continue
-            defines[name] = case.value
-            break
+        selection = evaluator.select_among(cases)
+        if selection.undecided:  # as for an extension's `when`
+            selection = evaluator.as_installed_now().select_among(cases)
+        if selection.undecided:
+            _, outcome = selection.undecided[0]
+            raise HwconfigError(
+                f"cannot tell the value of tool.hwconfig.defines.{name}: {outcome.reason}.",
+                f"Settle it with {outcome.remedy}.",
+            )
+        if selection.case:
+            defines[name] = selection.value
     return defines

@@ -160,7 +160,11 @@ class RuleEvaluator:
 
     def select(self, name: str, scope: tuple[str, ...]) -> Selection:
         """The case that gives an author's constant its value."""
-        return self._select(name, self.devices(scope))
+        return self._select(self.spec.values[name], self.devices(scope), name)
+
+    def select_among(self, cases: Sequence[Case]) -> Selection:
+        """The first of these cases that is true for the whole target."""
+        return self._select(cases, self.devices(self.target.gpu.archs), None)
 
     @cached_property
     def _facts_without_gpu(self) -> dict[str, Fact]:
@@ -171,18 +175,20 @@ class RuleEvaluator:
             **facts.toolkit_facts(self.compiled),
         }
 
-    def _select(self, name: str, devices: Sequence[Device | None]) -> Selection:
+    def _select(
+        self, cases: Sequence[Case], devices: Sequence[Device | None], within: str | None
+    ) -> Selection:
         passed_over: list[tuple[Case, Outcome]] = []
-        for case in self.spec.values[name]:
+        for case in cases:
             outcome = UNCONDITIONAL
             if case.when is not None:
                 rule = syntax.parse(case.when)
-                outcome = all_of([self._rule(rule, device, name) for device in devices])
+                outcome = all_of([self._rule(rule, device, within) for device in devices])
             if outcome.value:
                 return Selection(case, outcome.reason, tuple(passed_over))
             passed_over.append((case, outcome))
         if self.for_compiling is not self:  # a case such as "not HAS_GPU" was meant for a Mac too
-            return self.for_compiling._select(name, devices)
+            return self.for_compiling._select(cases, devices, within)
         return Selection(None, "no case is true", tuple(passed_over))
 
     def _rule(self, rule: Rule, device: Device | None, within: str | None) -> Outcome:
@@ -244,7 +250,7 @@ class RuleEvaluator:
 
     def _value(self, term: Term, name: str, device: Device | None) -> Outcome:
         if (name, device) not in self._selections:
-            self._selections[name, device] = self._select(name, [device])
+            self._selections[name, device] = self._select(self.spec.values[name], [device], name)
         selection = self._selections[name, device]
         holds = values.satisfies(selection.value, term)
         if selection.case is None or self.provisional:

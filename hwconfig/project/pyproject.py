@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import HwconfigError, quoted, suggest
+from ..rules.names import references
+from ..rules.usage import Usage
 from ..rules.validation import validate
 from ..text import read_text
 from . import layout, requirements
@@ -21,7 +23,6 @@ from .tables import check_tables
 from .toml import tomllib
 
 _Vendors = frozenset[str] | None
-_TOOLKIT_TERMS = {"cuda": "nvidia", "rocm": "amd"}
 
 
 def read_document(project: Path) -> dict[str, Any]:
@@ -70,7 +71,7 @@ def spec_of(
 
     `options` are the document's own, if they have been parsed already.
     """
-    spec = _with_gpu_defines(options or parse_options(document))
+    spec = options or parse_options(document)
     setuptools = document.get("tool", {}).get("setuptools", {})
     sources: dict[str, _Vendors] = {}
     if built:
@@ -81,7 +82,7 @@ def spec_of(
                 sources[name] = extension.vendors
     else:
         packages = _packages(spec, document, project)
-        sources = {name: extension.vendors for name, extension in spec.extensions.items()}
+        sources = dict.fromkeys(spec.extensions)
         for module in setuptools.get("ext-modules", []):
             sources[module["name"]] = gpu_vendors(module.get("sources", []))
 
@@ -90,7 +91,7 @@ def spec_of(
     extras = []
     for extra in metadata.get("optional-dependencies", {}).values():
         extras += extra
-    return complete(
+    spec = complete(
         spec,
         project,
         document,
@@ -100,14 +101,18 @@ def spec_of(
         dependencies=metadata.get("dependencies", earlier.dependencies),
         extras=extras or earlier.extras,
     )
+    return _with_gpu_defines(spec)
 
 
 def _with_gpu_defines(spec: Spec) -> Spec:
     """A define that asks for gpu.cuda or gpu.rocm may put GPU code into any extension."""
-    rules = " ".join(case.when or "" for cases in spec.defines.values() for case in cases)
-    vendors = frozenset(_TOOLKIT_TERMS[term] for term in re.findall(r"\bgpu\.(cuda|rocm)\b", rules))
+    cases = [case for cases in spec.defines.values() for case in cases]
+    terms = Usage(spec).gpu_terms(used for case in cases for used in references(case.when, spec))
+    vendors = frozenset(GPU_SOURCES.values()) & terms
     if not vendors:
         return spec
+    if not any(extension.gpu_optional for extension in spec.extensions.values()):
+        spec = replace(spec, define_vendors=vendors)
     extensions = {
         name: replace(extension, vendors=vendors, gpu_optional=True)
         for name, extension in spec.extensions.items()

@@ -84,6 +84,8 @@ class Spec:
     backend: str | None = field(default=None, metadata=ADDED)
     # The -D options for CMake or Meson. Each takes the value of its first case that is true.
     defines: dict[str, tuple[Case, ...]] = field(default_factory=dict, metadata=ADDED)
+    # The GPU vendors whose sources those turn on, unless an extension has gpu = "optional".
+    define_vendors: frozenset[str] = field(default=frozenset(), metadata=ADDED)
 
     @cached_property
     def detected(self) -> frozenset[str]:

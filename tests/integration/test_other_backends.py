@@ -15,6 +15,8 @@ from support import (
     example,
     extra,
     failed_build,
+    fake_nvcc,
+    fake_package,
     hook,
     need,
     need_x86,
@@ -24,6 +26,7 @@ from support import (
 
 CMAKE, MESON, HATCH = "scikit_build_core.build", "mesonpy", "hatchling.build"
 PORTABLE = {"target": "portable", "gpu": "none"}
+ONE_VARIANT = EXTENSIONS.replace('"avx2", ', "")
 
 
 @pytest.fixture
@@ -226,10 +229,81 @@ def test_a_build_that_cannot_work_says_why(tmp_path, tools, backend, options, me
     assert message in failed_build(folder, path=tools, cpu="haswell")
 
 
-def test_libraries_of_one_group_need_the_same_variants(tmp_path, tools):
-    options = EXTENSIONS.replace('"library", variants = ["avx2", "baseline"]', '"library"', 1)
+@pytest.mark.parametrize(
+    ("old", "new", "pair"),
+    [
+        ('"library", variants = ["avx2", "baseline"]', '"library"', "demo.libapi"),
+        ('"demo._m"', "# ", "demo._m and demo.libapi"),
+    ],
+)
+def test_binaries_of_one_group_need_the_same_variants(tmp_path, tools, old, new, pair):
+    options = EXTENSIONS.replace(old, new, 1)
     message = failed_build(wrapped(tmp_path / "p", CMAKE, options), path=tools, **PORTABLE)
-    assert "demo.libapi and demo.libextra load the same library" in message
+    assert f"{pair} load the same library (demo/libcore.so.1)" in message
+
+
+@pytest.mark.parametrize("listed", ["", 'extensions = { "demo._m" = {} }'])
+def test_nvcc_with_no_gpu_in_view_stops_the_build(tmp_path, tools, listed):
+    options = f'{listed}\nconstants = {{ CUDA = "gpu.cuda" }}\ndefines = {{ with_cuda = "CUDA" }}'
+    fake_nvcc(tmp_path / "cuda", "13.0", [90])
+    folder = wrapped(tmp_path / "p", CMAKE, options)
+    message = failed_build(folder, path=tools, CUDA_HOME=tmp_path / "cuda")
+    assert "the project has GPU sources and nvcc is installed, but" in message
+
+
+def test_a_torch_in_the_build_must_be_the_one_that_is_installed(tmp_path, tools, site):
+    for place, version in [(site, "2.12.0"), (tmp_path / "isolated", "2.13.0")]:
+        fake_package(place, "torch", version)
+        write(place, {"torch/version.py": f"__version__ = {version!r}\ncuda = None"})
+    folder = wrapped(tmp_path / "p", CMAKE, 'extensions = { "demo._m" = { torch = true } }')
+    message = failed_build(folder, path=[*tools, tmp_path / "isolated"], python=site)
+    assert "the build has torch 2.13.0, but the environment being installed into has" in message
+
+
+def test_an_unusual_cmake_project(tmp_path, tools):
+    """Make, a launcher with options, a wheel marked as pure, and libraries only under versions."""
+    options = ONE_VARIANT.replace('extra" = {', 'extra" = { when = "cpu.aarch64",')
+    folder = wrapped(
+        tmp_path / "\xe9 'p", CMAKE, f"{options}[tool.scikit-build]\nwheel.platlib = false"
+    )
+    launcher = "set(CMAKE_C_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env A=b)"
+    edit(folder / "CMakeLists.txt", "foreach(name", f"{launcher}\nforeach(name")
+    edit(folder / "CMakeLists.txt", "DESTINATION demo", "LIBRARY DESTINATION demo NAMELINK_SKIP")
+    edit(folder / "CMakeLists.txt", "target_link_libraries(extra PRIVATE api)", "")
+    config = {"build-dir": ["first", "last"]}
+    built = build(folder, config, path=tools, CMAKE_GENERATOR="Unix Makefiles", **PORTABLE)
+    assert built.tag == "py3-none-linux_x86_64"
+    libraries = sorted(name for name in built.names if name.startswith("demo/lib"))
+    assert libraries == ["demo/libapi.baseline.so.1", "demo/libcore.so.1"]
+    assert (folder / "last").exists()
+
+
+def test_meson_builds_in_a_folder_with_an_odd_name(tmp_path, tools):
+    built = build(wrapped(tmp_path / "\xe9 'p", MESON, ONE_VARIANT), path=tools, **PORTABLE)
+    assert evaluate(built.site, "seen", USE) == AS_BASELINE
+
+
+def test_a_kept_folder_follows_self_dispatch(tmp_path, tools):
+    folder = wrapped(tmp_path / "p", CMAKE, ONE_VARIANT)
+    edit(folder / "CMakeLists.txt", "-march=native", "-msse3")
+    build(folder, path=tools, build_dir=tmp_path / "kept", **PORTABLE)
+    edit(folder / "pyproject.toml", '_m" = {', '_m" = { self_dispatch = true,')
+    assert (
+        "_m.c keeps -msse3"
+        in build(folder, path=tools, build_dir=tmp_path / "kept", **PORTABLE).log
+    )
+
+
+def test_a_project_may_have_only_gpu_sources(tmp_path, tools, nvcc):
+    options = 'extensions = { "demo.libk" = { kind = "library" } }\ndefines = { A = "gpu.cuda" }'
+    cmake = """
+        cmake_minimum_required(VERSION 3.19)
+        project(demo CUDA)
+        add_library(k SHARED k.cu)
+        install(TARGETS k DESTINATION demo)"""
+    files = {"CMakeLists.txt": cmake, "k.cu": "__global__ void fill(int *out) { *out = 1; }"}
+    folder = wrapped(tmp_path / "p", CMAKE, options, files)
+    assert "demo/libk.baseline.so" in build(folder, path=tools, target="portable", gpu="h100").names
 
 
 def test_flags_that_cannot_reach_the_compiler_stop_the_build(tmp_path, tools):

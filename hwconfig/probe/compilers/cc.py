@@ -59,6 +59,12 @@ def split_launcher(command: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, 
     return tuple(command[:count]), tuple(command[count:])
 
 
+def program_of(command: Sequence[str]) -> str:
+    """The compiler's own file, with no launcher and no flags."""
+    program = split_launcher(command)[1][0]
+    return shutil.which(program) or program
+
+
 def find_compiler(
     variable: str, arch: str, host: str, environ: Mapping[str, str]
 ) -> Compiler | None:

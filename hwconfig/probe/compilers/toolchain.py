@@ -72,7 +72,7 @@ def _vendors(spec: Spec, target: Target, for_nvcc: bool) -> set[str]:
     gpu = target.gpu
     if not gpu.present and "gpu" not in target.probed:
         return set()
-    vendors = set()
+    vendors = set(spec.define_vendors)
     if for_nvcc:
         vendors.add("nvidia")
     for extension in spec.extensions.values():
