@@ -32,9 +32,8 @@ def with_essential_files(
     parts = []
     needed: set[str] = set()  # with their other builds, and all that they link
     for part in needs.parts:
-        names = {name for build in part.builds for name in build}
-        if not names.isdisjoint(essential):
-            needed |= names
+        if any(build[0] in essential for build in part.builds):
+            needed.update(*part.builds)
             part = replace(part, essential=True)
         parts.append(part)
 

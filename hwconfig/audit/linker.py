@@ -31,8 +31,10 @@ def _read_symbols(path: str) -> Symbols:
 
 
 class Linker:
-    def __init__(self, python: str, environ: Mapping[str, str]) -> None:
+    def __init__(self, python: str, environ: Mapping[str, str], preloaded: Sequence[str]) -> None:
+        """`preloaded` are libraries that a package loads first, so that nothing can hide them."""
         self._python = python
+        environ = {**environ, "LD_PRELOAD": " ".join([environ.get("LD_PRELOAD", ""), *preloaded])}
         self._environ = environ
         self._left_over: dict[tuple[str, tuple[str, ...]], frozenset[str]] = {}
         self._real_path = cache(os.path.realpath)

@@ -36,7 +36,7 @@ from .files import (
 )
 from .imports import Need
 from .linker import FOR_THIS_PYTHON, Linker
-from .torch_links import torch_link_problem
+from .torch_links import preloaded_by_torch, torch_link_problem
 
 _PYTHON_TAG = re.compile(r"\.(?:cpython-|cp(?=\w+-win))3([0-9]+)")
 _PYTHON_DLL = re.compile(r"python3([0-9]+)t?\.dll")
@@ -63,8 +63,11 @@ class InstalledBinaries:
         self._environment = environment
         self._environ = environ
         self._prefix = Path(environment.python).parent.parent
-        self._linker = Linker(environment.python, environ)
         self.distributions: list[Distribution] = _without_stale(distributions(environment))
+
+    @cached_property
+    def _linker(self) -> Linker:
+        return Linker(self._environment.python, self._environ, preloaded_by_torch(self.libraries))
 
     @cached_property
     def recorded(self) -> dict[Distribution, dict[str, Path]]:
@@ -175,8 +178,8 @@ class InstalledBinaries:
                 sizes |= distribution.sizes()
 
         def rank(name: str) -> tuple[bool, int]:
-            is_extra = is_optional(name) or is_in_side_folder(name)
-            return not is_extra, sizes.get(name, 0)
+            is_add_on = is_named_as_extension(name) and is_optional(name)
+            return not (is_add_on or is_in_side_folder(name)), sizes.get(name, 0)
 
         return max(candidates, key=rank, default="")
 

@@ -11,11 +11,27 @@ from ..binaries.pe import Pe
 from ..errors import HwconfigError
 from ..runtime.fit.libraries import LinkProblem
 from ..runtime.fit.torch_files import torch_version
+from ..runtime.versions import release_of
 from .linker import Linker
 
 _TORCH_SYMBOL = re.compile(r"_Z(T[VIS])?NK?(3c10|2at|5torch|6caffe2)|aoti_torch_|torch_")
 _TORCH_GPU_LIBRARY = re.compile(r"(?:lib)?(?:c10|torch)_(cuda|hip|xpu)\.(?:so|dll)")
 _TORCH_BUILDS = {"cuda": "CUDA", "hip": "ROCm", "xpu": "XPU"}
+
+
+def preloaded_by_torch(libraries: Mapping[str, list[Path]]) -> list[str]:
+    """From 2.6 on, torch loads pip's nvJitLink and NVRTC first, so that no older copy is used."""
+    folder = _torch_folder(libraries, "libc10.so")
+    release = folder and release_of(torch_version(folder.parent) or "")
+    if not release or release < (2, 6):
+        return []
+    names = [name for name in libraries if name.startswith(("libnvJitLink.so", "libnvrtc.so"))]
+    return [str(path) for name in names for path in libraries[name] if "nvidia" in path.parts]
+
+
+def _torch_folder(libraries: Mapping[str, list[Path]], c10: str) -> Path | None:
+    folders = [each.parent for each in libraries.get(c10, [])]
+    return next((each for each in folders if each.parent.name == "torch"), None)
 
 
 def torch_link_problem(
@@ -27,9 +43,7 @@ def torch_link_problem(
     `libraries` are all that are installed, by file name.
     """
     path = paths[0]
-    c10 = "c10.dll" if binary.windows_arch else "libc10.so"
-    folders = [each.parent for each in libraries.get(c10, [])]
-    folder = next((each for each in folders if each.parent.name == "torch"), None)
+    folder = _torch_folder(libraries, "c10.dll" if binary.windows_arch else "libc10.so")
     if folder is None or folder.parent in path.parents:
         return None
     torch = f"torch {torch_version(folder.parent) or 'here'}"

@@ -35,7 +35,7 @@ def read_constants(path: Path) -> bytes:
     try:
         with open_elf(path, "it") as elf:
             small = [each for each in elf.named(".rodata") if each.size <= 2**25]
-            return b"".join(map(elf.contents, small))
+            return elf.contents(small[0]) if small else b""
     except (HwconfigError, OSError):
         return b""
 

@@ -37,7 +37,7 @@ from .rows import Row
 from .subjects import Subject, find_subjects, import_names, mark_required, without_ignored
 from .trials import Trial, is_worth_trying, start_trials, with_fallbacks, with_trial
 
-_MOST_WORKERS = 8  # more cost memory, and save little
+_MOST_WORKERS = 6  # more cost memory, and save little
 _FILES_PER_WORKER = 16
 _NOT_DECODED = ("win32", "darwin")  # their binaries are not ELF files
 _VENDOR_LIBRARIES = ("nvidia-", "rocm-sdk-")  # torch gets cuBLAS and its like from these

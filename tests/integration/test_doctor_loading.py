@@ -281,3 +281,32 @@ def test_a_file_that_may_lack_a_library_may_not_lack_a_symbol(row, site, tmp_pat
     install(site, "PyQt6", files)
     assert "needs the symbol new" in row("pyqt6")["reason"]
     assert row("pyqt6")["verdict"] == "fails"
+
+
+@pytest.mark.parametrize(("torch", "expected"), [("2.5.1", "fails"), ("2.6.0", "runs")])
+def test_a_newer_torch_loads_its_own_nvjitlink_first(
+    row, site, tmp_path, monkeypatch, torch, expected
+):
+    soname, good = "-Wl,-soname,libnvJitLink.so.12", "nvidia/lib/libnvJitLink.so.12"
+    install(site, "jit", {good: ("int link_new;", soname)})
+    uses = "extern int link_new; int f(void) { return link_new; }"
+    search = "-Wl,--enable-new-dtags,-rpath,$ORIGIN/../../nvidia/lib"
+    files = {
+        "torch/version.py": f"__version__ = {torch!r}\ncuda = None\n",
+        "torch/lib/libc10.so": (uses, "-Wl,-soname,libc10.so", site / good, search),
+    }
+    install(site, "torch", files)
+    old = library(tmp_path / "old/libnvJitLink.so.12", "int link_old;", soname)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(old.parent))
+    assert row("torch")["verdict"] == expected
+
+
+@pytest.mark.parametrize("main", ["libcufile.so.0", "libnvshmem_host.so.3"])
+def test_a_plug_in_of_a_library_may_lack_its_own_libraries(row, site, tmp_path, main):
+    network = linking(tmp_path, "libverbs.so.1")
+    files = {
+        f"p/{main}": ("char largest[99999] = {1};", f"-Wl,-soname,{main}"),
+        "p/transport.so.1": ("int a;", *network, site / "p" / main, "-Wl,-rpath,$ORIGIN"),
+    }
+    install(site, "p", files)
+    assert row("p")["verdict"] == "runs"

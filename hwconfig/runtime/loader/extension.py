@@ -80,7 +80,7 @@ def load_cpu_check(path: str) -> ModuleType:
         except OSError as error:
             raise ImportError(error) from None
         ask.restype = ctypes.c_char_p
-        module = ModuleType("_hwcpu")
+        module = type(sys)("_hwcpu")
         vars(module)["missing"] = lambda features: ask(features.encode()).decode()
         return module
     spec = _binary_spec("_hwcpu", path)
