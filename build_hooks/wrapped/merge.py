@@ -40,8 +40,8 @@ def merge_variants(build: PackageBuild, context: BuildContext, run: Run) -> tupl
     declared = {path for name in names for path in found[lowest].paths_of(name)}
     if unlisted_files := sorted(set(found[best].differing(found[lowest])) - declared):
         context.notes.lines.add(
-            f"only the {lowest.variant} build ships of {first_few(unlisted_files)}, since"
-            " tool.hwconfig.extensions does not list it"
+            f"only the {lowest.variant} build ships of {first_few(unlisted_files)}; list a file"
+            " in tool.hwconfig.extensions to choose its variants"
         )
     return wheels[lowest], finished
 
@@ -72,10 +72,8 @@ def _finished(
     extensions: dict[str, dict[str, BuiltVariant]] = {}
     without_code = {}
     for name in names:
-        planned, is_library = (
-            build.plan.compiled.extensions[name],
-            build.plan.spec.extensions[name].library,
-        )
+        planned = build.plan.compiled.extensions[name]
+        is_library = build.plan.spec.extensions[name].library
         extensions[name] = {}
         for binary in planned.binaries:
             binaries = found[build_for(binary, list(found))]

@@ -87,8 +87,7 @@ class _Runs:
         if wanted and sys.platform == "win32":
             raise HwconfigError(
                 f"cannot build {wanted[0]}: on Windows, hwconfig steers only setuptools' compiler.",
-                "Give it a `when` that is false on Windows, or take it out of"
-                " tool.hwconfig.extensions.",
+                "Build on Linux, or remove tool.hwconfig.extensions.",
             )
         kept_in = _take_folder(self._config, self._tool.folder_keys) if wanted else ""
         # Whatever torch the build can import is the one that CMake or Meson will find.
@@ -112,13 +111,21 @@ class _Runs:
                 config = self._tool.with_defines(config, plan_defines(self._build.plan, binary))
             if self._tool and self._place and self.context and binary:
                 what = f", for the {binary.variant} variant"
+                flags = " ".join(binary.flags)
+                print(f"hwconfig: building the {binary.variant} variant: {flags}", flush=True)
                 self._place.set_up(binary)
                 config = self._tool.steered(config, self.context, self._place)
                 _export_flags(self._build.plan, binary)
             name = self._backend.call(hook, str(folder), config=config, what=what)
-        if self._place and binary:
-            self._place.check_commands(binary)
         wheel = Wheel.unpack(folder / name, folder / "unpacked")
+        if self._place and binary:
+            if wheel.platform == "any" and not self._place.has_compiled():
+                raise HwconfigError(
+                    f"{self._backend.name} made a pure Python wheel, and tool.hwconfig.extensions"
+                    " lists binaries.",
+                    "If compiling failed and the project fell back on Python, the cause is above.",
+                )
+            self._place.check_commands(binary)
         _rename_for_target(wheel)
         return wheel
 

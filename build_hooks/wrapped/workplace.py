@@ -73,6 +73,9 @@ class Workplace:
             build=str(self.build),
         )
 
+    def has_compiled(self) -> bool:
+        return bool(self._compiled_sources())
+
     def check_commands(self, binary: Binary) -> None:
         """Raises unless every C and C++ source was really compiled with the variant's flags."""
         log = self._log(binary)

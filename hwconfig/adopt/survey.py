@@ -76,8 +76,9 @@ class Survey:
         folder = self.project / self.tree.folder_of(package)
         if not folder.is_dir():
             raise HwconfigError(
-                f"cannot find the folder of the package {package} in {self.project}.",
-                "Check its name, create it, or state its folder in [tool.setuptools.package-dir].",
+                f"cannot find the folder of the package {package} in {self.project.absolute()}.",
+                "Check its name, or create it with an __init__.py.",
+                "With setuptools, you can also state its folder in [tool.setuptools.package-dir].",
             )
         return folder
 

@@ -89,7 +89,7 @@ def choose_package(stated: str | None, packages: Sequence[str], project: str | N
     if len(candidates) == 1:
         return candidates[0]
     found = "has no package"
-    remedy = "Add an empty one, such as mypkg/__init__.py, and list it in setuptools' `packages`."
+    remedy = "Add an empty one, such as mypkg/__init__.py, and have the back end ship it."
     if candidates:
         found = f"has several top-level packages ({', '.join(candidates)})"
         remedy = 'Name one with [tool.hwconfig] package = "...", or with hwconfig init --package.'

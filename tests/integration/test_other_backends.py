@@ -340,3 +340,8 @@ def test_init_adopts_a_project(tmp_path, cli, backend):
     assert ("hwconfig[audit]" in text) is (backend != HATCH)
     assert (folder / "src/demo/_hwconfig.pyi").exists()
     assert not (folder / ".gitignore").exists()
+
+
+def test_a_fallback_on_pure_python_is_named_as_the_cause(tmp_path, tools):
+    message = failed_build(wrapped(tmp_path / "p", CMAKE), {"wheel.cmake": "false"}, path=tools)
+    assert f"{CMAKE} made a pure Python wheel" in message
