@@ -9,6 +9,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from ..data.backends import SETUPTOOLS
+from ..runtime.fit.distributions import normalize_name
 from . import layout
 from .setup_script import SetupScript
 
@@ -26,6 +28,10 @@ class Discovered:
 
 
 def discover(project: Path, document: Mapping[str, Any]) -> Discovered:
+    # Importing setuptools would take longer than another back end's whole build.
+    backend = document.get("tool", {}).get("hwconfig", {}).get("backend", SETUPTOOLS[0])
+    if backend not in SETUPTOOLS and (usual := _in_usual_place(project, document)):
+        return usual
     options = document.get("tool", {}).get("setuptools", {})
     script = SetupScript(project)
     package_dir = options.get("package-dir") or _folders(script.literal("package_dir"))
@@ -50,6 +56,16 @@ def discover(project: Path, document: Mapping[str, Any]) -> Discovered:
     if searched.packages:
         return searched
     return replace(_automatic(project, {}), certain=False)
+
+
+def _in_usual_place(project: Path, document: Mapping[str, Any]) -> Discovered | None:
+    """The package that is named after the project, where every back end looks first."""
+    name = normalize_name(document.get("project", {}).get("name", "")).replace("-", "_")
+    for package_dir in ({"": "src"}, {}):
+        found = Discovered((name,), package_dir)
+        if name and (project / found.folder_of(name) / "__init__.py").is_file():
+            return found
+    return None
 
 
 def _has_last_word(project: Path, document: Mapping[str, Any]) -> bool:
