@@ -1,5 +1,6 @@
 """What every release did still holds. released.py says how to record one."""
 
+import copy
 import csv
 import functools
 import json
@@ -68,6 +69,20 @@ def losses(old, new, where="", stored=False):
     return found
 
 
+def corrected(case, result):
+    """A recorded result, less what was wrong in it."""
+    if "doctor --json" not in case or "damaged" not in result["output"]["packages"]:
+        return result
+    # doctor passed a package whose only extension is truncated, and so cannot be imported.
+    result = copy.deepcopy(result)
+    row = result["output"]["packages"]["damaged"]
+    row.update(
+        verdict="fails", findings={"fails": {**row["findings"]["unknown"], "verdict": "fails"}}
+    )
+    result["status"], result["output"]["fits"] = 1, False
+    return result
+
+
 def assert_survives(old, new):
     found = losses(released.without_prose(old), new, stored=True)
     assert not found, "\n".join(found)
@@ -109,7 +124,7 @@ def test_the_comparison_allows_additions_and_nothing_else():
 def test_a_result_still_holds(folder_for, release, case):
     stored = case.startswith("run:") and "probe" in case.split()
     now = released.observe(folder_for(release), case)
-    found = losses(EXPECTED[release][case], now, case, stored)
+    found = losses(corrected(case, EXPECTED[release][case]), now, case, stored)
     assert not found, "\n".join(found)
 
 

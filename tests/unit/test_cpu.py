@@ -57,7 +57,9 @@ def test_this_machines_flags_have_every_vector_extension_of_march_native(facts):
     need_x86()
     flags = facts()["CFLAGS"]
     vector = re.compile(r"__(SSE|SSSE|AVX|FMA|F16C|AMX|VAES|VPCLMUL|GFNI|XOP)")
-    assert set(filter(vector.match, macros("-march=native"))) <= macros(*flags)
+    # VP2INTERSECT has no flag of ours. Only its intrinsics use it, and few CPUs have it.
+    native = macros("-march=native") - {"__AVX512VP2INTERSECT__"}
+    assert set(filter(vector.match, native)) <= macros(*flags)
     assert not any("native" in flag for flag in flags)
 
 
