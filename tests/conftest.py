@@ -18,6 +18,7 @@ from support import (
     extra,
     hook,
     need,
+    need_x86,
     run,
     venv,
     write,
@@ -144,6 +145,12 @@ def cli(capsys):
         return output
 
     return call
+
+
+@pytest.fixture(scope="session")
+def x86_gcc():
+    need_x86()
+    need("gcc")
 
 
 @pytest.fixture

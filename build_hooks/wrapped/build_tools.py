@@ -127,10 +127,6 @@ def _jobs(context: BuildContext) -> int:
     return context.jobs.heavy if is_heavy else context.jobs.total
 
 
-BuildTool = CMake | Meson
-
-
-def build_tool(backend: str) -> BuildTool | None:
-    """None for a back end whose compilers we cannot steer."""
-    tools: dict[str | None, BuildTool] = {"CMake": CMake(), "Meson": Meson()}
-    return tools.get(BUILD_TOOLS.get(backend))
+def build_tool(backend: str) -> CMake | Meson:
+    """The options allow `extensions` and `defines` only for a back end that has one."""
+    return CMake() if BUILD_TOOLS[backend] == "CMake" else Meson()

@@ -33,7 +33,7 @@ def merge_variants(build: PackageBuild, context: BuildContext, run: Run) -> tupl
     if lowest.features:  # as under setuptools, every module then gets a loader
         unlisted = set(found[lowest].modules()) - build.plan.spec.extensions.keys()
         build.revise({name: Build((lowest,)) for name in sorted(unlisted)})
-    names = [name for name in build.plan.spec.extensions if name not in build.skipped]
+    names = build.wanted
     finished = _finished(build, context, names, found, wheels[lowest])
     check_groups(build.plan, found[lowest], found.values())
 
@@ -49,7 +49,7 @@ def merge_variants(build: PackageBuild, context: BuildContext, run: Run) -> tupl
 def one_variant(build: PackageBuild, context: BuildContext, run: Run) -> tuple[Wheel, Finished]:
     """For an editable install. library_path() needs files of its own, which a wheel supplies."""
     binary, plan = editable_build(build.plan), build.plan
-    names = [name for name in plan.spec.extensions if name not in build.skipped]
+    names = build.wanted
     build.revise(
         {name: replace(plan.compiled.extensions[name], binaries=(binary,)) for name in names}
     )

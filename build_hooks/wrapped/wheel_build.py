@@ -74,7 +74,7 @@ class _Runs:
         self._config = dict(config)
         self._count = 0
         self._tool = self._place = None
-        wanted = [name for name in build.spec.extensions if name not in build.skipped]
+        wanted = build.wanted
         if not (wanted or build.spec.defines):
             self.context = build.prepare(())
             return
@@ -83,7 +83,6 @@ class _Runs:
         from .workplace import Workplace
 
         self._tool = build_tool(backend.name)
-        assert self._tool is not None  # the options have been checked
         if wanted and sys.platform == "win32":
             raise HwconfigError(
                 f"cannot build {wanted[0]}: on Windows, hwconfig steers only setuptools' compiler.",

@@ -36,9 +36,9 @@ class Linker:
         self._python = python
         environ = {**environ, "LD_PRELOAD": " ".join([environ.get("LD_PRELOAD", ""), *preloaded])}
         self._environ = environ
-        self._left_over: dict[tuple[str, tuple[str, ...]], frozenset[str]] = {}
         self._real_path = cache(os.path.realpath)
         self._symbols_at = cache(_read_symbols)
+        self._beyond = cache(self._undefined_by)  # many files load the same libraries
 
     def symbols(self, path: str | Path) -> Symbols:
         return self._symbols_at(self._real_path(str(path)))
@@ -99,15 +99,13 @@ class Linker:
                 return [LinkProblem(reason, remedy)]
         return []
 
-    def _beyond(self, user: str, libraries: tuple[str, ...]) -> frozenset[str]:
-        """What a file needs, and those that it links do not define. Many files ask of each one."""
-        if (user, libraries) not in self._left_over:
-            undefined = self.symbols(user).undefined
-            wanted = frozenset(name for name in undefined if not _PROVIDED_SYMBOL.match(name))
-            for library in libraries:
-                wanted -= self.symbols(library).defined
-            self._left_over[user, libraries] = wanted
-        return self._left_over[user, libraries]
+    def _undefined_by(self, user: str, libraries: tuple[str, ...]) -> frozenset[str]:
+        """The symbols that a file needs, and that these libraries do not define."""
+        undefined = self.symbols(user).undefined
+        wanted = frozenset(name for name in undefined if not _PROVIDED_SYMBOL.match(name))
+        for library in libraries:
+            wanted -= self.symbols(library).defined
+        return wanted
 
     def _lacking(
         self,

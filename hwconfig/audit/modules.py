@@ -280,15 +280,15 @@ def read_module_needs(
     for name in names:
         if name in environment.modules:
             paths = _binaries_of(name, environment, installed)
+            itself = [file for file in paths if paths[file] in environment.modules[name].places]
             binaries = []
             for file, path in paths.items():
                 binary = read_file(file, path)
                 if binary is None:
                     continue
-                if path in environment.modules[name].places:  # no module can do without itself
+                if file in itself:  # no module can do without itself
                     binary = replace(binary, needs=replace(binary.needs, optional=False))
                 binaries.append(binary)
-            itself = [file for file in paths if paths[file] in environment.modules[name].places]
             found[name] = _without_plain_files(installed.needs_of(name, binaries, paths, itself))
     return found
 

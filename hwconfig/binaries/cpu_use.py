@@ -56,10 +56,13 @@ def read_cpu_use(elf: Elf, usage: Usage | None = None) -> CpuUse:
 
     sample = x86_sample.even_sample(references) if not usage or "avx" in usage.functions else {}
     users: Users = {}
+    in_constructors: x86_sample.Sample = {}
     if not usage:
         _add_users(users, sample)
-        entries = [*inits, *_thinned(references, constructors(references))]
-        _add_users(users, x86_sample.features_at(references, entries, _CONSTRUCTOR_SIZE))
+        sampled = _thinned(references, constructors(references))
+        in_constructors = x86_sample.features_at(references, sampled, _CONSTRUCTOR_SIZE)
+        _add_users(users, in_constructors)
+        _add_users(users, x86_sample.features_at(references, inits, _CONSTRUCTOR_SIZE))
     if not (usage or users or size <= _SEARCHED_WHOLE):
         return CpuUse(is_module=bool(inits), complete=False)
     questions = _Questions(references, usage)
@@ -74,7 +77,7 @@ def read_cpu_use(elf: Elf, usage: Usage | None = None) -> CpuUse:
     on_load: Users = {}
     exposed: Users = {}
     if users or (questions.asks and not usage):
-        on_load, exposed = _startup_users(references, inits, usage)
+        on_load, exposed = _startup_users(references, inits, usage, in_constructors)
         for feature in x86_sample.compiled_throughout(references, sample):
             exposed[feature] = users.get(feature, set())
     always = _always_run(inits, names, usage) if usage else set()
@@ -129,17 +132,17 @@ def _thinned(references: References, functions: list[int]) -> list[int]:
 
 
 def _startup_users(
-    references: References, inits: list[int], usage: Usage | None
+    references: References, inits: list[int], usage: Usage | None, sample: x86_sample.Sample
 ) -> tuple[Users, Users]:
-    """What is used unchecked when the file is loaded, and when it is loaded and imported."""
+    """What is used unchecked when the file is loaded, and when it is loaded and imported.
+
+    `sample` is of the constructors, and stands in where there is no `usage`.
+    """
     loading = constructors(references)
     # There may be thousands of constructors, so those that are seen to use a feature come first.
     if usage:
         suspects = {address for each in usage.addresses.values() for address in each}
     else:
-        sample = x86_sample.features_at(
-            references, _thinned(references, loading), _CONSTRUCTOR_SIZE
-        )
         suspects = {address for address, features in sample.items() if features}
     loading.sort(key=lambda address: address not in suspects)
     loading += sorted(references.resolvers)

@@ -71,6 +71,12 @@ class PackageBuild(contextlib.ExitStack):
         builds = self._plan.compiled.extensions if self._plan else {}
         return {name for name, build in builds.items() if not build.binaries}
 
+    @property
+    def wanted(self) -> list[str]:
+        """The extensions that this build does not leave out."""
+        skipped = self.skipped
+        return [name for name in self.plan.spec.extensions if name not in skipped]
+
     def prepare(
         self, extensions: Collection[str], linked_to_torch: Collection[str] = (), kept_in: str = ""
     ) -> BuildContext | None:

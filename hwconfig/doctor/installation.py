@@ -100,8 +100,10 @@ class Installation:
                 for name in import_names(each.name, {}):
                     if not self._may_find(name):
                         lost[name] = f"{each.name}, which is not installed"
+        if not lost:
+            return []
         packages = distribution.top_level().intersection(import_names(distribution.name, {}))
-        imported = imported_modules(distribution.folder.parent, packages) if lost else {}
+        imported = imported_modules(distribution.folder.parent, packages)
         for name in sorted(lost):
             if imported.get(name) is Need.CERTAIN:
                 return [Finding(Verdict.FAILS, Topic.LOADING, f"importing it needs {lost[name]}")]

@@ -117,9 +117,10 @@ def locate(name: str, build_env: BuildEnvironment) -> Installed:
         known = list(distributions(environment))
         if module := environment.modules.get(parts[0]):
             folders = [place.joinpath(*parts[1:]) for place in module.places]
-    for distribution in known:
+    is_found = any((each / layout.RECORD).is_file() for each in folders)
+    for distribution in [] if is_found else known:  # which spares reading every RECORD
         # An editable install may keep the generated files apart from the package.
-        holds_it = f"/{'/'.join(parts)}/{layout.RECORD}," in distribution.read("RECORD")
+        holds_it = f"/{'/'.join(parts)}/{layout.RECORD}," in distribution.record
         if holds_it or distribution.name == canonicalize_name(name):
             folders += _folders_with_records(distribution)
     if name == DEFAULT and not build_env.settings.get("python"):

@@ -17,7 +17,7 @@ from collections import Counter
 
 import pytest
 from binaries import cuda
-from support import DATA, H200_PROFILE, ROOT, extra, need, need_x86, run, write
+from support import DATA, H200_PROFILE, ROOT, extra, run, write
 from wine import calling, dll, offering
 
 from hwconfig import HwconfigError
@@ -29,11 +29,7 @@ from hwconfig.target.model import Cpu, Gpu, Target
 TARGET = Target(Cpu("x86_64"), Gpu(False))
 FMA = "float scaled_sum(float a, float b, float c) { return a * b + c; }"
 
-
-@pytest.fixture(scope="module", autouse=True)
-def _needs():
-    need_x86()
-    need("gcc")
+pytestmark = pytest.mark.usefixtures("x86_gcc")
 
 
 def library(folder, source, *flags):

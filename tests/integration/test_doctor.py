@@ -9,7 +9,7 @@ import sys
 
 import pytest
 from binaries import ASKS, AVX2, AVX512, EXTENSION, cuda, install, library, rocm
-from support import ROOT, SITE, extra, need, need_x86, run, venv, write
+from support import ROOT, SITE, extra, run, venv, write
 
 from hwconfig.audit.modules import read_module_needs
 from hwconfig.probe.packages.interpreter import inspect
@@ -17,11 +17,7 @@ from hwconfig.target import codec
 from hwconfig.target.module_needs import NO_GPU, ModuleNeeds
 from hwconfig.verdicts.judge import module_runs
 
-
-@pytest.fixture(scope="module", autouse=True)
-def _needs():
-    need_x86()
-    need("gcc")
+pytestmark = pytest.mark.usefixtures("x86_gcc")
 
 
 @pytest.fixture

@@ -5,13 +5,9 @@ import shutil
 
 import pytest
 from binaries import EXTENSION, cuda, install, library
-from support import SITE, need, need_x86, write
+from support import SITE, write
 
-
-@pytest.fixture(autouse=True)
-def _needs():
-    need_x86()
-    need("gcc")
+pytestmark = pytest.mark.usefixtures("x86_gcc")
 
 
 @pytest.fixture

@@ -5,15 +5,11 @@ import subprocess
 
 import pytest
 from binaries import EXTENSION, cuda, install, library
-from support import need, need_x86, write
+from support import write
 
 from hwconfig.audit.imports import Need, imported_modules
 
-
-@pytest.fixture(scope="module", autouse=True)
-def _needs():
-    need_x86()
-    need("gcc")
+pytestmark = pytest.mark.usefixtures("x86_gcc")
 
 
 @pytest.fixture

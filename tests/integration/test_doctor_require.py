@@ -2,18 +2,14 @@
 
 import pytest
 from binaries import EXTENSION, cuda, install
-from support import extra, need, need_x86, write
+from support import extra, write
 
 from hwconfig.doctor import required
 
 LOADS = "from torch.utils.cpp_extension import (\n    CUDA_HOME,\n    load,\n)"
 INLINE = "torch.utils.cpp_extension.load_inline('a', cuda_sources=[''])"
 
-
-@pytest.fixture(autouse=True)
-def _needs():
-    need_x86()
-    need("gcc")
+pytestmark = pytest.mark.usefixtures("x86_gcc")
 
 
 @pytest.fixture

@@ -2,17 +2,13 @@
 
 import pytest
 from binaries import EXTENSION, cuda, install
-from support import H200, extra, need, need_x86, run, write
+from support import H200, extra, run, write
 
 from hwconfig.doctor import trials
 
 BINARY = "int a;"
 
-
-@pytest.fixture(autouse=True)
-def _needs():
-    need_x86()
-    need("gcc")
+pytestmark = pytest.mark.usefixtures("x86_gcc")
 
 
 @pytest.fixture

@@ -15,7 +15,6 @@ from support import (
     evaluate,
     failed_build,
     need,
-    need_x86,
     project,
     run,
     script,
@@ -30,11 +29,7 @@ VARIANTS = 'extensions."demo._v".variants = true\n'
 BOTH = {"_v": ["_v.c"], "_plain": ["_plain.c"]}
 WEAK = ["Nehalem", "Haswell,-fma,-f16c"]
 
-
-@pytest.fixture(scope="module", autouse=True)
-def _needs():
-    need_x86()
-    need("gcc")
+pytestmark = pytest.mark.usefixtures("x86_gcc")
 
 
 def qemu(cpu):

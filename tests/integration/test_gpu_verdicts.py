@@ -5,15 +5,11 @@ import struct
 
 import pytest
 from binaries import EXTENSION, cuda, fatbin, install, library, rocm, section
-from support import extra, need, need_x86, run
+from support import extra, run
 
 from hwconfig.runtime.fit.triton_cache import describe_python, libcuda_folders, triton_faults
 
-
-@pytest.fixture(scope="module", autouse=True)
-def _needs():
-    need_x86()
-    need("gcc")
+pytestmark = pytest.mark.usefixtures("x86_gcc")
 
 
 @pytest.fixture

@@ -43,6 +43,7 @@ class HelperLibraries:
         for name, variant in sorted(self._features, key=lambda key: self._rank(*key)):
             for path, library in self._built(name, variant).items():
                 self._ship(path, origin=path, binary=library)
+        self._own = [self._own_copies(rank) for rank in range(len(self._ranks))]
 
     def for_variant(self, name: str, variant: str) -> VariantHelpers:
         built = self._built(name, variant)
@@ -50,7 +51,7 @@ class HelperLibraries:
         different = self._different(built)
         rank = self._rank(name, variant)
         result = VariantHelpers()
-        for file in self._own_copies(rank).intersection(map(posixpath.basename, linked)):
+        for file in self._own[rank].intersection(map(posixpath.basename, linked)):
             result.renames[file] = _numbered(file, rank)
 
         for path, binary in built.items():
