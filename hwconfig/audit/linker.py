@@ -44,9 +44,10 @@ class Linker:
         return self._symbols_at(self._real_path(str(path)))
 
     def problems(
-        self, path: Path, preloadable: Sequence[str], own: Collection[str]
+        self, path: Path, preloadable: Sequence[str], own: Collection[str], preloads: bool
     ) -> list[LinkProblem]:
-        """`preloadable` are folders whose libraries its package may load first.
+        """`preloadable` are folders whose libraries its package may load first, and `preloads`
+        says that it is known to.
 
         `own` are the real paths of its package's binaries.
         """
@@ -55,7 +56,8 @@ class Linker:
             return []
         # A file that finds its libraries unaided gives its package no reason to load them first.
         unset = {name: value for name, value in self._environ.items() if name != "LD_LIBRARY_PATH"}
-        if len(unset) < len(self._environ) and not self._problems(path, unset, (), own):
+        can_be_hidden = len(unset) < len(self._environ) and not preloads
+        if can_be_hidden and not self._problems(path, unset, (), own):
             remedy = "Remove that library's folder from LD_LIBRARY_PATH, where it hides a good one."
             return [each._replace(remedy=remedy) for each in found]
         return self._problems(path, self._environ, preloadable, own) if preloadable else found

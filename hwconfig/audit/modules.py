@@ -92,6 +92,15 @@ class InstalledBinaries:
         return found
 
     @cached_property
+    def _preloading(self) -> set[Path]:
+        """The binaries of packages such as CuPy, which load pip's CUDA libraries by their paths."""
+        found: set[Path] = set()
+        for distribution, paths in self.recorded.items():
+            if paths and "\nRequires-Dist: cuda-pathfinder" in distribution.read("METADATA"):
+                found.update(paths.values())
+        return found
+
+    @cached_property
     def _dlls(self) -> Dlls:
         return Dlls(self._environment.python, self._environ, self.libraries)
 
@@ -224,7 +233,8 @@ class InstalledBinaries:
         for each in linked:
             for name in each.needed:
                 folders += [str(found.parent) for found in self.libraries.get(name, [])]
-        problems = self._linker.problems(path, list(dict.fromkeys(folders)), own)
+        preloads = path in self._preloading
+        problems = self._linker.problems(path, list(dict.fromkeys(folders)), own, preloads)
         if not problems:
             return None
 

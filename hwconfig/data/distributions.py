@@ -39,3 +39,10 @@ CUDA_BUILDS = {
     "tensorflow-cpu": "tensorflow",
     "xgboost-cpu": "xgboost",
 }
+
+#: PyTorch's last builds for CUDA 12. They serve any driver for CUDA 12, and these archs.
+TORCH_CUDA_12_INDEX = "https://download.pytorch.org/whl/cu126"
+TORCH_CUDA_12_CODE = ("sm_50", "sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_90")
+
+#: These must all be built for one CUDA.
+TORCH_FAMILY = ("torch", "torchaudio", "torchvision")

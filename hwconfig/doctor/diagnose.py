@@ -99,6 +99,7 @@ def diagnose(
             row = builder.row(subject, read, trial)
             if row.reason:
                 rows.append(row)
+    rows = frameworks.with_torch_exchanged(rows, packages.torch, judged, installation)
     return Diagnosis(
         target=target,
         environment=environment,
@@ -171,6 +172,8 @@ class _RowBuilder:
                 findings += self.installation.lost_modules(subject.distribution)
             findings += self.installation.overwritten(subject.distribution, is_for_gpu)
             findings = self.installation.with_commands(subject.distribution, findings)
+            if is_for_gpu:
+                findings += self.installation.mismatched_plug_in(subject.distribution)
         if subject.conda:
             findings = with_conda_findings(subject.conda, findings)
         if subject.required_as:

@@ -6,15 +6,20 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, cast
 
+from ..data.distributions import TORCH_CUDA_12_CODE
 from ..plan.triton import has_back_end, triton_problem
 from ..probe.packages.environment import Environment
 from ..probe.packages.interpreter import describe_interpreter
 from ..runtime.fit import triton_cache
 from ..runtime.fit.finding import Finding, Topic, Verdict
-from ..runtime.gpu.torch_support import torch_fleet_problem, torch_problem
+from ..runtime.gpu.coverage import covers, driver_suffices, toolkit_supports
+from ..runtime.gpu.torch_support import torch_fleet_problem, torch_problem, torch_toolkit
+from ..runtime.versions import cuda_number
 from ..target.frameworks import Torch, Triton
 from ..target.model import Target
 from ..verdicts.gpu_code import COMPILES_GPU_CODE
+from .installation import Installation
+from .rows import Row
 
 if TYPE_CHECKING:
     from ..runtime.fit.triton_cache import PythonDescription
@@ -38,6 +43,30 @@ def torch_findings(torch: Torch, target: Target) -> list[Finding]:
             reason = f"it has code for {arch or gpu.vendor}"
             findings.append(Finding(Verdict.RUNS, Topic.SERVES_GPU, reason))
     return findings
+
+
+def with_torch_exchanged(
+    rows: list[Row], torch: Torch | None, target: Target, installation: Installation
+) -> list[Row]:
+    """Where torch's CUDA 13 is too new and its build for CUDA 12 would do, that is the cure."""
+    archs, driver = target.gpu.archs, target.driver.cuda
+    if not (torch and archs and target.cpu.arch == "x86_64"):
+        return rows
+    toolkit = torch_toolkit(asdict(torch))
+    if not all(covers(TORCH_CUDA_12_CODE, arch, cuda_number(12, 6), driver) for arch in archs):
+        return rows
+    if driver_suffices(toolkit, driver) and all(toolkit_supports(toolkit, each) for each in archs):
+        return rows
+    replaced, command = installation.exchange_torch()
+
+    def cured(finding: Finding) -> Finding:
+        is_too_new = finding.fails and finding.topic in (Topic.CUDA_VERSION, Topic.TORCH)
+        return replace(finding, remedy=command) if is_too_new else finding
+
+    return [
+        replace(row, findings=tuple(map(cured, row.findings))) if row.name in replaced else row
+        for row in rows
+    ]
 
 
 def with_gpus_that_torch_uses(torch: Torch, target: Target) -> Target:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 import shlex
 import sys
 from collections.abc import Iterable
@@ -17,6 +18,7 @@ from ..audit.files import module_name, recorded_files
 from ..audit.imports import Need, imported_modules
 from ..audit.linker import FOR_THIS_PYTHON
 from ..audit.modules import InstalledBinaries
+from ..data.distributions import TORCH_CUDA_12_INDEX, TORCH_FAMILY
 from ..probe.installer.changes import is_met, with_dependencies
 from ..probe.packages.conda import CondaInstall
 from ..probe.packages.distributions import Distribution
@@ -109,6 +111,37 @@ class Installation:
                 return [Finding(Verdict.FAILS, Topic.LOADING, f"importing it needs {lost[name]}")]
         return []
 
+    def mismatched_plug_in(self, distribution: Distribution) -> list[Finding]:
+        """Whether the package that it is named after, as jax-cuda12-plugin is, wants another
+        version of it. Only an extra says so, and `pip check` does not look at extras."""
+        host = self._by_name.get(distribution.name.partition("-")[0])
+        if host is None or host is distribution:
+            return []
+        extras = re.findall(r"^Provides-Extra: (\S+)", host.read("METADATA"), re.MULTILINE)
+        asked = self._requirements(host, extras)
+        asked = [each for each in asked if normalize_name(each.name) == distribution.name]
+        if not asked or any(each.url or is_met(each, self._by_name) for each in asked):
+            return []
+        wanted = f"{distribution.name}{asked[0].specifier}"
+        reason = f"{host.name} {host.version} works only with {wanted}"
+        remedy = self._command(distribution, "install", [wanted])
+        return [Finding(Verdict.FAILS, Topic.LOADING, reason, remedy=remedy)]
+
+    def exchange_torch(self) -> tuple[set[str], str]:
+        """The distributions that go with a torch for CUDA 13, and a command that replaces them."""
+        torch = self._by_name.get("torch")
+        if torch is None or not self._is_from_an_index(torch):
+            return set(), ""
+        family = [name for name in TORCH_FAMILY if name in self._by_name]
+        needed = with_dependencies([Requirement("torch")], self._by_name, self._markers)
+        names = {normalize_name(each.name) for each in needed} & self._by_name.keys()
+        old = {name for name in names if name.startswith(("nvidia-", "cuda-", "triton"))}
+        old.update(family)
+        # The libraries for the two CUDAs share file names, so the old ones must go first.
+        uninstall = self._command(torch, "uninstall", sorted(old))
+        install = self._command(torch, "install", [*family, "--index-url", TORCH_CUDA_12_INDEX])
+        return old, f"{uninstall} && {install}"
+
     def with_commands(self, distribution: Distribution, findings: list[Finding]) -> list[Finding]:
         """Gives each failure to load a command as its remedy, if the records point to one."""
         is_bad = (Verdict.FAILS, Verdict.UNKNOWN)
@@ -172,12 +205,15 @@ class Installation:
     def _find_changed_files(self, distribution: Distribution) -> set[str]:
         return distribution.changed(self._recorded[distribution]) | _lost_sources(distribution)
 
-    def _requirements(self, distribution: Distribution) -> list[Requirement]:
+    def _requirements(
+        self, distribution: Distribution, extras: Iterable[str] = ()
+    ) -> list[Requirement]:
         """Its own, without theirs."""
         if not is_named(distribution.name):
             return []
-        itself = {distribution.name: distribution}
-        return with_dependencies([Requirement(distribution.name)], itself, self._markers)[1:]
+        itself = Requirement(distribution.name)
+        itself.extras = set(extras)
+        return with_dependencies([itself], {distribution.name: distribution}, self._markers)[1:]
 
     def _is_from_an_index(self, distribution: Distribution) -> bool:
         """Only then may it be asked for by name, which could otherwise be a stranger's."""

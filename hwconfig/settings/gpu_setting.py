@@ -67,7 +67,9 @@ def parse_gpu(setting: Setting, source: str = _SOURCE) -> Gpu:
     if len(vendors) > 1:
         raise setting.error("it mixes NVIDIA and AMD GPUs", "Build once for each vendor.")
     gpu = _gpu_of(code, entries.products, source)
-    return replace(gpu, loose=text.lower() in ("all", "all-major"))
+    modes = re.findall(r"(gfx\w+)(?::sramecc[+-])?:xnack([+-])", text.lower())
+    xnack = {arch: (arch, "-") not in modes for arch, _ in modes}
+    return replace(gpu, loose=text.lower() in ("all", "all-major"), xnack=xnack)
 
 
 def parse_inherited(setting: Setting, vendor: str) -> Gpu | None:

@@ -79,6 +79,8 @@ class Gpu:
     members: tuple[tuple[str, ...], ...] = field(default=(), metadata=ADDED)
     # Unknown only since a mask, or a container, keeps every device from this process.
     masked: bool = field(default=False, metadata=LOCAL)
+    # By arch, where a setting says so: whether an AMD GPU has XNACK on.
+    xnack: dict[str, bool] = field(default_factory=dict, compare=False, metadata=LOCAL)
 
     def __post_init__(self) -> None:
         for code in self.code:

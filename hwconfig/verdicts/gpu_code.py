@@ -16,7 +16,7 @@ _ZSTD_DRIVER = cuda_number(12, 4)  # the first that unpacks a fatbin's zstd
 
 
 def gpu_code_findings(
-    file: FileNeeds, vendor: str | None, arch: str | None, driver: int | None
+    file: FileNeeds, vendor: str | None, arch: str | None, driver: int | None, xnack: bool | None
 ) -> list[Finding]:
     def finding(verdict: Verdict, topic: Topic, reason: str, remedy: str = "") -> list[Finding]:
         return [Finding(verdict, topic, reason, file.name, remedy)]
@@ -34,6 +34,14 @@ def gpu_code_findings(
         reason = f"it holds code for NVIDIA's or AMD's GPUs, and the target's is {vendor}'s"
         return finding(Verdict.UNKNOWN, Topic.UNREAD, reason)
 
+    if arch in file.xnack_only and not xnack:
+        reason = f"it holds only {arch}:xnack+, and "
+        remedy = f"Run it with HSA_XNACK=1, or install a build for plain {arch}."
+        if xnack is False:
+            reason += "the target has XNACK off"
+            return finding(Verdict.FAILS, Topic.NO_CODE, reason, remedy)
+        reason += f"the target is not stated as {arch}:xnack+ or {arch}:xnack-"
+        return finding(Verdict.UNKNOWN, Topic.UNREAD, reason, remedy)
     if _code_runs(file, file.code, arch, driver):
         return [_finding_with_code(file, arch, driver)]
     if (vendor in file.vendors and file.compiles) or _lto_links(file, arch):
@@ -115,10 +123,6 @@ def _finding_with_code(file: FileNeeds, arch: str, driver: int | None) -> Findin
         )
         remedy = f"Install a driver for CUDA {needed}, or a build without nvcc's --compress-mode."
         return Finding(Verdict.FAILS, Topic.CUDA_VERSION, reason, file.name, remedy)
-    if arch in file.xnack_only:
-        reason = f"it holds only {arch}:xnack+, and whether the target has XNACK on is not known"
-        remedy = f"Run it with HSA_XNACK=1, or install a build for plain {arch}."
-        return Finding(Verdict.UNKNOWN, Topic.UNREAD, reason, file.name, remedy)
 
     verdict, reason = Verdict.RUNS, f"it has code for {arch}"
     if lacking := _modules_missed(file, arch, driver):

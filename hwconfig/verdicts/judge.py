@@ -42,7 +42,8 @@ def judge_target(
         vendor = NO_GPU
     findings = []
     for arch in gpu.archs or [None]:
-        findings += judge_module(needs, vendor, arch, target.driver.cuda, cpu_findings)
+        xnack = gpu.xnack.get(arch or "")
+        findings += judge_module(needs, vendor, arch, target.driver.cuda, cpu_findings, xnack)
     return findings
 
 
@@ -65,6 +66,7 @@ def judge_module(
     arch: str | None,
     driver: int | None,
     cpu_findings: Mapping[str, Sequence[Finding]] | None = None,
+    xnack: bool | None = None,
 ) -> list[Finding]:
     """`cpu_findings` is by file. The caller supplies it, since it takes a decoder to read."""
     files = {file.name: file for file in needs.files}
@@ -72,7 +74,7 @@ def judge_module(
     for file in needs.files:
         found = by_file.setdefault(file.name, [])
         found += _loading_findings(file, vendor)
-        found += gpu_code_findings(file, vendor, arch, driver)
+        found += gpu_code_findings(file, vendor, arch, driver, xnack)
 
     chosen = []
     for part in needs.parts:

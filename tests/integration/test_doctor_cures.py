@@ -102,3 +102,38 @@ def test_a_cpu_build_that_is_installed_over_a_gpu_build(tmp_path, index, shell, 
     shell("INSTALL engine-gpu && INSTALL engine")
     row = failing_row("engine-gpu", "--gpu", "h100", "--cpu", "haswell")
     assert row["reason"] == f"{core}: engine has overwritten this file of engine-gpu"
+
+
+def test_a_gpu_plug_in_of_another_version_than_its_host_wants(tmp_path, index, shell, failing_row):
+    kernels = {"host_cuda/lib.so": library(tmp_path / "k.so", cuda("sm_90"))}
+    for version in (1, 2):
+        index("host_cuda", version, kernels)
+    requires = ["host-cuda==2; extra == 'gpu'\nProvides-Extra: gpu"]
+    index("host", 2, {"host/__init__.py": ""}, requires)
+    shell("INSTALL host host-cuda==1")
+    row = failing_row("host-cuda", "--gpu", "h100", "--cpu", "haswell")
+    assert row["reason"] == "host 2 works only with host-cuda==2"
+
+
+@pytest.mark.parametrize("target", [("v100", "12.8"), ("h100", "12.4")])
+def test_one_command_replaces_a_torch_for_cuda_13(tmp_path, index, shell, cli, environment, target):
+    def publish(version, cuda_version, blas):
+        runtime = f"libcudart.so.{cuda_version[:2]}"
+        linked = library(tmp_path / runtime, "int a;", f"-Wl,-soname,{runtime}")
+        code = library(tmp_path / "k.so", cuda("sm_70", "sm_90"), "-Wl,--no-as-needed", linked)
+        index(blas, 1, {"nvidia/libblas.so": code, f"nvidia/{runtime}": linked})
+        facts = f"__version__ = '{version}'\ncuda = '{cuda_version}'\n"
+        files = {"torch/__init__.py": "", "torch/version.py": facts, "torch/lib/libops.so": code}
+        index("torch", version, files, [blas])
+
+    publish("2.13.0", "13.0", "nvidia_blas")
+    shell("INSTALL torch")
+    gpu, driver = target
+    command = ("doctor", "--python", environment, "--gpu", gpu, "--cuda-driver", driver)
+    (line,) = (each for each in cli(*command, status=1).out.splitlines() if "Cure" in each)
+    label, _, cure = line.partition(": ")
+    assert label == "Cure for torch, nvidia-blas"
+    publish("2.14.0", "12.6", "nvidia_blas_cu12")
+    shell(cure.removesuffix(" --index-url https://download.pytorch.org/whl/cu126"))
+    cli(*command)
+    assert "cu126" not in cli(*command[:3], "--gpu", "b200", status=1).out

@@ -297,6 +297,21 @@ def test_a_newer_torch_loads_its_own_nvjitlink_first(
     assert row("torch")["verdict"] == expected
 
 
+@pytest.mark.parametrize(("requires", "expected"), [("six", "fails"), ("cuda-pathfinder", "runs")])
+def test_pathfinder_loads_pips_libraries_first(
+    row, site, tmp_path, monkeypatch, requires, expected
+):
+    soname, good = "-Wl,-soname,libcublas.so.13", "nvidia/lib/libcublas.so.13"
+    install(site, "blas", {good: ("int gemm;", soname)})
+    uses = "extern int gemm; int f(void) { return gemm; }"
+    search = "-Wl,--enable-new-dtags,-rpath,$ORIGIN/../nvidia/lib"
+    install(site, "p", {"p/lib.so": (uses, site / good, search)})
+    write(site, {"p-1.0.dist-info/METADATA": f"Name: p\nVersion: 1.0\nRequires-Dist: {requires}\n"})
+    old = library(tmp_path / "old/libcublas.so.13", "int other;", soname)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(old.parent))
+    assert row("p")["verdict"] == expected
+
+
 @pytest.mark.parametrize("main", ["libcufile.so.0", "libnvshmem_host.so.3"])
 def test_a_plug_in_of_a_library_may_lack_its_own_libraries(row, site, tmp_path, main):
     network = linking(tmp_path, "libverbs.so.1")

@@ -56,10 +56,12 @@ def test_lto_code_serves_its_arch_and_later_ones(row, site):
     row("runs", "b200")
 
 
-def test_code_only_for_xnack_is_unknown(row, site):
+def test_code_only_for_xnack_needs_the_targets_mode(row, site):
     targets = ["gfx90a:xnack+", "gfx942:xnack+", "gfx942:xnack-", "gfx908:xnack-"]
     install(site, "k", {"k/lib.so": rocm(*targets)})
     assert "HSA_XNACK=1" in row("unknown", "gfx90a")["cure"]
+    assert "the target has XNACK off" in row("fails", "gfx90a:sramecc+:xnack-")["reason"]
+    row("runs", "gfx90a:xnack+")
     row("runs", "gfx942")
     row("runs", "gfx908")
 
