@@ -1,4 +1,5 @@
 # The types of the constants, the same on every machine. Written by `hwconfig init`.
+# ruff: noqa
 
 from typing import Any
 

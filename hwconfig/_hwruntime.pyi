@@ -1,9 +1,22 @@
 # Written by `hwconfig init`.
+# ruff: noqa
 
-from typing import Any
+from typing import Any, TypedDict
 
 class CudaError(RuntimeError):
     code: int
+
+# A fact that the driver does not give is None, which `Any` allows without a check at each use.
+class _DeviceInfo(TypedDict):
+    name: str | Any
+    arch: str
+    compute_capability: tuple[int, int] | Any
+    sm_count: int | Any
+    shared_memory_per_block_optin: int | Any
+    oversized_shared_memory_per_block: int | Any
+    l2_cache_bytes: int | Any
+    memory: int | Any
+    warp_size: int | Any
 
 class _DeviceConstants:
     SM_ARCH: int | None
@@ -22,6 +35,6 @@ class _DeviceConstants:
 def check(strict: bool = False) -> list[str]: ...
 def constants_for(device: object) -> _DeviceConstants: ...
 def device_count() -> int: ...
-def device_info(ordinal: object = 0) -> dict[str, Any]: ...
+def device_info(ordinal: object = 0) -> _DeviceInfo: ...
 def ensure_current_context(stream: object = None, device: object = None) -> None: ...
 def library_path(name: str) -> str: ...

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 from .adaptive.modules import with_module_needs
 from .adaptive.replan import overrides_at_import, plan_here
@@ -18,14 +19,17 @@ from .probe.build_environment import BuildEnvironment
 from .probe.compilers.toolchain import probe_compiler, probe_toolchain
 from .probe.installer.frontend import Purpose
 from .project.layout import BUILD_FILES
+from .project.set_constants import with_set_constants
 from .project.spec import Spec
 from .settings.gpu_setting import parse_gpu
 from .settings.overrides import read_overrides
 from .settings.resolve import resolve
 from .settings.variables import Setting
 from .target.archs import only_integrated
-from .target.model import Overrides, Target
+from .target.model import Answer, Overrides, Target
 from .target.toolchain import Toolchain
+
+ONLY_BUILDS_PROBE = "only a build, `hwconfig freeze` and an adaptive import run a probe"
 
 
 def plan_for_build(build_env: BuildEnvironment, spec: Spec, will_render: bool = True) -> Plan:
@@ -60,19 +64,32 @@ def plan_without_compilers(build_env: BuildEnvironment, spec: Spec, tolerant: bo
     """For `matrix` and `frozen_for`, which must give the same answer on any laptop."""
     build_env = replace(build_env, standalone=True)
     stated = read_overrides(build_env.settings, spec.variants, build_env.host.arch, Overrides())
+    stated = with_set(stated, build_env, spec)
     hardware = resolve(_for_release(stated, spec), build_env.host, spec.gpu, tolerant)
-    return plan_build(
-        _with_packages(build_env, spec, hardware), spec, Toolchain(), toolkits_unknown=True
-    )
+    target = _with_packages(build_env, spec, hardware)
+    target = with_answers(build_env, spec, target, why_no_probes=ONLY_BUILDS_PROBE)
+    return plan_build(target, spec, Toolchain(), toolkits_unknown=True)
 
 
-def plan_for_import(build_env: BuildEnvironment, record: Record) -> Plan:
-    """For `show` and `explain`: what an open package's first import would decide here."""
+def plan_for_import(build_env: BuildEnvironment, record: Record, folder: Path) -> Plan:
+    """For `show` and `explain`: what the open package in `folder` would decide at import here."""
     python = build_env.settings.get("python")
     settings = replace(build_env.settings, given={"python": python} if python else {})
     build_env = replace(build_env, settings=settings)
     stated, _ = overrides_at_import(record, build_env.environ)
-    return plan_here(record, runtime_target(build_env, record.spec, stated, tolerant=True))
+    target = runtime_target(build_env, record.spec, stated, tolerant=True)
+    if record.spec.has_questions:
+        from .adaptive.last_import import answers_of_last_import
+
+        target = replace(target, answers=answers_of_last_import(record.spec, folder))
+    return plan_here(record, target)
+
+
+def target_for_prebuilt(build_env: BuildEnvironment, spec: Spec) -> Target:
+    """For a wheel that a build takes as it is, which needs no compiler and no visible GPU."""
+    stated = read_overrides(build_env.settings, spec.variants, build_env.host.arch)
+    hardware = resolve(with_set(stated, build_env, spec), build_env.host, spec.gpu, tolerant=True)
+    return with_answers(build_env, spec, _with_packages(build_env, spec, hardware))
 
 
 def runtime_target(
@@ -86,6 +103,47 @@ def runtime_target(
     return _with_packages(build_env, spec, resolve(overrides, build_env.host, spec.gpu, tolerant))
 
 
+def with_set(stated: Overrides, build_env: BuildEnvironment, spec: Spec) -> Overrides:
+    """`stated`, with the constants that HWCONFIG_SET gives this project."""
+    setting = build_env.settings.get("set")
+    if setting is None:
+        return stated
+    stated, problems = with_set_constants(stated, setting.value, spec)
+    if problems:
+        raise setting.error(problems[0])
+    return stated
+
+
+def with_answers(
+    build_env: BuildEnvironment, spec: Spec, target: Target, why_no_probes: str = ""
+) -> Target:
+    """Imports what `has.` terms ask about, and runs the probes if the target is this machine."""
+    if not spec.has_questions:
+        return target
+    from .probe.questions import Questions
+
+    environment = None
+    if not _lists_packages(build_env, target) and target.cpu.arch == build_env.host.arch:
+        environment = build_env.python_environment(spec.detect)
+    if not why_no_probes and target.elsewhere:
+        why_no_probes = f"a probe runs only on the target, and {target.elsewhere}"
+    elif not why_no_probes and not (environment and spec.folder):
+        why_no_probes = f"there is no environment to run it in: {target.packages.source}"
+    answers = dict.fromkeys(spec.probes, Answer(unasked=why_no_probes or "it is set"))
+    if environment is None:
+        return replace(target, answers=answers)
+    folder = "" if why_no_probes else spec.folder
+    environ = build_env.destination.environ
+    found = Questions(spec, target.stated, target.packages, environment, environ, folder).answers()
+    if coming := build_env.dependencies_to_come(spec, target):
+        # What a probe does not find may be among them.
+        unasked = Answer(unasked=f"it found nothing, but {', '.join(coming)} is not installed yet")
+        for name in spec.probes.keys() & found.keys():
+            if not found[name].error and not found[name].value:
+                found[name] = unasked
+    return replace(target, answers=answers | found)
+
+
 def accepted(plan: Plan) -> Plan:
     """The plan, if nothing stops it."""
     if plan.stops:
@@ -95,6 +153,7 @@ def accepted(plan: Plan) -> Plan:
 
 def _build_overrides(build_env: BuildEnvironment, spec: Spec) -> Overrides:
     stated = read_overrides(build_env.settings, spec.variants, build_env.host.arch)
+    stated = with_set(stated, build_env, spec)
     unstated = not (build_env.settings.get("target") or build_env.settings.get("cpu"))
     if spec.adaptive and unstated and build_env.destination.purpose is Purpose.RELEASE:
         stated = replace(stated, portable=True)
@@ -162,16 +221,14 @@ def _with_compilers(
     hardware = resolve(stated, build_env.host, spec.gpu, tolerant)
     with ThreadPoolExecutor(1) as pool:  # both mostly wait for other programs
         compiler = pool.submit(probe_compiler, build_env, hardware, features_to_try(hardware, spec))
-        target = _with_packages(build_env, spec, hardware)
+        target = with_answers(build_env, spec, _with_packages(build_env, spec, hardware))
     toolchain, notes = probe_toolchain(build_env, spec, target, compiler.result(), for_nvcc)
     return plan_build(target, spec, toolchain, notes)
 
 
 def _with_packages(build_env: BuildEnvironment, spec: Spec, hardware: Target) -> Target:
     target = build_env.with_packages(spec, hardware)
-    profile = target.stated.profile
-    from_profile = profile and profile.packages and not build_env.settings.get("python")
-    if not spec.examined_modules or from_profile:
+    if not spec.examined_modules or _lists_packages(build_env, target):
         return target
     environment = build_env.python_environment(spec.detect)
     if environment is None:
@@ -180,3 +237,9 @@ def _with_packages(build_env: BuildEnvironment, spec: Spec, hardware: Target) ->
     read = with_module_needs(as_found or target.packages, spec, environment, build_env.environ)
     packages = replace(target.packages, modules=read.modules, as_found=as_found and read)
     return replace(target, packages=packages)
+
+
+def _lists_packages(build_env: BuildEnvironment, target: Target) -> bool:
+    """Whether the target's packages are a profile's, and not those of an environment here."""
+    profile = target.stated.profile
+    return bool(profile and profile.packages and not build_env.settings.get("python"))

@@ -17,7 +17,14 @@ from . import render
 from .adaptive.replan import replan
 from .errors import HwconfigError
 from .installed.package import read_record
-from .pipeline import accepted, plan_without_compilers, runtime_target
+from .pipeline import (
+    ONLY_BUILDS_PROBE,
+    accepted,
+    plan_without_compilers,
+    runtime_target,
+    with_answers,
+    with_set,
+)
 from .plan.model import Plan
 from .probe.build_environment import BuildEnvironment
 from .project import layout
@@ -69,8 +76,9 @@ def _plan(package: str, folder: Path, build_env: BuildEnvironment) -> Plan:
     else:
         raise HwconfigError(f"{package} has no {layout.RECORD}, and no {ORIGIN} lies above it.")
     if record and record.open and not record.editable:  # the wheel is the same on every machine
-        target = runtime_target(build_env, spec, Overrides(), tolerant=False)
-        return replan(record, spec, target)
+        stated = with_set(Overrides(), build_env, spec)
+        target = runtime_target(build_env, spec, stated, tolerant=False)
+        return replan(record, spec, with_answers(build_env, spec, target, ONLY_BUILDS_PROBE))
     return accepted(plan_without_compilers(build_env, spec, tolerant=False))
 
 

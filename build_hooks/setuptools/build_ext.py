@@ -180,7 +180,7 @@ class BuildExtensions(Mixin):
             configurator.for_patched_compiler(
                 is_torchs=is_torchs, can_device_link=is_torchs and self.use_ninja
             )
-            with guarded(self.compiler, configurator.guard):
+            with guarded(self.compiler, configurator.guard, configurator.sources):
                 build(configurator.extension)
         else:
             is_msvc = getattr(self.compiler, "compiler_type", None) == "msvc"

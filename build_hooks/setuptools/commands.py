@@ -52,13 +52,43 @@ def building(
 @contextlib.contextmanager
 def building_wheel(project: Project, distribution: Any) -> Iterator[None]:
     """Serves the backend, whose wheel reaches its place only if nothing is raised."""
-    with building(project, distribution, editable="editable_wheel" in distribution.commands):
+    editable = "editable_wheel" in distribution.commands
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(building(project, distribution, editable))
+        except HwconfigError as error:
+            if editable or not may_take_prebuilt(distribution):
+                raise
+            for command in ("build", "build_ext"):  # it matters only if there is no such wheel
+                extend(distribution, command, _Stopped, hwconfig_error=error)
         yield
-    if not distribution.have_run.get(PLACE_FILES):
+    if distribution.have_run.get(PLACE_FILES):
+        return
+    folder = getattr(distribution.command_obj.get("bdist_wheel"), "dist_dir", None)
+    wheels = list(Path(folder).glob("*.whl")) if folder else []
+    if len(wheels) != 1:
         raise HwconfigError(
             "the project made its wheel without running `build`, so it would have no constants.",
             'Let its bdist_wheel command call self.run_command("build"), and unset skip_build.',
         )
+    from hwconfig.installed.prebuilt import check_prebuilt
+
+    check_prebuilt(wheels[0], read_distribution(project, distribution)[0], project.build_env)
+
+
+def may_take_prebuilt(distribution: Any) -> bool:
+    """Whether the project has its own bdist_wheel, which may download a wheel and build nothing."""
+    command = distribution.get_command_class("bdist_wheel")
+    return not command.run.__module__.startswith(("setuptools.", "wheel."))
+
+
+class _Stopped(Mixin):
+    """Goes in front of a command that cannot run, since the build could not be planned."""
+
+    hwconfig_error: HwconfigError
+
+    def run(self) -> None:
+        raise self.hwconfig_error
 
 
 def _set_platform(distribution: Any, tag: str | None) -> None:

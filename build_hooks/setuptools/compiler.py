@@ -20,6 +20,7 @@ from hwconfig.project.spec import GPU_SOURCES
 from .cpu_guard import CpuGuard, retarget
 from .distribution import Mixin
 from .gpu_sources import GpuCompiler
+from .source_archs import SourceArchs
 
 # The parameters of a compiler's `compile`, after the sources.
 _PARAMETERS = (
@@ -159,13 +160,14 @@ def copy_with_lists(original: Any) -> Any:
 
 
 @contextlib.contextmanager
-def guarded(compiler: Any, guard: CpuGuard) -> Iterator[None]:
+def guarded(compiler: Any, guard: CpuGuard, archs: SourceArchs | None = None) -> Iterator[None]:
     """For a patched compiler, which cannot be copied, since the patches refer to the original."""
     inner = compiler.compile
+    run = archs.in_groups(inner) if archs else inner
 
     def compile_guarded(sources: Sequence[str], *arguments: Any, **options: Any) -> list[str]:
         options.update(zip(_PARAMETERS, arguments, strict=False))
-        return guard.compile(compiler, inner, sources, **options)
+        return guard.compile(compiler, run, sources, **options)
 
     compiler.compile = compile_guarded
     try:

@@ -18,6 +18,7 @@ from hwconfig.target import archs
 from . import gpu_sources as gpu
 from .compiler import Compilation, copy_with_lists
 from .cpu_guard import GPU_KEYS, CpuGuard, host_flags
+from .source_archs import SourceArchs, arch_flags
 from .torch_extensions import add_stable_abi, add_torch
 
 
@@ -41,6 +42,8 @@ class Configurator:
         self._options = context.plan.spec.extensions[name]
         self._code = context.plan.compiled.extensions[name].code
         self._vendor = context.gpu_vendor(name)
+        build = context.plan.compiled.extensions[name]
+        self.sources = SourceArchs(self._options, build, self._vendor)
         self.extension = self._copy(declared)
         own = host_flags(declared.extra_compile_args or [])
         _, withheld = flags.without(own, beyond(self._plan, binary, unlisted=False))
@@ -71,6 +74,7 @@ class Configurator:
                 extension=extension,
                 vendor=self._vendor,
                 code=self._code,
+                sources=self.sources,
                 flags=(*gpu_flags, *self._for_gpu(list(context.python_headers)), *own.gpu),
                 link_flags=None if own.device_link is None else tuple(own.device_link),
             )
@@ -113,11 +117,16 @@ class Configurator:
 
     def _copy(self, declared: Any) -> Any:
         extension = copy_with_lists(declared)
+        extension.sources = self.sources.compiled(extension.sources)
         extension.hwconfig_variant = self._binary.variant
         extension.include_dirs.append(str(self._context.folders.generated))
         extension.define_macros.append(("HWCONFIG_VARIANT", f'"{self._binary.variant}"'))
         if self._vendor:
             extension.define_macros.append(("HWCONFIG_GPU_SOURCES", "1"))
+        for arch in archs.in_order(each for code in self._code for each in archs.archs_of(code)):
+            constant = f"ARCH_{arch.replace('_', '').upper()}"
+            if constant not in self._plan.spec.own_constants:  # hwconfig.h defines those
+                extension.define_macros.append((f"HWCONFIG_{constant}", "1"))
         if self._options.variants:
             for define in variant_defines(self._binary):
                 macro, has_value, value = define.partition("=")
@@ -153,7 +162,7 @@ class Configurator:
         if "-dlto" in own and not flags.makes_relocatable_code(for_gpu):
             for_gpu.append("-rdc=true")
         for_gpu += self._for_gpu([*inherited, *self._cpu_flags_for_gpu_sources()])
-        for_gpu += gpu.arch_flags(self._vendor, self._code, own)
+        for_gpu += arch_flags(self._vendor, self._code, is_lto="-dlto" in own)
         return _Flags(host=[*host, *self._binary.flags], gpu=for_gpu, device_link=device_link)
 
     def _device_link_flags(self, given: Any, compile_flags: list[str]) -> list[str]:

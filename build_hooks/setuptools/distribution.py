@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Any
 
 from setuptools.config import pyprojecttoml
@@ -9,7 +10,7 @@ from setuptools.extension import Library
 
 from hwconfig.builder.project_folder import Project, SourceTree
 from hwconfig.errors import HwconfigError
-from hwconfig.project import pyproject, requirements
+from hwconfig.project import layout, pyproject, requirements
 from hwconfig.project.options import ORIGIN
 from hwconfig.project.spec import Spec
 from hwconfig.text import encoding_of, read_bytes
@@ -78,7 +79,12 @@ def read_distribution(project: Project, distribution: Any) -> tuple[Spec, Source
         dependencies=map(str, distribution.install_requires or ()),
         extras=extras,
     )
-    return spec, tree
+    files = {
+        full_name(distribution, each): list(map(os.fspath, each.sources))
+        for each in distribution.ext_modules or ()
+    }
+    folder = tree.locate(layout.in_package(spec.package, layout.CONSTANTS)).parent
+    return pyproject.with_folder(pyproject.with_source_files(spec, files), folder), tree
 
 
 def full_name(distribution: Any, extension: Any) -> str:

@@ -24,6 +24,8 @@ from hwconfig.project.spec import GPU_SOURCES
 from hwconfig.target import archs
 from hwconfig.target.toolchain import Nvcc
 
+from .source_archs import SourceArchs
+
 _log = logging.getLogger(__name__)
 
 #: The libraries of each vendor's toolkit and driver, and torch's for them.
@@ -49,15 +51,6 @@ def drop_other_vendors(extension: Any, vendor: str | None) -> None:
             extension.libraries = [n for n in extension.libraries if not pattern.fullmatch(n)]
 
 
-def arch_flags(vendor: str | None, code: Sequence[str], own_flags: Sequence[str]) -> list[str]:
-    """The flags that choose what a source is compiled into."""
-    if vendor == "amd":
-        return list(archs.offload_archs(code))
-    if "-dlto" in own_flags:  # machine code is then made by the device link
-        return [flag.replace("code=sm_", "code=lto_") for flag in archs.gencode(code)]
-    return list(archs.gencode(code))
-
-
 def host_compiler_flags(nvcc: Nvcc) -> list[str]:
     if nvcc.host is None:
         return []
@@ -72,6 +65,7 @@ class GpuCompiler:
     extension: Any
     vendor: str
     code: tuple[str, ...]
+    sources: SourceArchs
     flags: tuple[str, ...]
     link_flags: tuple[str, ...] | None  # for the device link; None if there is none
     msvc: str | None = None  # the cl.exe that compiles the extension's other sources
@@ -85,7 +79,8 @@ class GpuCompiler:
             command += ["--threads", str(self.context.jobs.threads)]
         command += [self._macro_flag(macro) for macro in macros]
         command += [f"-I{folder}" for folder in include_dirs]
-        own = _last_only(_last_only(["-O3", *self.flags], "-O"), "-std=")
+        own = ["-O3", *self.sources.flags_for(source, self.flags)]
+        own = _last_only(_last_only(own, "-O"), "-std=")
         return [*command, *own, "-c", source, "-o", str(output)]
 
     def link_device_code(self, objects: Mapping[str, str]) -> list[str]:

@@ -12,6 +12,7 @@ import setuptools
 from setuptools import build_meta
 
 from hwconfig.builder.project_folder import Config, Project
+from hwconfig.errors import HwconfigError
 from hwconfig.project import pyproject
 
 from .distribution import Mixin, check_document, extend, read_distribution
@@ -40,7 +41,14 @@ class SetuptoolsHooks:
             return requires
         from hwconfig.builder.torch_choice import torch_requirement
 
-        return requires + torch_requirement(self._project.build_env, spec)
+        from .commands import may_take_prebuilt
+
+        try:
+            return requires + torch_requirement(self._project.build_env, spec)
+        except HwconfigError:
+            if distributions and may_take_prebuilt(distributions[-1]):
+                return requires  # if it has to compile after all, the build reports this
+            raise
 
     get_requires_for_build_editable = get_requires_for_build_wheel
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ..data.vendors import VENDORS
+from ..plan.messages import failed_questions
 from ..plan.model import Plan
 from ..plan.record import Record
 from ..plan.runtime_data import device_data, dispatch_data, plan_devices
@@ -39,34 +41,45 @@ class Answer:
 
 
 def find_answer(environ: Mapping[str, str], cuda_probe: CudaProbe | None) -> Answer:
-    record = _read_record()
+    record, folder = _read_record()
     spec = record.spec
     stated, problems = overrides_at_import(record, environ)
     warnings = [f"{problem} It is ignored." for problem in problems]
     machine = _Machine(environ, cuda_probe)
     packages = machine.packages(spec, stated)
+    questions = None
+    if spec.has_questions:
+        from ..probe.questions import Questions  # it ships only with a project that needs it
+
+        questions = Questions(spec, stated, packages, current(spec.detect), environ, folder)
     target = with_packages(resolve(stated, machine, spec.gpu, tolerant=True), packages)
+    if questions:
+        target = replace(target, answers=questions.answers())
+        machine.watch(sorted(set(questions.files)))
     plan = plan_here(record, target)
 
-    failures = machine.failures
+    failures = [*machine.failures, *failed_questions(target, spec)]
     if "gpu" in target.probed:
         if plan.target.gpu.present is None:
             failures.append(f"the GPU constants are None, since {target.gpu.why}")
         if target.gpu.vendor != "nvidia":
             machine.watch(command_folders(environ))
     sections = {**_sections(plan), "warnings": [*warnings, *failures], "watched": machine.watched}
+    if questions:  # `show` and `explain` run no code, and read these
+        sections["answers"] = (folder, {key: vars(each) for key, each in target.answers.items()})
     doubt = failures[0] if failures else _doubt(target, machine.cuda_report, environ)
     return Answer(sections, doubt)
 
 
-def _read_record() -> Record:
-    """It lies beside the folder of carried code, which may be in a zip file."""
+def _read_record() -> tuple[Record, str]:
+    """The record, and the package's folder, which may be in a zip file."""
     package = __name__.rpartition(f".{layout.ADAPTIVE}.")[0]
     carried = sys.modules[f"{package}.{layout.ADAPTIVE}"]
     path = str(Path(str(carried.__file__)).parent.with_name(layout.RECORD))
     loader: Any = carried.__loader__
     text = loader.get_data(path).decode()
-    return codec.loads(Record, text, path, "Reinstall the package.", strict=False)
+    record = codec.loads(Record, text, path, "Reinstall the package.", strict=False)
+    return record, os.path.dirname(os.path.abspath(path))
 
 
 class _Machine:

@@ -9,7 +9,7 @@ from ..data.constants import CONSTANTS
 from ..plan import plan_constants
 from ..plan.model import Plan
 from ..rules.names import Kind, Reference, direct_references, own_reference
-from ..target.model import Cpu, Driver, Gpu, Package, Packages, Target
+from ..target.model import Answer, Cpu, Driver, Gpu, Package, Packages, Target
 from .replan import overrides_kept_at_import
 
 _OPEN = "it is settled on the user's machine, at first import"
@@ -30,6 +30,7 @@ def open_plan(plan: Plan) -> Plan:
         target = replace(target, gpu=gpu, driver=driver)
     if "packages" in sources:
         target = replace(target, packages=_open_packages(target))
+    target = replace(target, answers=dict.fromkeys(target.answers, Answer(unasked=_OPEN)))
     return plan_constants(target, plan.spec, plan.toolchain, plan.compiled)
 
 
@@ -89,6 +90,8 @@ def _is_open(used: Reference, plan: Plan, sources: set[str]) -> bool:
         return _is_open_builtin(used.name, plan, sources)
     if used.kind is Kind.PACKAGE:
         return "packages" in sources and used.name.lower() not in plan.target.stated.packages
+    if used.kind in (Kind.HAS, Kind.PROBE):
+        return True
     if used.kind is Kind.CPU:
         return "cpu" in sources
     if used.kind is Kind.GPU:

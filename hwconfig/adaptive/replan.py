@@ -50,7 +50,7 @@ def overrides_kept_at_import(stated: Overrides, spec: Spec) -> Overrides:
 
 
 def overrides_at_import(record: Record, environ: Mapping[str, str]) -> tuple[Overrides, list[str]]:
-    """The lasting overrides with HWCONFIG_ASSUME_GPU over them, and what is wrong with that."""
+    """The lasting overrides with HWCONFIG_ASSUME_GPU and HWCONFIG_SET, and what is wrong there."""
     stated, problems = lasting_overrides(record), []
     if record.spec.gpu and (value := environ.get(ASSUME_GPU, "").strip()):
         from ..settings.gpu_setting import with_gpu  # it loads the tables of products
@@ -60,6 +60,11 @@ def overrides_at_import(record: Record, environ: Mapping[str, str]) -> tuple[Ove
             stated = with_gpu(stated, Setting("gpu", value, ASSUME_GPU), ASSUME_GPU)
         except HwconfigError as error:
             problems.append(error.args[0])
+    if text := environ.get("HWCONFIG_SET"):
+        from ..project.set_constants import with_set_constants
+
+        stated, wrong = with_set_constants(stated, text, record.spec)
+        problems += [f"HWCONFIG_SET has a bad entry: {each}." for each in wrong]
     if stated.gpu:  # all of its GPUs are in this one machine
         stated = replace(stated, gpu=replace(stated.gpu, members=(stated.gpu.archs,)))
     if stated.gpu and not (stated.cpu or stated.profile):  # unlike a build, an import is for here

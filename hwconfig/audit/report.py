@@ -16,12 +16,13 @@ from ..binaries.pe import Pe
 from ..data.cpu import cpu_arch
 from ..errors import HwconfigError
 from ..runtime.fit.finding import Finding, Topic, Verdict, in_order, worst_verdict
+from ..runtime.fit.measures import lacks_sources
 from ..target.model import Gpu, Target
 from ..target.module_needs import FileNeeds, ModuleNeeds
 from ..verdicts.cpu_code import PICKS_CPU_CODE, CpuFinding, features_of, judge_cpu, name_functions
 from ..verdicts.gpu_code import COMPILES_GPU_CODE
 from ..verdicts.judge import judge_target
-from .sources import Member, loaders_of
+from .sources import Member, Promise, loaders_of
 
 
 @dataclass
@@ -98,7 +99,7 @@ def _read_opened(opened: Elf | Pe, member: Member, report: Report, request: Requ
 
     found = read_gpu_code(opened) if request.gpu else None
     binary = read_binary(opened, member.name, found)
-    file = _File(member, report, replace(binary, stands_alone=member.promise is not None))
+    file = _File(member, report, member.promise.applied_to(binary) if member.promise else binary)
     if found:
         report.gpu = {code: found.entries[code] for code in found.code}
         report.unexamined += [each.value for each in found.unexamined]
@@ -154,6 +155,8 @@ def _judge(files: list[_File], request: Request, record: str | None) -> None:
         findings = by_file.get(file.binary.name, [])
         if file.member.promise and request.cpu:
             findings = findings + _variant_findings(file, request)
+        if file.member.promise and request.gpu:
+            findings = findings + _source_findings(file.member.promise, request)
         has_needs = bool(file.report.gpu or file.report.cpu)
         passed_over = has_needs and not findings and file.binary.name in alternatives
         if not passed_over:
@@ -184,14 +187,22 @@ def _variant_findings(file: _File, request: Request) -> list[Finding]:
     findings = []
     lacking = ", ".join(table.ordered(set(promise.binary.features) - have))
     if lacking and table.elf == file.binary.machine:
-        if any(have.issuperset(each.features) for each in promise.variants):
+        if any(have.issuperset(each.features) for each in promise.build.binaries):
             file.report.notes.append(
                 f"its loader passes over it on the target, which lacks {lacking}"
             )
-        elif promise.binary == promise.variants[-1]:
+        elif promise.binary == promise.build.binaries[-1]:
             reason = f"no variant runs on the target: even this one needs {lacking}"
             findings.append(Finding(Verdict.FAILS, Topic.CPU, reason))
     return findings
+
+
+def _source_findings(promise: Promise, request: Request) -> list[Finding]:
+    """Whether the `sources` that are meant for each of the target's GPUs were compiled for it."""
+    left_out = promise.build.left_out
+    lacking = [arch for arch in _without_allowed_archs(request).gpu.archs if arch in left_out]
+    reasons = [lacks_sources(left_out[arch], arch) for arch in lacking]
+    return [Finding(Verdict.FAILS, Topic.NO_CODE, reason) for reason in reasons]
 
 
 def _with_functions(finding: Finding) -> list[str]:

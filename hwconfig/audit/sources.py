@@ -22,7 +22,8 @@ from ..text import MAX_FILE_BYTES, read_text
 from ..verdicts.cpu_code import Loader
 
 if TYPE_CHECKING:
-    from ..plan.model import Binary
+    from ..binaries.parts import Binary as ReadBinary
+    from ..plan.model import Binary, Build
 
 MAX_MEMBER_BYTES = 16 * 2**30
 MAX_RATIO = 500  # real libraries deflate by less than 50 to 1
@@ -46,9 +47,16 @@ class Promise(NamedTuple):
     """What the loader of an extension that hwconfig built checks."""
 
     binary: Binary
-    variants: tuple[Binary, ...]  # all of that extension's, best first
     self_dispatch: bool
     built_with: frozenset[str]  # the files that the build wrote, which leaves out package data
+    build: Build
+
+    def applied_to(self, binary: ReadBinary) -> ReadBinary:
+        """With `sources`, a module lacks the other archs' code on purpose."""
+        needs = binary.needs
+        if self.build.sources and needs.modules:
+            needs = replace(needs, modules={" ".join(needs.code): sum(needs.modules.values())})
+        return replace(binary, needs=needs, stands_alone=True)
 
 
 @dataclass(frozen=True)
@@ -104,7 +112,7 @@ def read_promises(record_name: str, text: str, within: Path) -> dict[str, Promis
         for binary in build.binaries:
             file = record.binaries.get(name, {}).get(binary.variant, "")
             path = root.joinpath(*name.split(".")[:-1], file).as_posix()
-            promises[path] = Promise(binary, build.binaries, self_dispatch, written)
+            promises[path] = Promise(binary, self_dispatch, written, build)
     return promises
 
 

@@ -10,6 +10,7 @@ from ..errors import HwconfigError, quoted, suggest
 from ..installed.package import Installed
 from ..plan import evaluator_for
 from ..plan.model import Choice, Plan, Selection
+from ..plan.terms import probe_answer
 from . import output
 from .shared import describe_build, open_package, source_of
 
@@ -65,7 +66,10 @@ def _constant(package: Installed, name: str) -> dict[str, Any]:
     outcome = plan.outcomes.get(name)
     if selection := plan.selections.get(name):
         facts["because"] = selection.reason
-        facts["cases"] = _cases(plan, name, selection)
+        if name in plan.spec.probes:
+            _, outcome = probe_answer(name, plan.target, plan.spec)
+        elif name not in plan.target.stated.constants:
+            facts["cases"] = _cases(plan, name, selection)
         if selection.undecided:
             _, outcome = selection.undecided[0]
     elif outcome:
@@ -98,7 +102,7 @@ def _by_arch(plan: Plan, name: str) -> dict[str, dict[str, Any]]:
     evaluator = evaluator_for(plan.target, plan.spec, plan.compiled)
     by_arch: dict[str, dict[str, Any]] = {}
     for arch in filter(None, plan.dispatch):
-        if name in plan.spec.values:
+        if name in plan.selections:
             selection = evaluator.select(name, (arch,))
             by_arch[arch] = {"value": selection.value, "because": selection.why or selection.reason}
             continue

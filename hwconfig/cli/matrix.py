@@ -127,7 +127,7 @@ def _print(spec: Spec, columns: dict[str, Any], unreached: list[tuple[str, str]]
 
 
 def _cell(spec: Spec, group: str, name: str, value: Any) -> output.Cell:
-    if group == "constants" and name in spec.values:
+    if group == "constants" and name in (*spec.values, *spec.probes):
         return output.truth(value, quoted(value))
     if not isinstance(value, (list, tuple)):
         return output.truth(value)

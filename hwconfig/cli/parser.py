@@ -88,7 +88,7 @@ def build_parser() -> argparse.ArgumentParser:
         "render",
         "write the generated files, compiling nothing",
         "--out gen --gpu h100 --cpu zen4",
-        [*_MACHINE, "variants"],
+        [*_MACHINE, "variants", "set"],
         json=False,
     )
     add("project", nargs="?", type=Path, help="its folder (default: this one, if it uses hwconfig)")
@@ -129,7 +129,7 @@ def build_parser() -> argparse.ArgumentParser:
         "freeze",
         "render a package's Python files again in place, with no compiler",
         "fastops",
-        _MACHINE,
+        [*_MACHINE, "set"],
         json=False,
     )
     add(
@@ -202,7 +202,7 @@ def build_parser() -> argparse.ArgumentParser:
         "matrix",
         "tabulate a project's decisions over many targets",
         "--gpu a100 --gpu h100 --gpu none",
-        [*_MACHINE, "variants"],
+        [*_MACHINE, "variants", "set"],
     )
     add("project", nargs="?", type=Path, default=Path(), help="its folder (default: this one)")
     return parser

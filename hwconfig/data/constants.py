@@ -18,6 +18,8 @@ class Measure(str, Enum):
     COUNT = "count"
     NUMBER = "number"  # of an author's constant
     TEXT = "text"  # of an author's constant
+    NAME = "name"  # a glob for a GPU's name
+    ANY = "any"  # of a probe, whose value decides
 
 
 class Constant(NamedTuple):

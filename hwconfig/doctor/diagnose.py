@@ -204,7 +204,8 @@ class _RowBuilder:
         uses = {}
         for binary, use in readings:
             if binary:
-                binaries.append(replace(binary, stands_alone=binary.name in promises))
+                promise = promises.get(binary.name)
+                binaries.append(promise.applied_to(binary) if promise else binary)
                 if use:
                     uses[binary.name] = use
         needs = self.installed.needs_of(

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .. import render
 from ..adaptive.replan import ASSUME_GPU, lasting_overrides, overrides_at_import, replan
 from ..errors import HwconfigError
 from ..locks import locked
-from ..pipeline import accepted, runtime_target
+from ..pipeline import accepted, runtime_target, with_answers, with_set
 from ..plan.model import Plan
 from ..plan.needs import as_machine, plan_needs
 from ..plan.record import Record
@@ -65,7 +65,8 @@ def _plan(
         earlier, problems = overrides_at_import(record, build_env.environ)
         if problems:
             raise HwconfigError(problems[0], "Correct it or unset it.")
-    target = runtime_target(build_env, spec, earlier, tolerant=False)
+    target = runtime_target(build_env, spec, with_set(earlier, build_env, spec), tolerant=False)
+    target = with_answers(build_env, replace(spec, folder=str(folder.absolute())), target)
     if record.target and spec.extensions and record.target.cpu.arch != target.cpu.arch:
         raise HwconfigError(
             f"{name} is compiled for {record.target.cpu.arch}, and the target is"
@@ -115,4 +116,5 @@ def _needs_rebuild(plan: Plan, record: Record) -> Iterator[Finding]:
 
 
 def _compile_options(extension: Extension) -> tuple[object, ...]:
-    return extension.variants, extension.torch, extension.torch_range, extension.library
+    torch = (extension.torch, extension.torch_range)
+    return extension.variants, torch, extension.library, extension.sources

@@ -30,7 +30,8 @@ def rebuild_hints(frozen: Plan, found: Target) -> Iterator[Finding]:
     """What a build for the machine that was found would compile otherwise."""
     if not frozen.compiled.extensions:
         return
-    unbound = replace(found, stated=Overrides(), probed=frozenset())
+    stated = Overrides(constants=frozen.target.stated.constants)
+    unbound = replace(found, stated=stated, probed=frozenset(), answers=frozen.target.answers)
     rebuilt = plan_build(unbound, frozen.spec, frozen.toolchain).compiled.extensions
     for name, build in frozen.compiled.extensions.items():
         if build.binaries:

@@ -70,8 +70,8 @@ class Installed:
     @cached_property
     def plan(self) -> Plan:
         """What an import on this machine gives."""
-        if self.record.open and self.build_env:
-            return plan_for_import(self.build_env, self.record)
+        if self.record.open and self.build_env and self.folder:
+            return plan_for_import(self.build_env, self.record, self.folder)
         return self.written_plan
 
     @property
@@ -106,7 +106,7 @@ def locate(name: str, build_env: BuildEnvironment) -> Installed:
     """`name` is an import name, a distribution's name, a package's folder or a wheel."""
     path = Path(name)
     if path.suffix == ".whl":
-        return _in_wheel(name, path)
+        return in_wheel(name, path)
     parts = name.replace("-", "_").split(".")
     environment = None
     if all(map(str.isidentifier, parts)):
@@ -169,7 +169,7 @@ def in_folder(name: str, folder: Path, known: list[Distribution]) -> Installed:
     return Installed(name=name, folder=folder, record=record, source=source, distribution=owner)
 
 
-def _in_wheel(name: str, path: Path) -> Installed:
+def in_wheel(name: str, path: Path) -> Installed:
     try:
         with zipfile.ZipFile(path) as wheel:
             found = [each for each in wheel.namelist() if each.endswith(f"/{layout.RECORD}")]

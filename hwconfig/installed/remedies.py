@@ -32,7 +32,7 @@ def freeze_command(package: Installed, settings: Settings) -> str:
     """`freeze` keeps a build's overrides, so they are dropped here if there were any."""
     command = ["hwconfig", "freeze", package.name]
     stated = package.record.target.stated if package.record.target else Overrides()
-    if stated != Overrides(variants=stated.variants, allow=stated.allow):
+    if replace(stated, variants=(), allow=frozenset(), constants={}) != Overrides():
         command.append("--reset")
     for setting in _given(settings):
         if setting.name not in ("allow", "build_dir", "sysroot", "variants"):  # it compiles nothing

@@ -29,10 +29,10 @@ def plan_scope(evaluator: RuleEvaluator, scope: tuple[str, ...]) -> ArchPlan:
     constants = {name: facts[name].value for name in _BY_ARCH}
     shadowing = [name for name in (*_BY_ARCH, "DISPATCH") if name in evaluator.spec.own_constants]
     for name in (*shadowing, *evaluator.usage.constants_involving(Kind.GPU)):
-        if name in evaluator.spec.values:
-            constants[name] = evaluator.select(name, scope).value
-        else:
+        if name in evaluator.spec.constants:
             constants[name] = evaluator.constant(name, scope).value
+        else:
+            constants[name] = evaluator.select(name, scope).value
     constants.setdefault("DISPATCH", kept(dispatch))
     return ArchPlan(constants, dispatch)
 

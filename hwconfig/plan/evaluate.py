@@ -160,7 +160,7 @@ class RuleEvaluator:
 
     def select(self, name: str, scope: tuple[str, ...]) -> Selection:
         """The case that gives an author's constant its value."""
-        return self._select(self.spec.values[name], self.devices(scope), name)
+        return self._given(name) or self._select(self.spec.values[name], self.devices(scope), name)
 
     def select_among(self, cases: Sequence[Case]) -> Selection:
         """The first of these cases that is true for the whole target."""
@@ -174,6 +174,15 @@ class RuleEvaluator:
             **facts.package_facts(self.target),
             **facts.toolkit_facts(self.compiled),
         }
+
+    def _given(self, name: str) -> Selection | None:
+        """A constant's value where no case decides it: it is set, or is a probe's."""
+        if name in self.target.stated.constants:
+            return Selection(Case(self.target.stated.constants[name].value), terms.IS_SET)
+        if name not in self.spec.probes:
+            return None
+        value, outcome = terms.probe_answer(name, self.target, self.spec)
+        return Selection(None if value is None else Case(value), outcome.reason)
 
     def _select(
         self, cases: Sequence[Case], devices: Sequence[Device | None], within: str | None
@@ -222,6 +231,10 @@ class RuleEvaluator:
             return self._named(used.kind, used.name, device)
         if used.kind is Kind.VALUE:
             return self._value(term, used.name, device)
+        if used.kind is Kind.PROBE:
+            return terms.probe_term(term, used.name, self.target, self.spec)
+        if used.kind is Kind.HAS:
+            return terms.has_term(used.name, self.target)
         if used.kind is Kind.CPU:
             return terms.cpu_term(used.name, self.target, self.spec, self.any_cpu)
         if used.kind is Kind.PACKAGE:
@@ -239,7 +252,9 @@ class RuleEvaluator:
         """A term that takes no comparison and is costly, worked out once."""
         key = (kind, name, device)
         if key not in self._outcomes:
-            if kind is Kind.OWN:
+            if kind is Kind.OWN and name in self.target.stated.constants:
+                outcome = known(bool(self.target.stated.constants[name].value), terms.IS_SET)
+            elif kind is Kind.OWN:
                 outcome = self._rule(syntax.parse(self.spec.constants[name]), device, name)
             elif kind is Kind.BUILT:
                 outcome = self._built(name, device)
@@ -250,7 +265,8 @@ class RuleEvaluator:
 
     def _value(self, term: Term, name: str, device: Device | None) -> Outcome:
         if (name, device) not in self._selections:
-            self._selections[name, device] = self._select(self.spec.values[name], [device], name)
+            found = self._given(name) or self._select(self.spec.values[name], [device], name)
+            self._selections[name, device] = found
         selection = self._selections[name, device]
         holds = values.satisfies(selection.value, term)
         if selection.case is None or self.provisional:

@@ -64,12 +64,56 @@ class ExtensionPlanner:
             hint = "Add baseline to its variants, give it a `when`, or state another HWCONFIG_CPU."
             self.stops.append(HwconfigError(f"cannot build {name}: {why}.", hint))
             return Build(why=why)
-        if not self._has_gpu_code(extension):
-            return Build(binaries)
         wanted = [arch for arch, outcome in outcomes.items() if arch and outcome.value]
+        if not self._has_gpu_code(extension):
+            held = self._patterns_that_hold(name, extension, wanted)
+            return Build(binaries, sources=dict.fromkeys(held, ()))
         if not wanted and extension.gpu_optional and self._target.gpu.present is None:
             self.notes.append(f"{name} is built without its GPU sources, since no GPU is stated")
-        return Build(binaries, self._code_for(wanted, extension))
+        if extension.sources:
+            return self._by_source(name, extension, binaries, wanted)
+        return Build(binaries, self._code_for(wanted, extension.when))
+
+    def _by_source(
+        self, name: str, extension: Extension, binaries: tuple[Binary, ...], wanted: list[str]
+    ) -> Build:
+        """The build of an extension whose `sources` are each for some of its archs."""
+        sources = {}
+        for pattern, on in self._patterns_that_hold(name, extension, wanted).items():
+            sources[pattern] = self._code_for(on, extension.when, extension.sources[pattern])
+        code = {each for codes in sources.values() for each in codes}
+        if not extension.only_patterns:
+            code.update(self._code_for(wanted, extension.when))
+        elif not code and not extension.gpu_optional:
+            return Build(why=f"none of its `sources` is for {', '.join(wanted)}")
+        # A device link takes one target for each arch, and the `a` target also links plain code.
+        code = {each for each in code if archs.is_ptx(each) or f"{each}a" not in code}
+
+        left_out = {}
+        toolkit = self._evaluator.compiled.toolkit
+        for arch in archs.known_archs(self._target.gpu.vendor or ""):
+            if not archs.covers(code, arch, toolkit):
+                continue
+            for pattern, rule in extension.sources.items():
+                is_meant = self._evaluator.rule(rule, arch).value
+                if is_meant and not archs.covers(sources.get(pattern, ()), arch, toolkit):
+                    left_out[arch] = pattern
+        return Build(binaries, archs.in_order(code), sources=sources, left_out=left_out)
+
+    def _patterns_that_hold(
+        self, name: str, extension: Extension, wanted: list[str]
+    ) -> dict[str, list[str]]:
+        """Those of its `sources` that are compiled, each with the archs on which its rule holds."""
+        held: dict[str, list[str]] = {}
+        scope: list[str | None] = [*wanted] or [None]
+        for pattern, rule in extension.sources.items():
+            for arch in scope:
+                outcome = self._condition(self._evaluator, rule, arch)
+                if outcome.value is None:
+                    self._stop_undecided(f"{pattern} of {name}", outcome)
+                elif outcome.value:
+                    held.setdefault(pattern, []).extend(filter(None, [arch]))
+        return held
 
     def _has_gpu_code(self, extension: Extension) -> bool:
         if extension.vendors is None:
@@ -85,13 +129,13 @@ class ExtensionPlanner:
         gpu = self._target.gpu
         if not self._has_gpu_code(extension):
             if self._is_open and self._target.stated.portable:
-                return {None: self._condition(self._on_any_gpu, extension, None)}
+                return {None: self._condition(self._on_any_gpu, extension.when, None)}
             scope = gpu.archs
         else:
             scope = archs_served(gpu, self._code)
         outcomes: dict[str | None, Outcome] = {}
         for arch in scope or [None]:
-            parts = [self._condition(self._evaluator, extension, arch)]
+            parts = [self._condition(self._evaluator, extension.when, arch)]
             suits_vendor = not extension.vendors or gpu.vendor in extension.vendors
             if not arch or not suits_vendor:
                 parts += self._without_code(extension)
@@ -104,19 +148,17 @@ class ExtensionPlanner:
         gpu = Gpu(present=None, why="the package finds it at import")
         return self._evaluator.about(replace(self._target, gpu=gpu))
 
-    def _condition(
-        self, evaluator: RuleEvaluator, extension: Extension, arch: str | None
-    ) -> Outcome:
-        if extension.when is None:
+    def _condition(self, evaluator: RuleEvaluator, rule: str | None, arch: str | None) -> Outcome:
+        if rule is None:
             return known(True, "always")
-        outcome = evaluator.rule(extension.when, arch)
+        outcome = evaluator.rule(rule, arch)
         if outcome.value is None and (self._is_open or evaluator.awaits_compiler(outcome)):
             return known(True, "it may be needed")
         if outcome.value is None:
-            now = evaluator.as_installed_now().rule(extension.when, arch)
+            now = evaluator.as_installed_now().rule(rule, arch)
             if now.value is not None:
                 self.notes.append(
-                    f"{extension.when!r} goes by the packages that are installed now; if the same"
+                    f"{rule!r} goes by the packages that are installed now; if the same"
                     " command changes those, build again"
                 )
                 return now
@@ -154,8 +196,8 @@ class ExtensionPlanner:
             return self._cpu.variants(extension.variants)
         return (self._cpu.plain(),)
 
-    def _code_for(self, wanted: list[str], extension: Extension) -> tuple[str, ...]:
-        named = self._usage.gpu_terms(references(extension.when, self._spec))
+    def _code_for(self, wanted: list[str], *rules: str | None) -> tuple[str, ...]:
+        named = self._usage.gpu_terms(used for r in rules for used in references(r, self._spec))
         specific = named & archs.specific_features()
         code = set()
         for each in self._code:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..errors import HwconfigError
+from ..project.spec import Spec
 from ..rules.names import Kind, all_references, references
 from ..target.model import Driver, Gpu, Target
 from ..target.toolchain import Toolchain
@@ -36,6 +37,20 @@ def plan_warnings(target: Target) -> tuple[str, ...]:
     for arch in target.gpu.archs or [None]:
         warnings += [problem.reason for problem in framework_problems(target, arch)]
     return tuple(dict.fromkeys(warnings))
+
+
+def failed_questions(target: Target, spec: Spec) -> list[str]:
+    """A warning for each probe that failed, and one for each way in which an import failed."""
+    by_error: dict[str, list[str]] = {}
+    warnings = []
+    for key, answer in target.answers.items():
+        if answer.error and key in spec.probes:
+            warnings.append(f"{key} is None, since {spec.probes[key]} failed: {answer.error}")
+        elif answer.error:
+            by_error.setdefault(answer.error, []).append(key)
+    for error, keys in by_error.items():
+        warnings.append(f"an import failed, which leaves {', '.join(keys)} unknown: {error}")
+    return warnings
 
 
 def _nvidia_only_terms(evaluator: RuleEvaluator) -> list[str]:

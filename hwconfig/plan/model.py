@@ -34,6 +34,10 @@ class Build:
     code: tuple[str, ...] = ()
     torch: str | None = None  # the version that it was built against
     why: str = ""
+    # The patterns of its `sources` that are compiled, each with the code that its files get.
+    sources: dict[str, tuple[str, ...]] = field(default_factory=dict, hash=False, metadata=ADDED)
+    # The archs that run `code` but lack the sources that are meant for them, with that pattern.
+    left_out: dict[str, str] = field(default_factory=dict, hash=False, metadata=ADDED)
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ class Selection:
         """Its entry of WHY; empty if it has a value, and no earlier case is unknown."""
         if self.case is None:
             reasons = dict.fromkeys(outcome.reason for _, outcome in self.passed_over)
-            return f"{self.reason}: {'; '.join(reasons)}"
+            return f"{self.reason}: {'; '.join(reasons)}" if reasons else self.reason
         return "; ".join(
             f"{quoted(case.value)} is passed over: {outcome.reason}"
             for case, outcome in self.undecided

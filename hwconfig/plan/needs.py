@@ -158,6 +158,7 @@ def _extension(plan: Plan, record: Record, name: str, reducer: Reducer) -> Exten
         "module": _from_package(record, module) if module in record.files else "",
         "when": reducer.reduce_for_compiling(extension.when) if extension.when else None,
         "gpu_optional": extension.gpu_optional,
+        "left_out": plan.compiled.extensions[name].left_out,
         "has_fallback": record.open and _is_guarded(plan, name),
     }
 

@@ -25,7 +25,7 @@ from .extensions import ExtensionPlanner
 from .facts import gpus_entry, presence
 from .gpu import archs_served, plan_code
 from .math import Math, plan_math
-from .messages import plan_notes, plan_stops, plan_warnings
+from .messages import failed_questions, plan_notes, plan_stops, plan_warnings
 from .model import Compiled, Dispatch, Plan, Selection
 
 
@@ -69,7 +69,7 @@ def plan_constants(target: Target, spec: Spec, toolchain: Toolchain, compiled: C
     evaluator = evaluator_for(target, spec, compiled)
     facts = evaluator.facts(gpu.archs)
     flags = _flags(evaluator)
-    selections = {name: evaluator.select(name, gpu.archs) for name in spec.values}
+    selections = {name: evaluator.select(name, gpu.archs) for name in (*spec.values, *spec.probes)}
     outcomes = {name: fact.outcome for name, fact in facts.items()}
     outcomes.update(flags)
     for name in selections:
@@ -80,7 +80,7 @@ def plan_constants(target: Target, spec: Spec, toolchain: Toolchain, compiled: C
     for arch, each in by_arch.items():
         dispatch[arch] = each.dispatch
     math = plan_math(target, spec)
-    warnings = plan_warnings(target)
+    warnings = (*plan_warnings(target), *failed_questions(target, spec))
     notes = tuple(dict.fromkeys([*plan_notes(evaluator, toolchain, dispatch[None]), *warnings]))
 
     builtin = {name: fact.value for name, fact in facts.items()}
@@ -190,5 +190,8 @@ def _fingerprint(
     # A GPU's memory moves with the driver and with ECC.
     facts["GPUS"] = [gpus_entry(replace(each, memory=None)) for each in target.gpu.devices]
     builds = {name: asdict(replace(build, why="")) for name, build in compiled.extensions.items()}
+    for build in builds.values():
+        if not build["sources"] and not build["left_out"]:  # as before there were such fields
+            del build["sources"], build["left_out"]
     text = json.dumps([facts, builds, math and asdict(math)], sort_keys=True, default=sorted)
     return hashlib.sha256(text.encode()).hexdigest()[:32]

@@ -76,6 +76,14 @@ class Reducer:
 
     def _term(self, term: Term, used: Reference, within: str | None) -> Condition:
         name = used.name
+        is_own = used.kind in (Kind.OWN, Kind.VALUE)
+        if used.kind is Kind.PROBE or (is_own and name in self._target.stated.constants):
+            return "fixed", self._evaluator.overall(str(term), within).value
+        if used.kind is Kind.HAS:  # the check reports a package of another version by itself
+            package = name.partition(".")[0]
+            was_there = self._target.packages.by_name[package].present
+            frozen = self._evaluator.overall(str(term), within).value if was_there else None
+            return "all", ("package", package), ("fixed", frozen)
         if used.kind is Kind.OWN:
             return self._named(name, self._spec.constants[name], within=name)
         if used.kind is Kind.VALUE:

@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from ..data.constants import Measure
 from ..data.cpu import CPU_ARCHS, cpu_arch
 from ..data.gpu import AMD_FEATURES
 from ..data.vendors import VENDORS
+from ..errors import quoted
 from ..project.spec import Extension, Spec
 from ..rules.names import DTYPE_TERMS, Reference
-from ..rules.syntax import Term
+from ..rules.syntax import RuleError, Term
 from ..rules.truth import Outcome, known, unknown
+from ..rules.values import answer_satisfies
 from ..rules.versions import bounds
-from ..runtime.fit.measures import gpu_code_works, meets, package_row, torch_works
+from ..runtime.fit.measures import gpu_code_works, lacks_sources, meets, package_row, torch_works
 from ..runtime.schema import Machine
 from ..target import archs, module_needs
-from ..target.model import Device, Target, without_apple_gpu
+from ..target.model import Answer, Device, Target, without_apple_gpu
 from ..target.variants import BASELINE, ladder
 from . import facts
 from .facts import Fact, without_archs
 from .model import Build
+
+IS_SET = "HWCONFIG_SET sets it"
 
 
 def toolkit_term(term: Term, used: Reference, found: Fact) -> Outcome:
@@ -64,6 +69,43 @@ def runs_term(name: str, target: Target, device: Device | None) -> Outcome:
     if device is None and gpu.present is not False:
         return unknown(reason, facts.REMEDY_GPU)
     return known(True, f"nothing shows that it fails ({reason})")  # as `doctor` would pass it
+
+
+def has_term(path: str, target: Target) -> Outcome:
+    top = path.partition(".")[0]
+    package, answer = target.packages.by_name[top], target.answers.get(f"has.{path}")
+    if package.present is False:
+        return known(False, f"{top} is absent: {package.why}")
+    if package.present is None or package.pending or answer is None:
+        why = package.why or "the target's copy is not the one that is installed here"
+        return unknown(f"{top} was not imported: {why}", "hwconfig freeze")
+    if not answer.is_known:
+        reason = answer.unasked or f"importing it failed: {answer.error}"
+        return unknown(reason, "hwconfig freeze")
+    return known(answer.value, "it exists" if answer.value else f"{top} has no such name")
+
+
+def probe_answer(name: str, target: Target, spec: Spec) -> tuple[Any, Outcome]:
+    """The value of a probe's constant, and what it counts as in a rule."""
+    if name in target.stated.constants:
+        value = target.stated.constants[name].value
+        return value, known(bool(value), IS_SET)
+    probe, answer = spec.probes[name], target.answers.get(name, Answer(unasked="it was not run"))
+    if not answer.is_known:
+        reason = f"{probe} failed: {answer.error}" if answer.error else answer.unasked
+        return None, unknown(reason, f"HWCONFIG_SET={spec.package}.{name}=VALUE")
+    return answer.value, known(bool(answer.value), f"{probe} returned {quoted(answer.value)}")
+
+
+def probe_term(term: Term, name: str, target: Target, spec: Spec) -> Outcome:
+    """A probe that returns None says that there is no such thing, so no comparison holds."""
+    value, outcome = probe_answer(name, target, spec)
+    if outcome.value is None:
+        return outcome
+    try:
+        return known(answer_satisfies(value, term), f"{name} is {quoted(value)}")
+    except RuleError as error:
+        return unknown(f"{name} is {quoted(value)}: {error}", "a rule that suits that value")
 
 
 def cpu_term(name: str, target: Target, spec: Spec, any_cpu: bool) -> Outcome:
@@ -131,6 +173,8 @@ def gpu_code_term(
     works, reason = gpu_code_works(build.code, extension.gpu_optional, toolkit, machine, gpu)
     if works is None:
         return without_archs(target.gpu, "nvidia", "amd")
+    if works and device and device.arch in build.left_out:
+        return known(False, lacks_sources(build.left_out[device.arch], device.arch))
     return known(works, reason or "there is no GPU")
 
 

@@ -92,6 +92,14 @@ class BuildEnvironment:
             markers.update(environment.markers)
         return markers
 
+    def dependencies_to_come(self, spec: Spec, target: Target) -> list[str]:
+        """The project's dependencies that the installer adds only after the build."""
+        environment = self.python_environment(spec.detect)
+        if self.after_install or environment is None:
+            return []
+        installed = {each.name: each.version or "" for each in distributions(environment)}
+        return sorted(arrivals(spec, installed, self.markers(spec, target)).dependencies)
+
     def _has_rocm_torch(self) -> bool:
         environment = self.python_environment(ALWAYS_DETECTED)
         if environment is None or "torch" not in environment.modules:

@@ -1,4 +1,4 @@
-"""The tables `constants` and `defines`. An entry is a rule, or a list of cases with values."""
+"""The tables `constants` and `defines`. An entry is a rule, a list of cases, or a probe."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import quoted
 from ..rules.values import Case
-from .checked import bad_option, matching, optional_text, table
+from .checked import DOTTED, IDENTIFIER, bad_option, matching, optional_text, table
 
 _MAX_NESTING = 20
 _EXAMPLE = '[{ value = 8, when = "gpu.sm>=9.0" }, { value = 4 }]'
@@ -16,9 +16,9 @@ _EXAMPLE = '[{ value = 8, when = "gpu.sm>=9.0" }, { value = 4 }]'
 
 def parse_constants(
     rows: Mapping[str, Any],
-) -> tuple[dict[str, str], dict[str, tuple[Case, ...]]]:
-    """Those that are rules, and those that have values."""
-    rules, values = {}, {}
+) -> tuple[dict[str, str], dict[str, tuple[Case, ...]], dict[str, str]]:
+    """Those that are rules, those that have values, and those that are probes."""
+    rules, values, probes = {}, {}, {}
     for name, definition in rows.items():
         matching(name, "constants", "[A-Z][A-Z0-9_]*", "an upper-case name, such as USE_TMA")
         key = f"constants.{name}"
@@ -29,13 +29,17 @@ def parse_constants(
             rules[name] = definition
         elif _is_list_of_tables(definition):
             values[name] = tuple(_case(row, f"{key}[{n}]") for n, row in enumerate(definition))
+        elif isinstance(definition, dict) and definition.keys() - {"value", "when"}:
+            probe = table(definition, key, ["probe"])["probe"]
+            form = "of the form module:function"
+            probes[name] = matching(probe, f"{key}.probe", f"{DOTTED}:{IDENTIFIER}", form)
         else:
             raise bad_option(
                 key,
-                f"it is {quoted(definition)}, and must be a rule or a list of cases",
+                f"it is {quoted(definition)}, and must be a rule, a list of cases or a probe",
                 f'Write {name} = "gpu.sm>=9.0", or {name} = {_EXAMPLE}.',
             )
-    return rules, values
+    return rules, values, probes
 
 
 def parse_defines(rows: Mapping[str, Any]) -> dict[str, tuple[Case, ...]]:

@@ -56,7 +56,7 @@ _KEYS = (
     "backend",
     "defines",
 )
-_EXTENSION_KEYS = ("when", "variants", "torch", "kind", "gpu", "self_dispatch")
+_EXTENSION_KEYS = ("when", "variants", "torch", "kind", "gpu", "self_dispatch", "sources")
 _RELEASE = r"[0-9]{1,9}(?:\.[0-9]{1,9})"
 _CLAUSE = rf"(?:[<>]=? *{_RELEASE}*|[=!]= *{_RELEASE}*(?:\.\*)?|~= *{_RELEASE}+)"
 _TORCH_RANGE = re.compile(rf" *{_CLAUSE}(?: *, *{_CLAUSE})* *")
@@ -65,7 +65,7 @@ _TORCH_RANGE = re.compile(rf" *{_CLAUSE}(?: *, *{_CLAUSE})* *")
 def parse_options(document: Mapping[str, Any]) -> Spec:
     options = _options(document)
     variants = _variants(table(options.get("variants", {}), "variants"))
-    constants, values = parse_constants(table(options.get("constants", {}), "constants"))
+    constants, values, probes = parse_constants(table(options.get("constants", {}), "constants"))
     triton = table(options.get("triton", {}), "triton", ["math"])
     spec = Spec(
         package=_package(options.get("package")),
@@ -73,6 +73,7 @@ def parse_options(document: Mapping[str, Any]) -> Spec:
         gpu=expect(options.get("gpu", True), bool, "gpu"),
         constants=constants,
         values=values,
+        probes=probes,
         dispatch=_dispatch(table(options.get("dispatch", {}), "dispatch")),
         extensions=_extensions(table(options.get("extensions", {}), "extensions"), variants),
         variants=variants,
@@ -86,7 +87,9 @@ def parse_options(document: Mapping[str, Any]) -> Spec:
         defines=parse_defines(table(options.get("defines", {}), "defines")),
     )
     _check_backend_can_serve(spec)
-    return replace(spec, detect=_detect(options.get("detect", []), spec.examined_modules))
+    spec = replace(spec, detect=_detect(options.get("detect", []), spec.examined_modules))
+    imported = tuple(each.partition(".")[0] for each in spec.attributes)
+    return replace(spec, detect=_detect(list(spec.detect), imported))
 
 
 def read_templates(document: Mapping[str, Any], project: Path, package: str) -> Iterator[Template]:
@@ -129,6 +132,10 @@ def _backend(name: str | None) -> str | None:
 
 
 def _check_backend_can_serve(spec: Spec) -> None:
+    for name, extension in spec.extensions.items():
+        if spec.backend and extension.sources:
+            problem = f"{spec.backend} chooses its sources by itself"
+            raise bad_option(f'extensions."{name}".sources', problem, "Use `defines` instead.")
     if spec.backend in BUILD_TOOLS:
         return
     steered = " and ".join(BUILD_TOOLS)
@@ -150,7 +157,7 @@ def _package(value: Any) -> str | None:
 
 
 def _detect(value: Any, examined: tuple[str, ...]) -> tuple[str, ...]:
-    """A module that a runs.* term asks about is detected too."""
+    """A module that a runs.* or has.* term asks about is detected too."""
     names = list(ALWAYS_DETECTED)
     for each in expect(value, list, "detect"):
         name = matching(each, "detect", DOTTED, "an import name, such as sgl_kernel")
@@ -222,7 +229,7 @@ def _extension(name: str, value: Any, known_variants: list[str]) -> Extension:
     key = f'extensions."{name}"'
     if isinstance(value, dict):
         for inner, each in value.items():
-            if isinstance(each, dict):
+            if isinstance(each, dict) and inner != "sources":
                 raise bad_option(key, "a dotted name needs quotes", f'Write "{name}.{inner}" = ...')
     row = table(value, key, _EXTENSION_KEYS)
     kind = one_of(row.get("kind", "module"), ["module", "library"], f"{key}.kind", "kind")
@@ -236,7 +243,18 @@ def _extension(name: str, value: Any, known_variants: list[str]) -> Extension:
         library=kind == "library",
         gpu_optional=gpu == "optional",
         self_dispatch=expect(row.get("self_dispatch", False), bool, f"{key}.self_dispatch"),
+        sources=_sources(row.get("sources", {}), f"{key}.sources"),
     )
+
+
+def _sources(value: Any, key: str) -> dict[str, str]:
+    if not isinstance(value, dict) or not all(PurePosixPath(each).name for each in value):
+        raise bad_option(
+            key,
+            f"it is {quoted(value)}, and must be a table of patterns, each with a rule",
+            'Write, for example, sources = { "*_sm90.cu" = "gpu.wgmma" }.',
+        )
+    return {pattern: expect(rule, str, f'{key}."{pattern}"') for pattern, rule in value.items()}
 
 
 def _offered_variants(value: Any, known: list[str], key: str) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from ..errors import HwconfigError, quoted, suggest
@@ -74,6 +74,7 @@ def spec_of(
     spec = options or parse_options(document)
     setuptools = document.get("tool", {}).get("setuptools", {})
     sources: dict[str, _Vendors] = {}
+    files: dict[str, list[str]] = {}
     if built:
         packages = [str(built.package)]
         _check_was_built(spec, built)
@@ -84,7 +85,8 @@ def spec_of(
         packages = _packages(spec, document, project)
         sources = dict.fromkeys(spec.extensions)
         for module in setuptools.get("ext-modules", []):
-            sources[module["name"]] = gpu_vendors(module.get("sources", []))
+            files[module["name"]] = module.get("sources", [])
+            sources[module["name"]] = gpu_vendors(files[module["name"]])
 
     earlier = built or Spec()
     metadata = document.get("project", {})
@@ -101,7 +103,40 @@ def spec_of(
         dependencies=metadata.get("dependencies", earlier.dependencies),
         extras=extras or earlier.extras,
     )
-    return _with_gpu_defines(spec)
+    if spec.probes:
+        found = discover(project, document)
+        if found.certain or (project / found.folder_of(str(spec.package))).is_dir():
+            spec = with_folder(spec, project / found.folder_of(str(spec.package)))
+    return _with_gpu_defines(with_source_files(spec, files))
+
+
+def with_folder(spec: Spec, folder: Path) -> Spec:
+    """`folder` is that of the package, which must hold each probe's module."""
+    for name, probe in spec.probes.items():
+        module = probe.partition(":")[0].removeprefix(f"{spec.package}.")
+        path = folder.joinpath(*module.split(".")).with_suffix(".py")
+        if not path.is_file():
+            raise bad_option(f"constants.{name}.probe", f"there is no file {path}")
+    return replace(spec, folder=str(folder.absolute()))
+
+
+def with_source_files(spec: Spec, files: Mapping[str, Sequence[str]]) -> Spec:
+    """Checks the `sources` of each extension in `files` against the files that it declares."""
+    extensions = dict(spec.extensions)
+    for name, extension in spec.extensions.items():
+        if not (extension.sources and name in files):
+            continue
+        matched = {file: extension.pattern_of(file) for file in files[name]}
+        for pattern in extension.sources:
+            if pattern not in matched.values():
+                problem = f"{quoted(pattern)} matches none of the extension's sources"
+                if any(PurePath(file).match(pattern) for file in matched):
+                    problem += " that an earlier pattern leaves"
+                hint = f"Its sources are {quoted(list(matched))}."
+                raise bad_option(f'extensions."{name}".sources', problem, hint)
+        for_gpu = [each for file, each in matched.items() if Path(file).suffix in GPU_SOURCES]
+        extensions[name] = replace(extension, only_patterns=bool(for_gpu) and all(for_gpu))
+    return replace(spec, extensions=extensions)
 
 
 def _with_gpu_defines(spec: Spec) -> Spec:
@@ -174,7 +209,20 @@ def complete(
         extras=requirements.normalize(extras),
     )
     validate(spec, ORIGIN)
+    _check_questions(spec, package)
     return spec
+
+
+def _check_questions(spec: Spec, package: str) -> None:
+    for name, probe in spec.probes.items():
+        if not probe.startswith(f"{package}."):
+            problem = f"{probe} is not in a module inside the package {package}"
+            hint = f"Put the function in {package.replace('.', '/')}/_probes.py, and name that."
+            raise bad_option(f"constants.{name}.probe", problem, hint)
+    for path in spec.attributes:
+        if f"{path}.".startswith(f"{package}."):
+            problem = f"has.{path} asks about the project's own package, which is not built yet"
+            raise bad_option("", problem, "For an extension, use built.NAME.")
 
 
 def _check_left_out(

@@ -6,12 +6,13 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import PurePath
 
 from ..data.constants import Measure
 from ..rules.names import StatedRule
 from ..rules.syntax import RuleError, parse, terms
 from ..rules.values import Case, describe_cases, measure_of, type_of
-from ..target.codec import ADDED
+from ..target.codec import ADDED, LOCAL
 from ..target.variants import Variant
 
 ALWAYS_DETECTED = ("torch", "triton")
@@ -47,6 +48,13 @@ class Extension:
     self_dispatch: bool = field(default=False, metadata=ADDED)  # it asks the CPU by itself
     # It has options, but setup.py leaves it out of this build.
     undeclared: bool = field(default=False, metadata=ADDED)
+    # For each pattern of source files, the rule that says for which archs they are compiled.
+    sources: dict[str, str] = field(default_factory=dict, hash=False, metadata=ADDED)
+    only_patterns: bool = field(default=False, metadata=ADDED)  # they match every GPU source
+
+    def pattern_of(self, source: str) -> str | None:
+        """The first pattern that matches the end of a source's path."""
+        return next((each for each in self.sources if PurePath(source).match(each)), None)
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,10 @@ class Spec:
     defines: dict[str, tuple[Case, ...]] = field(default_factory=dict, metadata=ADDED)
     # The GPU vendors whose sources those turn on, unless an extension has gpu = "optional".
     define_vendors: frozenset[str] = field(default=frozenset(), metadata=ADDED)
+    # The author's constants that a function gives, each with its module:function.
+    probes: dict[str, str] = field(default_factory=dict, metadata=ADDED)
+    # Where the package lies, so that its probes can be run; empty if that is not known.
+    folder: str = field(default="", compare=False, metadata=LOCAL)
 
     @cached_property
     def detected(self) -> frozenset[str]:
@@ -98,10 +110,12 @@ class Spec:
 
     @cached_property
     def own_constants(self) -> dict[str, str]:
-        """Each of the author's constants, of either kind, with its definition on one line."""
+        """Each of the author's constants, of any kind, with its definition on one line."""
         definitions = dict(self.constants)
         for name, cases in self.values.items():
             definitions[name] = describe_cases(cases)
+        for name, probe in self.probes.items():
+            definitions[name] = f"the probe {probe}"
         return definitions
 
     @cached_property
@@ -112,19 +126,33 @@ class Spec:
     @cached_property
     def examined_modules(self) -> tuple[str, ...]:
         """The modules that runs.* terms ask about."""
+        return self._named_after("runs.")
+
+    @cached_property
+    def attributes(self) -> tuple[str, ...]:
+        """The modules and attributes that has.* terms ask about."""
+        found = self._named_after("has.")
+        return tuple(each for each in found if f"has.{each}" not in self.detected)
+
+    @property
+    def has_questions(self) -> bool:
+        """Whether its constants take a child process that imports something."""
+        return bool(self.probes or self.attributes)
+
+    def _named_after(self, prefix: str) -> tuple[str, ...]:
         found = []
         for rule in self.rules():
             with contextlib.suppress(RuleError):  # validation reports it
                 for term in terms(parse(rule.text)):
-                    if term.name.startswith("runs."):
-                        found.append(term.name.removeprefix("runs."))
+                    if term.name.startswith(prefix):
+                        found.append(term.name.removeprefix(prefix))
         return tuple(dict.fromkeys(found))
 
     def type_of(self, constant: str) -> str:
         """The type of one of the author's constants, for a stub."""
         if constant in self.values:
             return type_of(self.values[constant])
-        return "bool | None"
+        return "Any" if constant in self.probes else "bool | None"
 
     def rules(self) -> Iterator[StatedRule]:
         if self.requires is not None:
@@ -142,6 +170,8 @@ class Spec:
         for name, extension in self.extensions.items():
             if extension.when is not None:
                 yield StatedRule(f'extensions."{name}".when', extension.when)
+            for pattern, rule in extension.sources.items():
+                yield StatedRule(f'extensions."{name}".sources."{pattern}"', rule)
         for name, cases in self.defines.items():
             for case in cases:
                 if case.when is not None:

@@ -11,20 +11,22 @@ from .templates import template
 
 _LIBRARY = Path(__file__).parent.parent
 _ENTRY = _LIBRARY / "adaptive/first_import.py"
-_FOR_AUDIT = ("audit", "verdicts")
+_FOR_AUDIT = ("audit/", "verdicts/")
+_FOR_QUESTIONS = ("probe/questions.py",)
 # Our modules import one another only in this way. Parsing them all would take ten times as long.
 _RELATIVE_IMPORT = re.compile(r"^ *from (\.+)([\w.]*) import (\([^)]*\)|[\w, ]+)", re.MULTILINE)
 
 
 @cache
-def carried_files(with_audit: bool) -> dict[str, str]:
+def carried_files(with_audit: bool, with_questions: bool) -> dict[str, str]:
     """The entry point and all that it imports, by path. Only `runs.*` terms need the audit."""
+    left_out = (*(() if with_audit else _FOR_AUDIT), *(() if with_questions else _FOR_QUESTIONS))
     texts = {"__init__.py": template("_hwadaptive.py")}
     pending = [_ENTRY]
     while pending:
         path = pending.pop()
         relative = path.relative_to(_LIBRARY)
-        if relative.as_posix() in texts or (relative.parts[0] in _FOR_AUDIT and not with_audit):
+        if relative.as_posix() in texts or relative.as_posix().startswith(left_out):
             continue
         text = texts[relative.as_posix()] = path.read_text(encoding="utf-8")
         pending += [_LIBRARY / package / "__init__.py" for package in relative.parents]

@@ -62,7 +62,7 @@ def package_files(
         # Any other build only warns, since its own values are at least those of some machine.
         if plan.target.stated.portable or plan.target.stated.fleet:
             open_constants = opening.open_constants(plan)
-        for name, text in carried_files(with_audit=bool(spec.examined_modules)).items():
+        for name, text in carried_files(bool(spec.examined_modules), spec.has_questions).items():
             texts[f"{layout.ADAPTIVE}/{name}"] = text
         files = tuple(sorted({*files, *(layout.in_package(spec.package, name) for name in texts)}))
     record = Record(

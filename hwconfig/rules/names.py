@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 from ..data.constants import CONSTANTS, Measure
 from ..data.cpu import CPU_ARCHS, cpu_arch
-from ..data.gpu import AMD_FEATURES, DTYPES, GPU_FEATURES
+from ..data.gpu import AMD_FEATURES, DTYPES, GENERATION_RULES, GPU_FEATURES
 from ..data.vendors import VENDORS
 from ..errors import suggest
 from ..runtime.fit.measures import MEASURED_TERMS
@@ -44,10 +44,12 @@ _AMD_ARCH = re.compile("gfx[0-9a-f]{3,4}")
 class Kind(str, Enum):
     OWN = "own"  # an author's constant with a rule
     VALUE = "value"  # an author's constant with cases
+    PROBE = "probe"  # an author's constant that a function gives
     BUILTIN = "builtin"
     PACKAGE = "package"
     BUILT = "built"
     RUNS = "runs"
+    HAS = "has"
     CPU = "cpu"
     GPU = "gpu"
 
@@ -88,6 +90,12 @@ class Project(Protocol):
     def values(self) -> Mapping[str, Sequence[Case]]: ...
 
     @property
+    def probes(self) -> Mapping[str, str]: ...
+
+    @property
+    def own_constants(self) -> Mapping[str, str]: ...
+
+    @property
     def extensions(self) -> Mapping[str, ExtensionOptions]: ...
 
     @property
@@ -110,7 +118,7 @@ class Project(Protocol):
 def reference(term: Term, spec: Project, within: str | None = None) -> Reference:
     """Within an author's constant, its own name means the built-in one that it shadows."""
     name = term.name
-    if name != within and (name in spec.constants or name in spec.values):
+    if name != within and name in spec.own_constants:
         return own_reference(name, spec)
     if name in spec.detected:
         return Reference(Kind.PACKAGE, name, Measure.VERSION)
@@ -131,7 +139,9 @@ def reference(term: Term, spec: Project, within: str | None = None) -> Reference
 
 
 def own_reference(name: str, spec: Project) -> Reference:
-    """An author's constant, of either kind."""
+    """An author's constant, of any kind."""
+    if name in spec.probes:
+        return Reference(Kind.PROBE, name, Measure.ANY)
     if name in spec.values:
         return Reference(Kind.VALUE, name, spec.measures[name])
     return Reference(Kind.OWN, name)
@@ -180,6 +190,9 @@ def _prefixed(name: str, spec: Project) -> Reference | None:
         return Reference(Kind.BUILT, extension)
     if prefix == "runs" and rest in spec.detected:
         return Reference(Kind.RUNS, rest)
+    is_path = all(map(str.isidentifier, rest.split(".")))
+    if prefix == "has" and is_path and rest.partition(".")[0] in spec.detected:
+        return Reference(Kind.HAS, rest)
     if prefix == "cpu" and (known := _cpu_name(rest, spec)):
         return Reference(Kind.CPU, known)
     if prefix == "gpu" and (rest in GPU_NAMES or _AMD_ARCH.fullmatch(rest)):
@@ -202,7 +215,9 @@ def _cpu_name(name: str, spec: Project) -> str | None:
 
 
 def _hint(name: str, spec: Project) -> str:
-    known = [*spec.constants, *spec.values, *spec.detected, *spec.presence_constants]
+    if name.startswith("gpu.") and (term := _gpu_term_for(name.removeprefix("gpu."))):
+        return f"Write {term}."
+    known = [*spec.own_constants, *spec.detected, *spec.presence_constants]
     known += [*CONSTANTS, *TOOLKITS]
     known += [f"built.{each}" for each in spec.extensions]
     known += [f"gpu.{each}" for each in GPU_NAMES]
@@ -213,6 +228,26 @@ def _hint(name: str, spec: Project) -> str:
         return f"{nearest} List the extension under [tool.hwconfig.extensions].".strip()
     if name.startswith("runs."):
         return "After runs. comes an import name, such as runs.flash_attn."
+    if name.startswith("has."):
+        return "After has. comes a module or an attribute, such as has.triton.language.gather."
     if name.partition(".")[0] not in PREFIXES and not name.isupper():
+        if "." in name:
+            advice = f"For an attribute, write has.{name}. If it is a module, add it to `detect`."
+            return f"{nearest} {advice}".strip()
         return f"{nearest} If it is a package, add it to `detect`.".strip()
-    return nearest or "A term is a detected package, a constant, built.*, runs.*, cpu.* or gpu.*."
+    kinds = "a detected package, a constant, built.*, runs.*, has.*, cpu.* or gpu.*"
+    return nearest or f"A term is {kinds}."
+
+
+def _gpu_term_for(word: str) -> str:
+    """The term for what people try after gpu.: a device type, a generation or a model."""
+    for vendor, row in VENDORS.items():
+        if row.device == word and word != "cpu":
+            return f"gpu.{vendor}"
+    if word in GENERATION_RULES:
+        return GENERATION_RULES[word]
+    if match := re.fullmatch("sm_?([0-9]{1,2})([0-9])[af]?", word):
+        return f"gpu.sm=={match[1]}.{match[2]}"
+    if re.fullmatch("([abhltv]|g[bh]|rtx)[0-9]{1,4}[a-z]?", word):
+        return f'gpu.name=="*{word.upper()}*"'
+    return ""

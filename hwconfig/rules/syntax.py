@@ -37,6 +37,11 @@ class Comparison:
     value: str
     position: int
 
+    @property
+    def text(self) -> str:
+        """The value without its quotes."""
+        return self.value[1:-1] if self.value.startswith(("'", '"')) else self.value
+
 
 @dataclass(frozen=True)
 class Term:

@@ -35,11 +35,12 @@ def _validate_term(term: Term, used: Reference, spec: Project) -> None:
         return
     if used.kind is Kind.GPU and not term.comparisons:
         end = term.position + len(term.name)
-        raise RuleError(f"{term.name} needs a comparison, such as >=", end)
+        example = '=="*H100*"' if used.name == "name" else ">="
+        raise RuleError(f"{term.name} needs a comparison, such as {example}", end)
     for comparison in term.comparisons:
         if used.kind is Kind.VALUE:
             values.check_comparison(comparison, spec.values[used.name])
-        else:
+        elif used.kind is not Kind.PROBE:
             versions.bound(comparison, used.compare)
 
 

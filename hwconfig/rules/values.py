@@ -9,8 +9,11 @@ from typing import Any
 
 from ..data.constants import Measure
 from ..errors import quoted, suggest
-from ..runtime.versions import compare
+from ..runtime.fit.measures import meets
+from ..runtime.versions import compare, release_of
+from ..target.codec import with_tuples
 from .syntax import Comparison, RuleError, Term
+from .versions import bounds
 
 _INTEGER = re.compile(r"[+-]?[0-9](?:_?[0-9]){0,19}")
 _DECIMAL = re.compile(r"[+-]?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
@@ -22,16 +25,7 @@ class Case:
     when: str | None = None
 
     def __post_init__(self) -> None:
-        # TOML and JSON both give lists.
-        object.__setattr__(self, "value", _with_tuples(self.value))
-
-
-def _with_tuples(value: Any) -> Any:
-    if isinstance(value, (list, tuple)):
-        return tuple(_with_tuples(item) for item in value)
-    if isinstance(value, dict):
-        return {key: _with_tuples(item) for key, item in value.items()}
-    return value
+        object.__setattr__(self, "value", with_tuples(self.value))
 
 
 def describe_cases(cases: Sequence[Case]) -> str:
@@ -103,7 +97,7 @@ def check_comparison(comparison: Comparison, cases: Sequence[Case]) -> None:
 def _check_text(comparison: Comparison, texts: list[str]) -> None:
     if comparison.operator not in ("==", "!="):
         raise RuleError("text is compared only with == and !=", comparison.position)
-    wanted = _text(comparison)
+    wanted = comparison.text
     if wanted not in texts:
         problem = f"no case has the value {quoted(wanted)}"
         raise RuleError(problem, comparison.position, suggest(wanted, texts))
@@ -114,16 +108,28 @@ def satisfies(value: Any, term: Term) -> bool:
     if value is None or not term.comparisons:
         return bool(value)
     for comparison in term.comparisons:
-        wanted: Any = _text(comparison) if isinstance(value, str) else _number(comparison)
+        wanted: Any = comparison.text if isinstance(value, str) else _number(comparison)
         if not compare((value,), comparison.operator, (wanted,)):
             return False
     return True
 
 
-def _text(comparison: Comparison) -> str:
-    if comparison.value.startswith(("'", '"')):
-        return comparison.value[1:-1]
-    return comparison.value
+def answer_satisfies(value: Any, term: Term) -> bool:
+    """The same for a probe's value, of any type. Raises RuleError if it cannot be compared so.
+
+    Text such as "9.12.0", and a tuple of whole numbers, compare with a version.
+    """
+    if isinstance(value, tuple) and term.comparisons and {*map(type, value)} == {int}:
+        value = ".".join(map(str, value))
+    if value is None or not term.comparisons:
+        return bool(value)
+    if isinstance(value, str) and release_of(value) and release_of(term.comparisons[0].value):
+        return bool(meets(value, Measure.VERSION, bounds(term, Measure.VERSION)))
+    for each in term.comparisons:
+        is_number = isinstance(value, (int, float)) and each.operator != "~="
+        if not (is_number or (isinstance(value, str) and each.operator in ("==", "!="))):
+            raise RuleError(f"it cannot be compared with {each.operator}", each.position)
+    return satisfies(value, term)
 
 
 def _number(comparison: Comparison) -> float:

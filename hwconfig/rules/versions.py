@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 from ..data.constants import Measure
 from ..runtime.fit.measures import Bound, as_release
@@ -10,7 +11,7 @@ from ..runtime.versions import hip_number, release_of
 from ..target.archs import parse_cuda, parse_sm
 from .syntax import Comparison, RuleError, Term
 
-Release = tuple[int, ...]
+Release = tuple[Any, ...]
 
 _WHOLE_NUMBER = re.compile(r"[0-9](?:_?[0-9]){0,17}")
 _EXAMPLES = {
@@ -33,7 +34,11 @@ def bounds(term: Term, measure: Measure | None) -> list[Bound]:
 
 
 def bound(comparison: Comparison, measure: Measure) -> Release:
-    """The release that a comparison names."""
+    """The release that a comparison names. For a GPU's name, it holds only the pattern."""
+    if measure is Measure.NAME:
+        if comparison.operator not in ("==", "!="):
+            raise RuleError("a name is compared only with == and !=", comparison.position)
+        return (comparison.text,)
     text = comparison.value.removesuffix(".*")
     wildcard = text != comparison.value
     exact = comparison.operator in ("==", "!=")

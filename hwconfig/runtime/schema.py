@@ -63,6 +63,7 @@ class ExtensionNeeds(TypedDict):
     module: str  # the loader's own file; empty for a library
     when: Condition | None
     gpu_optional: bool
+    left_out: dict[str, str]  # by arch: sources that are meant for it, and were not compiled for it
     has_fallback: bool  # the package passes over it where its GPU code cannot run
 
 

@@ -53,6 +53,7 @@ def read_overrides(
 def _with_target(earlier: Overrides, setting: Setting, settings: Settings) -> Overrides:
     """A new target replaces all the hardware that an earlier build was told."""
     stated = Overrides(packages=earlier.packages, variants=earlier.variants, allow=earlier.allow)
+    stated = replace(stated, constants=earlier.constants)
     if plain(setting.value).lower() == "portable":
         return replace(stated, portable=True)
     names = [setting.value]

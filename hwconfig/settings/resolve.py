@@ -79,7 +79,7 @@ def resolve(
             f" build is for {machine.cross_arch}.",
             "Make them agree, or unset one.",
         )
-    return Target(cpu, gpu, driver, stated=stated, probed=frozenset(probed))
+    return Target(cpu, gpu, driver, stated=stated, probed=frozenset(probed), elsewhere=elsewhere)
 
 
 def _why_for_another_machine(stated: Overrides, machine: BuildingMachine) -> str:

@@ -19,6 +19,7 @@ SETTINGS = {
     "cuda_driver": "a CUDA version (12.8 or 12080) or a driver release (570.26)",
     "packages": "import names: present (flashinfer==0.6.1) or absent (-sgl_kernel)",
     "python": "the interpreter or environment whose packages count",
+    "set": "values for a project's own constants: mypkg.USE_SDPA=false,mypkg.BLOCK=64",
     "variants": "all, or a list of the CPU variants to build",
     "sysroot": "the target's root folder, for its Python headers",
     "allow": "safety checks to waive, by the name that their error gives",
@@ -121,7 +122,8 @@ def _reject_misspelt(environ: Mapping[str, str]) -> None:
     for key, value in environ.items():
         if not key.startswith("HWCONFIG_") or not value or key in known:
             continue
-        hint = suggest(key.removeprefix("HWCONFIG_"), map(str.upper, SETTINGS), cutoff=0.85)
+        names = (name.upper() for name in SETTINGS if name != "set")  # too many words are near it
+        hint = suggest(key.removeprefix("HWCONFIG_"), names, cutoff=0.85)
         if hint:
             raise HwconfigError(
                 f"{key} (in the environment) is not a setting.",

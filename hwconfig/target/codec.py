@@ -63,6 +63,15 @@ def loads(kind: type[T], text: str, what: str, remedy: str, strict: bool = True)
         raise HwconfigError(f"{what} is not valid: {error}", remedy) from None
 
 
+def with_tuples(value: Any) -> Any:
+    """A constant's value, from the lists that TOML and JSON give."""
+    if isinstance(value, (list, tuple)):
+        return tuple(with_tuples(item) for item in value)
+    if isinstance(value, dict):
+        return {key: with_tuples(item) for key, item in value.items()}
+    return value
+
+
 @cache
 def _fields(kind: Any) -> dict[str, Any]:
     hints = typing.get_type_hints(kind)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..data.cpu import cpu_arch
 from ..data.vendors import VENDORS
 from ..errors import quoted
-from .codec import ADDED, LOCAL
+from .codec import ADDED, LOCAL, with_tuples
 from .frameworks import Torch, Triton
 from .module_needs import ModuleNeeds
 
@@ -159,6 +160,22 @@ class Profile:
 
 
 @dataclass(frozen=True)
+class Answer:
+    """What a `has.` term or a probe gave, or what a user set."""
+
+    value: Any = None
+    error: str = field(default="", metadata=ADDED)  # it was asked, and this went wrong
+    unasked: str = field(default="", metadata=ADDED)  # why it was not asked
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "value", with_tuples(self.value))
+
+    @property
+    def is_known(self) -> bool:
+        return not (self.error or self.unasked)
+
+
+@dataclass(frozen=True)
 class Overrides:
     """What the overrides say, with the files that they name already read."""
 
@@ -177,6 +194,7 @@ class Overrides:
     fleet: bool = field(default=False, metadata=ADDED)  # the profile was merged from several
     # A note for each inherited list of which nothing was understood.
     ignored_lists: tuple[str, ...] = field(default=(), metadata=ADDED)
+    constants: dict[str, Answer] = field(default_factory=dict, metadata=ADDED)  # HWCONFIG_SET
 
 
 @dataclass(frozen=True)
@@ -187,6 +205,10 @@ class Target:
     packages: Packages = field(default_factory=Packages)
     stated: Overrides = field(default_factory=Overrides)
     probed: frozenset[str] = frozenset()  # "cpu", "gpu": taken from the machine, unasked
+    # By the `has.` term, or by the name of the probe's constant.
+    answers: dict[str, Answer] = field(default_factory=dict, metadata=ADDED)
+    # Why the target is not the machine that resolved it; empty if it is.
+    elsewhere: str = field(default="", compare=False, metadata=LOCAL)
 
     @property
     def gpu_is_listed(self) -> bool:

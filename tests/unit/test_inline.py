@@ -67,7 +67,7 @@ def test_generated_modules_define_all_that_they_use(tmp_path, adaptive):
 
 
 def test_carried_code_needs_only_the_standard_library_of_python_3_10():
-    carried = carried_files(with_audit=True)
+    carried = carried_files(with_audit=True, with_questions=True)
     assert "plan/evaluate.py" in carried
     imported = set()
     for text in carried.values():

@@ -30,7 +30,7 @@ from hwconfig.runtime.versions import hip_number
 from hwconfig.settings.gpu_setting import parse_gpu
 from hwconfig.settings.variables import Setting
 from hwconfig.target import archs
-from hwconfig.target.model import Cpu, Driver, Gpu, Overrides, Target
+from hwconfig.target.model import Answer, Cpu, Driver, Gpu, Overrides, Target
 from hwconfig.target.toolchain import Toolchain
 from hwconfig.target.variants import all_variants
 
@@ -38,6 +38,7 @@ OPTIONS = """
     detect = ["fi"]
     constants.OWN = "runs.fi and any(gpu.tma)"
     constants.SIZE = [{ value = 2, when = "gpu.cuda" }, { value = 0 }]
+    constants.PROBED = { probe = "demo._probes:probed" }
 """
 TORCH = "2.11.0+cu130"
 PLAIN, AVX2 = Binary("baseline"), Binary("avx2", ("avx2",))
@@ -65,7 +66,7 @@ UNSEEN = {"CPU_NAME", "CPU_FEATURES", "CPU_VARIANT"}
 #: No machine can make these both true and false.
 NEVER_BOTH = {
     *UNSEEN,
-    *("CPU_ARCH", "cpu.baseline", "built.demo._skipped"),
+    *("CPU_ARCH", "cpu.baseline", "built.demo._skipped", "PROBED"),
     *("nvcc", "hipcc", "NVCC_VERSION", "HIPCC_VERSION"),
 }
 
@@ -89,7 +90,11 @@ def with_triton(site, version):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    return project(tmp_path_factory.mktemp("terms") / "p", OPTIONS)
+    return project(
+        tmp_path_factory.mktemp("terms") / "p",
+        OPTIONS,
+        {"demo/_probes.py": "def probed(): return 2"},
+    )
 
 
 @pytest.fixture(scope="module")
@@ -149,7 +154,8 @@ def cpus(arch):
 
 
 def target_of(cpu, gpu, driver, packages):
-    return Target(cpu, gpu, driver, packages, stated=Overrides(cpu=cpu))
+    answers = {"PROBED": Answer(2), "has.fi.kernel": Answer(True)}
+    return Target(cpu, gpu, driver, packages, stated=Overrides(cpu=cpu), answers=answers)
 
 
 def frozen_on(target, spec):
@@ -177,7 +183,13 @@ def vocabulary(spec):
         after_prefix["cpu"] += sorted(table.known)
     found = [f"{prefix}.{name}" for prefix in names.PREFIXES for name in after_prefix[prefix]]
     found += [name for name, row in CONSTANTS.items() if not row.result]
-    found += [*names.TOOLKITS, *spec.detect, *spec.presence_constants, *spec.own_constants]
+    found += [
+        "has.fi.kernel",
+        *names.TOOLKITS,
+        *spec.detect,
+        *spec.presence_constants,
+        *spec.own_constants,
+    ]
     return list(dict.fromkeys(found))
 
 
@@ -195,6 +207,8 @@ def comparisons(name, used, evaluator):
         value = getattr(evaluator.compiled, row[1])
     else:
         value, _, _ = read_measure(row, evaluator.machine, devices[0] if devices else None)
+    if used.compare is Measure.NAME:
+        return dict.fromkeys(f"{name}{sign}*H100*" for sign in ("==", "!="))
     if value is None:
         whole = used.compare in (Measure.BYTES, Measure.COUNT)
         return dict.fromkeys(f"{name}{sign}{'12' if whole else '12.4'}" for sign in ("==", "!="))
@@ -218,7 +232,7 @@ def rules_for(terms, evaluator):
         used = reference_of(name, evaluator.spec)
         if used.kind is not names.Kind.GPU or used.compare is None:
             yield name, name, None
-        if used.kind is names.Kind.VALUE:
+        if used.kind in (names.Kind.VALUE, names.Kind.PROBE):
             yield from ((name, f"{name}{sign}2", None) for sign in OPERATORS)
         elif used.compare:
             for rule, right in comparisons(name, used, evaluator).items():
@@ -252,8 +266,8 @@ class Comparer:
             yield name, rule, planned, check.overall(self.conditions[rule])[0]
 
     def is_tabulated(self, rule):
-        """Whether the condition rests on answers that were worked out for each arch."""
-        return "'archs'" in repr(self.conditions[rule]) or rule == "OWN"
+        """Whether the condition rests on answers that were worked out when it was frozen."""
+        return "'archs'" in repr(self.conditions[rule]) or rule in ("OWN", "has.fi.kernel")
 
 
 def test_a_condition_has_the_truth_of_its_rule_on_any_machine(spec, environments):

@@ -219,3 +219,17 @@ def test_stubs_give_mypy_the_types_of_values_and_ops(tmp_path):
         *("Any", "Any"),
     ], result.stdout
     assert mistake.startswith("user.py:12: error: Argument 1")
+
+
+def test_stubs_catch_a_misspelt_key_and_pass_a_projects_ruff(tmp_path):
+    options = 'triton.math = true\ndispatch.op = [{ use = "os:getcwd" }]'
+    user = 'from demo._hwruntime import device_info as d\nd(0)["sm_count"] * 2\nd(0)["sm_cuont"]'
+    folder = project(tmp_path, options, {"user.py": user})
+    stubs = render.stubs(read_spec(folder))
+    write(folder / "demo", stubs)
+    result = run(sys.executable, "-m", "mypy", "--strict", "user.py", cwd=folder, status=1)
+    assert result.stdout.startswith(
+        'user.py:3: error: TypedDict "_DeviceInfo" has no key "sm_cuont"'
+    )
+    rules = ("--isolated", "--target-version=py312", "--select=A,E,F,I,N,PYI,RUF,UP")
+    run(sys.executable, "-m", "ruff", "check", *rules, *stubs, cwd=folder / "demo")

@@ -16,7 +16,7 @@ _GPU_WORDS = ("CUDA", "NVIDIA", "GPU", "HIP_", "HSA_", "ROCM", "ROCR", "PTXAS", 
 # Jobs set variables with these in their names for themselves, and no probe depends on them.
 _HARMLESS_WORDS = ("CACHE", "_LOG", "DUMP", "ALLOC_CONF", "LAUNCH_BLOCKING", "HWCONFIG_")
 _LINKER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "GLIBC_TUNABLES")
-_OTHER_VARIABLES = ("PATH", "HWCONFIG_ASSUME_GPU", *_LINKER_VARIABLES)
+_OTHER_VARIABLES = ("PATH", "HWCONFIG_ASSUME_GPU", "HWCONFIG_SET", *_LINKER_VARIABLES)
 _DRIVER_FILES = ("/etc/ld.so.cache", "/usr/lib/wsl/lib/libcuda.so.1", "/opt/rocm")
 _KFD_TOPOLOGY = "/sys/class/kfd/kfd/topology"
 
@@ -61,7 +61,11 @@ def cache_key(package: list[str], names: tuple[str, ...], environ: dict[str, str
         sorted(item for item in environ.items() if _may_matter(item[0])),
         _installed(names),
     ]
-    return f"{short_hash(ascii(_boot()).encode())[:16]}-{short_hash(ascii(state).encode())}"
+    return f"{boot_key()}-{short_hash(ascii(state).encode())}"
+
+
+def boot_key() -> str:
+    return short_hash(ascii(_boot()).encode())[:16]
 
 
 def _contents(path: str) -> bytes:

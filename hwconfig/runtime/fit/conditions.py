@@ -27,6 +27,7 @@ from .measures import (
     Row,
     gpu_code_works,
     has_vendor,
+    lacks_sources,
     measure_holds,
     torch_works,
 )
@@ -131,6 +132,8 @@ class Conditions:
         if not torch_works(torch, loader["torch_range"], code, self.machine):
             return False, f"it was built for torch {torch}"
         works = gpu_code_works(code, extension["gpu_optional"], toolkit, self.machine, gpu)
+        if works[0] and gpu and gpu["arch"] in extension["left_out"]:
+            return False, lacks_sources(extension["left_out"][gpu["arch"]], gpu["arch"])
         wanted = self.on(gpu, extension["when"]) if extension["when"] else works
         return _combined([works, wanted], decided_by=False)
 

@@ -10,7 +10,7 @@ from ..schema import ExtensionNeeds, Machine, MachineGpu, Needs
 from ..versions import cuda_name, same_version
 from .conditions import Conditions, machine_without_gpu
 from .finding import FREEZE, PROBLEM, REBUILD, UNUSED, Finding, Topic, Verdict, mismatch
-from .measures import gpu_code_works, torch_works
+from .measures import gpu_code_works, lacks_sources, torch_works
 
 Check = Callable[[Conditions], Iterable[Finding]]
 
@@ -65,13 +65,17 @@ def _extension_on_gpu(
     code, when = extension["loader"]["code"], extension["when"]
     machine, toolkit = conditions.machine, conditions.needs["gpu"]["toolkit"]
     gpus = [gpu for gpu in machine["gpu"]["devices"] if gpu["arch"] == arch]
-    if gpu_code_works(code, extension["gpu_optional"], toolkit, machine, gpus[0])[0]:
+    works, _ = gpu_code_works(code, extension["gpu_optional"], toolkit, machine, gpus[0])
+    if works and arch not in extension["left_out"]:
         return
     if when and all(conditions.on(gpu, when)[0] is False for gpu in gpus):
         return  # it is left out there on purpose
     frozen, found = f"code for {', '.join(code)}", f"none of that runs on {arch}"
     message = f"{name} holds {frozen}, which does not run on {arch}"
-    if covers(code, arch, toolkit):
+    if works:
+        found = lacks_sources(extension["left_out"][arch], arch)
+        message = f"In {name}, {found}"
+    elif covers(code, arch, toolkit):
         driver = machine["cuda_driver"]
         message += f" under CUDA driver version {driver}"
         frozen += f", from CUDA {cuda_name(toolkit or 0)}"

@@ -13,8 +13,8 @@ from ..versions import compare, cuda_release, hip_release, release_of, torch_fit
 Answer = tuple[bool | None, str]
 #: One of the machine's GPUs; None for a machine that lists none.
 OneGpu = dict[str, Any] | None
-#: An operator, a release, and whether `.*` follows it.
-Bound = tuple[str, tuple[int, ...], bool]
+#: An operator, a release or a name's pattern, and whether `.*` follows it.
+Bound = tuple[str, tuple[Any, ...], bool]
 #: A row of MEASURED_TERMS.
 Row = tuple[str, str, str, str, str]
 
@@ -31,6 +31,7 @@ MEASURED_TERMS = {
     "gpu.memory": ("device", "memory", "bytes", "", "{arch}'s memory"),
     "gpu.sm_count": ("device", "sm_count", "count", "", "{arch}'s number of multiprocessors"),
     "gpu.warp_size": ("device", "warp_size", "count", "", "{arch}'s warp size"),
+    "gpu.name": ("device", "name", "name", "", "{arch}'s name"),
     "gpu.driver": ("gpu", "cuda_driver", "cuda", "nvidia", "the CUDA driver"),
     "SM_ARCH": ("device", "arch", "sm", "nvidia", "the GPU"),
     "CUDA_DRIVER_VERSION": ("machine", "cuda_driver", "cuda", "nvidia", "the CUDA driver"),
@@ -43,6 +44,16 @@ MEASURED_TERMS = {
     "TRITON_VERSION_INFO": ("package", "triton", "major.minor", "", "Triton"),
     "NVCC_VERSION": ("build", "toolkit", "cuda", "", "nvcc"),
     "HIPCC_VERSION": ("build", "hip_toolkit", "hip", "", "hipcc"),
+}
+
+# What a driver puts before a name that starts so. The first that fits counts.
+_BRANDS = {
+    "nvidia|tesla|quadro|amd": "",
+    "[gr]tx [0-9]0[5-9]0": "nvidia geforce ",
+    "t4|[kmpv][0-9]": "tesla ",
+    "mi[0-9]": "amd instinct ",
+    "rx ": "amd radeon ",
+    "": "nvidia ",
 }
 
 
@@ -91,6 +102,8 @@ def measure_holds(row: Row, machine: Machine, gpu: OneGpu, bounds: Sequence[Boun
 
 def meets(value: Any, unit: str, bounds: Iterable[Bound]) -> bool | None:
     """None if the value is text that is not a version."""
+    if unit == "name":
+        return all(is_named(value, wanted[0]) == (sign == "==") for sign, wanted, _ in bounds)
     found = as_release(value, unit)
     if found is None:
         return None
@@ -100,6 +113,20 @@ def meets(value: Any, unit: str, bounds: Iterable[Bound]) -> bool | None:
         if not compare(compared, operator, wanted, wildcard):
             return False
     return True
+
+
+def is_named(name: str, pattern: str) -> bool:
+    """Whether a GPU's name fits a glob. Letter case does not count, and a dash is a space.
+
+    A stated product, such as H200, lacks the brand that its driver would put first.
+    """
+    import re
+    from fnmatch import fnmatchcase
+
+    name = name.lower().replace("-", " ")
+    pattern = re.sub(r"-(?![^[]*])", " ", pattern.lower())  # except in a range, as in [0-9]
+    brands = (brand for start, brand in _BRANDS.items() if re.match(start, name))
+    return fnmatchcase(name, pattern) or fnmatchcase(next(brands) + name, pattern)
 
 
 def as_release(value: Any, unit: str) -> tuple[int, ...] | None:
@@ -128,6 +155,11 @@ def gpu_code_works(
     if gpu:
         return False, f"its code ({', '.join(code)}) does not run on {gpu['arch']}"
     return False if own_vendor is False else None, reason
+
+
+def lacks_sources(pattern: str, arch: str) -> str:
+    """For a GPU that runs an extension's other code, but not the sources that are meant for it."""
+    return f"{pattern} is meant for {arch}, and was not compiled for it"
 
 
 def torch_works(

@@ -1,0 +1,85 @@
+"""A wheel that a project's own bdist_wheel hands over, in place of building one."""
+
+from __future__ import annotations
+
+import re
+import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.tags import parse_tag, sys_tags
+
+from ..data.cpu import cpu_arch
+from ..errors import HwconfigError, quoted
+from ..pipeline import target_for_prebuilt
+from ..plan.model import Plan
+from ..plan.needs import as_machine, plan_needs
+from ..probe.build_environment import BuildEnvironment
+from ..project.spec import Spec
+from ..runtime.fit.finding import Topic
+from ..runtime.fit.machine_checks import MACHINE_CHECKS, machine_findings
+from ..target.model import Target
+from .hints import rebuild_hints
+from .package import Installed, in_wheel
+
+_COMPILE = "To compile instead, turn off the project's use of prebuilt wheels."
+
+
+def check_prebuilt(wheel: Path, spec: Spec, build_env: BuildEnvironment) -> None:
+    """Raises unless hwconfig built the wheel from this project, and it fits the target."""
+    start = "the project's bdist_wheel handed over a wheel without running `build`"
+    try:
+        package = in_wheel(wheel.name, wheel)
+    except HwconfigError as error:
+        raise HwconfigError(f"{start}, so it would have no constants.", error.args[0]) from None
+    if package.record.spec.package != spec.package:
+        raise HwconfigError(f"{start}, and that is a build of {package.record.spec.package}.")
+    target = target_for_prebuilt(build_env, spec)
+    problems = [*_python_problems(wheel), *_machine_problems(package, target)]
+    problems += _constant_problems(package, target)
+    if problems:
+        raise HwconfigError(f"the prebuilt wheel {wheel.name} does not fit.", *problems, _COMPILE)
+
+
+def _python_problems(wheel: Path) -> Iterator[str]:
+    """The project has given the file this Python's tag, whatever it was built for."""
+    with zipfile.ZipFile(wheel) as archive:
+        names = [name for name in archive.namelist() if name.endswith(".dist-info/WHEEL")]
+        text = "".join(archive.read(name).decode(errors="replace") for name in names)
+    written = re.findall(r"(?m)^Tag: (\S+-\S+-\S+)", text)
+    built_for = {(tag.interpreter, tag.abi) for each in written for tag in parse_tag(each)}
+    if built_for.isdisjoint((tag.interpreter, tag.abi) for tag in sys_tags()):
+        yield f"It is built for {', '.join(written)}, which this Python cannot load."
+
+
+def _machine_problems(package: Installed, target: Target) -> Iterator[str]:
+    frozen = package.written_plan
+    found = _as_it_is_judged(target, frozen)
+    needs = plan_needs(frozen, package.record)
+    for each in machine_findings(needs, as_machine(found, needs), MACHINE_CHECKS):
+        if each.fails or (each.topic is Topic.LEFT_UNUSED and each.subject in needs["extensions"]):
+            yield each.message
+    if found.cpu.arch == frozen.target.cpu.arch and target.gpu.present:
+        yield from (each.message for each in rebuild_hints(frozen, found) if each.fails)
+
+
+def _as_it_is_judged(target: Target, frozen: Plan) -> Target:
+    """A GPU that is not in view may be any. One that is counts as stated, so it must be used."""
+    cpu, gpu = target.cpu, target.gpu
+    if cpu.features is None:  # a build would compile for any CPU
+        cpu = replace(cpu, features=frozenset(cpu_arch(cpu.arch).baseline))
+    if gpu.present is None or ("gpu" in target.probed and gpu.vendor in (None, "apple")):
+        gpu = replace(frozen.target.gpu, members=frozen.target.gpu_machines())
+    return replace(target, cpu=cpu, gpu=gpu, probed=frozenset())
+
+
+def _constant_problems(package: Installed, target: Target) -> Iterator[str]:
+    """What is set or asked here must be as it was frozen, unless the package adapts."""
+    if package.record.open:
+        return
+    frozen = {k: v.value for k, v in package.written_plan.target.answers.items() if v.is_known}
+    frozen |= {name: package.written_constants.get(name) for name in target.stated.constants}
+    for key, here in {**target.answers, **target.stated.constants}.items():
+        if here.is_known and frozen.get(key, here.value) != here.value:
+            yield f"{key} was frozen as {quoted(frozen[key])}, and here it is {quoted(here.value)}."
