@@ -1,7 +1,7 @@
 """Importing an adaptive package, cached and for the first time, beside other ways to ask.
 
 The package is timed alone, and with this interpreter's packages on its path, since it also reads
-torch and Triton if they are there.
+torch and Triton if they are there. With Triton, it is also timed with ten has. terms and two probes.
 """
 
 import importlib.util
@@ -20,6 +20,23 @@ PROBES = {
     "torch has_triton()": "from torch.utils._triton import has_triton; has_triton()",
     "torch get_device_capability()": "import torch; torch.cuda.is_available() and torch.cuda.get_device_capability()",
 }
+ATTRIBUTES = "gather join split sort flip histogram cumsum dot_scaled make_tensor_descriptor absent"
+OWN_PROBES = """
+import ctypes.util, shutil
+def cudnn(): return ctypes.util.find_library("cudnn")
+def nvcc(): return shutil.which("nvcc")
+"""
+
+
+def with_questions(project):
+    rows = [f'HAS_{name.upper()} = "has.triton.language.{name}"' for name in ATTRIBUTES.split()]
+    rows += [
+        f'{name.upper()} = {{ probe = "minimal._probes:{name}" }}' for name in ("cudnn", "nvcc")
+    ]
+    (project / "minimal/_probes.py").write_text(OWN_PROBES)
+    heading, options = "[tool.hwconfig.constants]", project / "pyproject.toml"
+    options.write_text(options.read_text().replace(heading, "\n".join([heading, *rows])))
+    return build(project, HWCONFIG_TARGET="portable")
 
 
 def wheel_size(site):
@@ -56,6 +73,9 @@ settings = {"alone": (str(site), {})}
 if folders:
     probes = PROBES if importlib.util.find_spec("torch") else {}
     settings["with torch or Triton"] = (os.pathsep.join([str(site), *folders]), probes)
+if importlib.util.find_spec("triton"):
+    path = os.pathsep.join([str(with_questions(project)), *folders])
+    settings["with those, ten has. terms and two probes"] = (path, {})
 for setting, (path, probes) in settings.items():
     print(setting)
     empty, times = startup_share(path, cached="minimal._hwconfig")

@@ -125,22 +125,22 @@ def with_answers(
     environment = None
     if not _lists_packages(build_env, target) and target.cpu.arch == build_env.host.arch:
         environment = build_env.python_environment(spec.detect)
+    coming = build_env.dependencies_to_come(spec, target) if environment else {}
     if not why_no_probes and target.elsewhere:
         why_no_probes = f"a probe runs only on the target, and {target.elsewhere}"
     elif not why_no_probes and not (environment and spec.folder):
         why_no_probes = f"there is no environment to run it in: {target.packages.source}"
+    elif not why_no_probes and (replaced := [name for name in coming if coming[name]]):
+        why_no_probes = f"it was not run, since the installer is about to replace {replaced[0]}"
     answers = dict.fromkeys(spec.probes, Answer(unasked=why_no_probes or "it is set"))
     if environment is None:
         return replace(target, answers=answers)
     folder = "" if why_no_probes else spec.folder
     environ = build_env.destination.environ
     found = Questions(spec, target.stated, target.packages, environment, environ, folder).answers()
-    if coming := build_env.dependencies_to_come(spec, target):
-        # What a probe does not find may be among them.
-        unasked = Answer(unasked=f"it found nothing, but {', '.join(coming)} is not installed yet")
-        for name in spec.probes.keys() & found.keys():
-            if not found[name].error and not found[name].value:
-                found[name] = unasked
+    for name in spec.probes.keys() & found.keys():
+        if coming and not found[name].error and not found[name].value:
+            found[name] = Answer(unasked=f"it found nothing, but {min(coming)} is still to come")
     return replace(target, answers=answers | found)
 
 

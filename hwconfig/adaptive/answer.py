@@ -16,7 +16,7 @@ from ..plan.record import Record
 from ..plan.runtime_data import device_data, dispatch_data, plan_devices
 from ..probe.hardware.host import Host
 from ..probe.hardware.nvidia import CudaProbe
-from ..probe.packages.distributions import installed_packages
+from ..probe.packages.distributions import distributions, installed_packages
 from ..probe.packages.environment import current
 from ..project import layout
 from ..project.spec import Spec
@@ -29,7 +29,7 @@ from ..target.model import Cpu, Driver, Gpu, Overrides, Packages, Target
 from ..target.packages import Seen, settle, with_packages
 from .modules import with_module_needs
 from .replan import overrides_at_import, plan_here
-from .watched import command_folders, package_files
+from .watched import command_folders, package_files, search_folders
 
 _T = TypeVar("_T")
 
@@ -51,11 +51,13 @@ def find_answer(environ: Mapping[str, str], cuda_probe: CudaProbe | None) -> Ans
     if spec.has_questions:
         from ..probe.questions import Questions  # it ships only with a project that needs it
 
-        questions = Questions(spec, stated, packages, current(spec.detect), environ, folder)
+        environment = current(spec.detect)
+        questions = Questions(spec, stated, packages, environment, environ, folder)
     target = with_packages(resolve(stated, machine, spec.gpu, tolerant=True), packages)
     if questions:
         target = replace(target, answers=questions.answers())
-        machine.watch(sorted(set(questions.files)))
+        searched = search_folders(environ) if spec.probes else []
+        machine.watch(sorted({*questions.files, *searched}))
     plan = plan_here(record, target)
 
     failures = [*machine.failures, *failed_questions(target, spec)]
@@ -65,9 +67,13 @@ def find_answer(environ: Mapping[str, str], cuda_probe: CudaProbe | None) -> Ans
         if target.gpu.vendor != "nvidia":
             machine.watch(command_folders(environ))
     sections = {**_sections(plan), "warnings": [*warnings, *failures], "watched": machine.watched}
-    if questions:  # `show` and `explain` run no code, and read these
-        sections["answers"] = (folder, {key: vars(each) for key, each in target.answers.items()})
     doubt = failures[0] if failures else _doubt(target, machine.cuda_report, environ)
+    if questions:  # `show` and `explain` run no code, and read these until a package is installed
+        sites = sorted({str(each.folder.parent) for each in distributions(environment)})
+        answers = {key: vars(each) for key, each in target.answers.items()}
+        sections["answers"] = (folder, answers, sites, stamp_of_all(sites))
+        if questions.is_nested:
+            doubt = "another package's probe imported this one"
     return Answer(sections, doubt)
 
 

@@ -6,7 +6,7 @@ import contextlib
 from pathlib import Path
 
 from ..project.spec import Spec
-from ..runtime.adaptive.cache_reader import cache_folder, file_stamp, read_entry
+from ..runtime.adaptive.cache_reader import cache_folder, file_stamp, read_entry, stamp_of_all
 from ..runtime.adaptive.machine_key import boot_key
 from ..target.model import Answer
 
@@ -22,7 +22,10 @@ def answers_of_last_import(spec: Spec, package: Path) -> dict[str, Answer]:
         entries = Path(folder).glob(f"{boot_key()}-*.json")
         for entry in sorted(entries, key=lambda each: -each.stat().st_mtime):
             sections = read_entry(folder, entry.stem)
-            asked_in, found = (sections and sections.get("answers")) or ("", {})
-            if file_stamp(asked_in) == file_stamp(str(package)):
+            stored = sections.get("answers") if sections else None
+            if not stored:
+                continue
+            asked_in, found, sites, stamp = stored
+            if file_stamp(asked_in) == file_stamp(str(package)) and stamp_of_all(sites) == stamp:
                 return answers | {key: Answer(**each) for key, each in found.items()}
     return answers

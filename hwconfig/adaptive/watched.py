@@ -48,5 +48,10 @@ def command_folders(environ: Mapping[str, str]) -> list[str]:
     return _folders(environ, "PATH")
 
 
+def search_folders(environ: Mapping[str, str]) -> list[str]:
+    """Where a program or a library that a probe looks for may yet be installed."""
+    return [*_folders(environ, "PATH"), *_folders(environ, "LD_LIBRARY_PATH")]
+
+
 def _folders(environ: Mapping[str, str], variable: str) -> list[str]:
     return [each for each in environ.get(variable, "").split(os.pathsep) if os.path.isabs(each)]

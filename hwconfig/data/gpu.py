@@ -153,17 +153,6 @@ ARCH_LISTS = {
     "all-major": "7.0 7.5 8.0 9.0+PTX 10.0 12.0+PTX",
 }
 
-#: The rule for each of NVIDIA's generations, for whoever writes gpu.hopper.
-GENERATION_RULES = {
-    "pascal": "gpu.sm==6.*",
-    "volta": "gpu.sm>=7.0,<7.5",
-    "turing": "gpu.sm==7.5",
-    "ampere": "gpu.sm>=8.0,<8.9",
-    "ada": "gpu.sm==8.9",
-    "hopper": "gpu.sm==9.*",
-    "blackwell": "gpu.sm>=10.0,<13.0",
-}
-
 #: The first driver release that supports each CUDA version.
 DRIVER_RELEASES = {
     "11.0": 450,

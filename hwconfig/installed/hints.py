@@ -37,6 +37,10 @@ def rebuild_hints(frozen: Plan, found: Target) -> Iterator[Finding]:
         if build.binaries:
             yield from _better_variant(name, build, rebuilt[name], frozen, found)
             yield from _served_by_ptx(name, build, frozen, found)
+            for pattern in rebuilt[name].sources:
+                is_for_gpu = rebuilt[name].sources[pattern]  # the fit check reports those
+                if pattern not in build.sources and not is_for_gpu:
+                    yield difference(name, f"built without {pattern}", "it would have it", REBUILD)
         elif rebuilt[name].binaries:
             # Whoever states a GPU to check against expects the build to be for it.
             expected = rebuilt[name].code and found.gpu.present and "gpu" not in found.probed

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.tags import parse_tag, sys_tags
+from packaging.tags import Tag, parse_tag, platform_tags, sys_tags
 
 from ..data.cpu import cpu_arch
 from ..errors import HwconfigError, quoted
@@ -36,20 +36,23 @@ def check_prebuilt(wheel: Path, spec: Spec, build_env: BuildEnvironment) -> None
     if package.record.spec.package != spec.package:
         raise HwconfigError(f"{start}, and that is a build of {package.record.spec.package}.")
     target = target_for_prebuilt(build_env, spec)
-    problems = [*_python_problems(wheel), *_machine_problems(package, target)]
+    is_native = target.cpu.arch == build_env.host.arch
+    problems = [*_tag_problems(wheel, is_native), *_machine_problems(package, target)]
     problems += _constant_problems(package, target)
     if problems:
         raise HwconfigError(f"the prebuilt wheel {wheel.name} does not fit.", *problems, _COMPILE)
 
 
-def _python_problems(wheel: Path) -> Iterator[str]:
-    """The project has given the file this Python's tag, whatever it was built for."""
+def _tag_problems(wheel: Path, is_native: bool) -> Iterator[str]:
+    """The project has given the file this build's tag, so the installer cannot see the true one."""
     with zipfile.ZipFile(wheel) as archive:
         names = [name for name in archive.namelist() if name.endswith(".dist-info/WHEEL")]
         text = "".join(archive.read(name).decode(errors="replace") for name in names)
     written = re.findall(r"(?m)^Tag: (\S+-\S+-\S+)", text)
-    built_for = {(tag.interpreter, tag.abi) for each in written for tag in parse_tag(each)}
-    if built_for.isdisjoint((tag.interpreter, tag.abi) for tag in sys_tags()):
+    built_for = {tag for each in written for tag in parse_tag(each)}
+    if not is_native:  # of another machine's tags, only the Python is known
+        built_for = {Tag(each.interpreter, each.abi, next(platform_tags())) for each in built_for}
+    if built_for.isdisjoint(sys_tags()):
         yield f"It is built for {', '.join(written)}, which this Python cannot load."
 
 
@@ -78,6 +81,9 @@ def _constant_problems(package: Installed, target: Target) -> Iterator[str]:
     """What is set or asked here must be as it was frozen, unless the package adapts."""
     if package.record.open:
         return
+    for name, was in package.written_plan.target.packages.by_name.items():
+        if was.present and not was.pending and target.packages.by_name[name].present is None:
+            yield f"This build relies on {name}, which is not known to be installed."
     frozen = {k: v.value for k, v in package.written_plan.target.answers.items() if v.is_known}
     frozen |= {name: package.written_constants.get(name) for name in target.stated.constants}
     for key, here in {**target.answers, **target.stated.constants}.items():

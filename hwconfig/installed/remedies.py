@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import shlex
 from collections.abc import Iterable
 from dataclasses import replace
@@ -44,6 +45,10 @@ def rebuild_command(package: Installed, settings: Settings) -> str:
     """Installers reuse a cached wheel whatever the hardware, so this goes past the cache."""
     name, distribution = package.record.spec.name or package.name, package.distribution
     variables, python = "", []
+    target, owner = package.record.target, package.record.spec.package
+    if target and target.stated.constants and not settings.get("set"):
+        entries = [f"{owner}.{k}={json.dumps(v.value)}" for k, v in target.stated.constants.items()]
+        variables = f"{variable('set')}={shlex.quote(','.join(entries))} "
     for setting in _given(settings):
         if setting.name == "python":
             python = ["--python", setting.value]

@@ -165,6 +165,8 @@ def measured(
         return replace(
             _why_unmeasured(row, target, device, reason), value=holds, if_installed=holds
         )
+    if holds is None and row[2] == Measure.NAME:
+        return unknown(f"the full name of the {value} is not known", "HWCONFIG_TARGET")
     if holds is None:
         return unknown(f"{value!r} is not a version", "HWCONFIG_PACKAGES")
     return known(holds, reason)

@@ -92,13 +92,14 @@ class BuildEnvironment:
             markers.update(environment.markers)
         return markers
 
-    def dependencies_to_come(self, spec: Spec, target: Target) -> list[str]:
-        """The project's dependencies that the installer adds only after the build."""
+    def dependencies_to_come(self, spec: Spec, target: Target) -> dict[str, bool]:
+        """The dependencies that come after the build, and whether each replaces another version."""
         environment = self.python_environment(spec.detect)
         if self.after_install or environment is None:
-            return []
+            return {}
         installed = {each.name: each.version or "" for each in distributions(environment)}
-        return sorted(arrivals(spec, installed, self.markers(spec, target)).dependencies)
+        coming = arrivals(spec, installed, self.markers(spec, target)).dependencies
+        return {name: each.distribution in installed for name, each in coming.items()}
 
     def _has_rocm_torch(self) -> bool:
         environment = self.python_environment(ALWAYS_DETECTED)

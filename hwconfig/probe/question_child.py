@@ -21,28 +21,44 @@ if TYPE_CHECKING:
     from typing import Any
 
 _LONGEST_VALUE = 2**16  # in characters of JSON
+_ABSENT = object()
 
 
 def _has(path: str, files: list[str]) -> bool:
     """Each name is an attribute of the one before it, or else a module within that."""
-    found: Any = None
-    names = path.split(".")
-    for length, name in enumerate(names, 1):
-        module = ".".join(names[:length])
-        if length > 1 and hasattr(found, name):
-            found = getattr(found, name)
-        elif length > 1 and not hasattr(found, "__path__"):
-            return False
-        else:
-            try:
-                found = importlib.import_module(module)
-            except ModuleNotFoundError as error:
-                if error.name == module:
-                    return False
-                raise
-        if isinstance(found, type(sys)) and isinstance(vars(found).get("__file__"), str):
-            files.append(vars(found)["__file__"])
-    return True
+    top, *names = path.split(".")
+    found: Any = importlib.import_module(top)
+    try:
+        for length, name in enumerate(names, 1):
+            found = _member(found, name, module=".".join([top, *names[:length]]))
+            if found is _ABSENT:
+                return False
+        return True
+    finally:
+        # A change in an installed package shows in its metadata, and it may have many files.
+        sources = [each for each in _files_of(top) if f"-packages{os.sep}" not in each]
+        files += sources + [os.path.dirname(e) for e in sources if e.endswith("__init__.py")]
+
+
+def _member(owner: Any, name: str, module: str) -> Any:
+    try:
+        return getattr(owner, name)
+    except AttributeError as error:
+        if getattr(error, "name", None) not in (None, name):  # a lazy import went wrong
+            raise
+    try:
+        return importlib.import_module(module) if hasattr(owner, "__path__") else _ABSENT
+    except ModuleNotFoundError as error:
+        if error.name != module:
+            raise
+        return _ABSENT
+
+
+def _files_of(package: str) -> list[str]:
+    """The files of a package's modules that have been imported."""
+    modules = [m for name, m in list(sys.modules.items()) if f"{name}.".startswith(f"{package}.")]
+    files = [vars(each).get("__file__") for each in modules if isinstance(each, type(sys))]
+    return [file for file in files if isinstance(file, str)]
 
 
 def _run_probe(probe: str, package: str, folder: str, files: list[str]) -> Any:
@@ -55,9 +71,7 @@ def _run_probe(probe: str, package: str, folder: str, files: list[str]) -> Any:
         sys.modules[empty.__name__] = empty
     sys.modules[f"{package}._hwconfig"] = None  # type: ignore[assignment]
     value = getattr(importlib.import_module(module), function)()
-    for name, each in list(sys.modules.items()):
-        if name.startswith(f"{package}.") and getattr(each, "__file__", None):
-            files.append(str(each.__file__))
+    files += _files_of(package)
     if not _is_plain(value):
         raise TypeError(f"it returned {value!r:.80}, which cannot be stored as a constant")
     text = json.dumps(value, ensure_ascii=False).encode()

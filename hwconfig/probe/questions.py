@@ -49,6 +49,7 @@ class Questions:
             "package": spec.package,
             "folder": probes_in,
         }
+        self.is_nested = len(waiting) > 1  # its answers lack the packages that wait for it
         self._obstacle = ""
         if not self._python:
             self._obstacle = "there is no Python interpreter to run it in"

@@ -38,6 +38,7 @@ def parse_constants(
                 key,
                 f"it is {quoted(definition)}, and must be a rule, a list of cases or a probe",
                 f'Write {name} = "gpu.sm>=9.0", or {name} = {_EXAMPLE}.',
+                f"A value that is the same everywhere is one case: {name} = [{{ value = false }}].",
             )
     return rules, values, probes
 

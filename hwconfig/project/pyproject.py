@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from ..errors import HwconfigError, quoted, suggest
-from ..rules.names import references
+from ..rules.names import Kind, references
 from ..rules.usage import Usage
 from ..rules.validation import validate
 from ..text import read_text
@@ -113,10 +113,14 @@ def spec_of(
 def with_folder(spec: Spec, folder: Path) -> Spec:
     """`folder` is that of the package, which must hold each probe's module."""
     for name, probe in spec.probes.items():
-        module = probe.partition(":")[0].removeprefix(f"{spec.package}.")
+        module, _, function = probe.removeprefix(f"{spec.package}.").partition(":")
         path = folder.joinpath(*module.split(".")).with_suffix(".py")
         if not path.is_file():
             raise bad_option(f"constants.{name}.probe", f"there is no file {path}")
+        names = re.findall(r"import \*|\w+", read_text(path, str(path), errors="replace"))
+        if function not in names and "import *" not in names:
+            problem = f"{path} has no {function}"
+            raise bad_option(f"constants.{name}.probe", problem, suggest(function, names))
     return replace(spec, folder=str(folder.absolute()))
 
 
@@ -210,7 +214,17 @@ def complete(
     )
     validate(spec, ORIGIN)
     _check_questions(spec, package)
+    _check_source_rules(spec)
     return spec
+
+
+def _check_source_rules(spec: Spec) -> None:
+    for name, extension in spec.extensions.items():
+        for pattern, rule in extension.sources.items():
+            if any(each.kind is Kind.CPU for each in references(rule, spec)):
+                problem = "every CPU variant has the same sources, so its rule cannot use cpu.*"
+                hint = "Put the file's code under a macro such as HWCONFIG_CPU_AVX2."
+                raise bad_option(f'extensions."{name}".sources."{pattern}"', problem, hint)
 
 
 def _check_questions(spec: Spec, package: str) -> None:

@@ -19,7 +19,7 @@ _TRUTHS = {
     **dict.fromkeys(["false", "0", "no", "off"], False),
 }
 # A value may hold commas and spaces too, so an entry ends only where another begins.
-_SEPARATOR = re.compile(r"[,;\s]+(?=[\w-]+\.[\w.-]+\s*=)|[,;]\s*(?=\w+\s*=)")
+_SEPARATOR = re.compile(r"[,;\s]+(?=[\w-]+\.[\w.-]+\s*=)")
 _ENTRY = re.compile(r"([\w.-]+)\.(\w+)\s*=(.*)", re.DOTALL)
 
 
@@ -62,10 +62,11 @@ def _value(name: str, text: str, spec: Spec) -> Any:
 
 
 def _literal(text: str) -> Any:
-    """JSON, or else the text itself."""
-    words = {"true": True, "false": False, "none": None}
+    """A word such as off, or JSON, or else the text itself."""
+    if text.isalpha() and text.lower() in (*_TRUTHS, "none"):
+        return _TRUTHS.get(text.lower())
     try:
-        value = words[text.lower()] if text.lower() in words else json.loads(text)
+        value = json.loads(text)
         json.dumps(value, allow_nan=False)  # no literal of Python's is infinite
     except (ValueError, RecursionError):
         return unquote(text)

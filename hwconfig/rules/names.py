@@ -10,10 +10,12 @@ from typing import NamedTuple, Protocol
 
 from ..data.constants import CONSTANTS, Measure
 from ..data.cpu import CPU_ARCHS, cpu_arch
-from ..data.gpu import AMD_FEATURES, DTYPES, GENERATION_RULES, GPU_FEATURES
+from ..data.gpu import AMD_FEATURES, DTYPES, GPU_FEATURES
+from ..data.product_families import GENERATIONS
 from ..data.vendors import VENDORS
 from ..errors import suggest
 from ..runtime.fit.measures import MEASURED_TERMS
+from ..target.archs import known_archs
 from ..target.variants import Variant, all_variants
 from . import syntax
 from .syntax import RuleError, Term
@@ -244,10 +246,19 @@ def _gpu_term_for(word: str) -> str:
     for vendor, row in VENDORS.items():
         if row.device == word and word != "cpu":
             return f"gpu.{vendor}"
-    if word in GENERATION_RULES:
-        return GENERATION_RULES[word]
+    for generation, listed in GENERATIONS.items():
+        if re.fullmatch(generation, word):
+            members = listed.split()
+            return " or ".join(dict.fromkeys(_term_for_arch(each, members) for each in members))
     if match := re.fullmatch("sm_?([0-9]{1,2})([0-9])[af]?", word):
         return f"gpu.sm=={match[1]}.{match[2]}"
     if re.fullmatch("([abhltv]|g[bh]|rtx)[0-9]{1,4}[a-z]?", word):
         return f'gpu.name=="*{word.upper()}*"'
     return ""
+
+
+def _term_for_arch(arch: str, generation: list[str]) -> str:
+    """It takes in the arch's whole major version, if all of that is of one generation."""
+    major, minor = arch[3:-1], arch[-1]
+    siblings = {each for each in known_archs() if each[3:-1] == major}
+    return f"gpu.sm=={major}.{'*' if siblings.issubset(generation) else minor}"

@@ -66,3 +66,11 @@ def test_a_build_for_any_cpu_takes_no_wheel_for_one(demo, nvcc):
 def test_one_that_hwconfig_did_not_build_is_refused(demo, tmp_path):
     foreign = shutil.make_archive(tmp_path / "foreign", "zip", demo)
     assert "hwconfig did not build it" in failed_build(demo, PREBUILT=foreign, gpu="none")
+
+
+def test_one_for_a_newer_glibc_is_refused(demo, tmp_path):
+    built = build(demo, target="portable", gpu="none")
+    tags = next(built.site.glob("*.dist-info/WHEEL"))
+    tags.write_text("Tag: py3-none-manylinux_2_99_x86_64")
+    newer = shutil.make_archive(tmp_path / "newer", "zip", built.site)
+    assert "It is built for py3-none-manylinux_2_99" in failed_build(demo, PREBUILT=newer, gpu="none")

@@ -85,6 +85,7 @@ def test_has_really_imports(tmp_path, site, environment, facts):
     fake_package(site, "lib", text="nothing = None\nclass Kernel:\n    launch = 1\n")
     files = {
         "lib/lazy/__init__.py": "def __getattr__(name):\n    if name == 'made': return 1\n    raise AttributeError(name)",
+        "lib/stale.py": "import os\ndef __getattr__(name): return os.removed",
         "lib/needs.py": "import absent_dependency",
         "lib/crashes.py": "import os; os.abort()",
     }
@@ -92,7 +93,7 @@ def test_has_really_imports(tmp_path, site, environment, facts):
     expected = {
         **dict.fromkeys(["lib", "lib.nothing", "lib.Kernel.launch", "lib.lazy.made"], True),
         **dict.fromkeys(["lib.other", "lib.Kernel.x.y", "lib.lazy.other", "absent.x"], False),
-        **dict.fromkeys(["lib.needs", "lib.crashes.x"], None),
+        **dict.fromkeys(["lib.needs", "lib.crashes.x", "lib.stale.x"], None),
         "os.path.join": True,
     }
     options = "\n".join(f'constants.C{n} = "has.{path}"' for n, path in enumerate(expected))
@@ -169,11 +170,16 @@ def test_a_probe_runs_only_on_the_target(demo, environment, facts):
     assert "HWCONFIG_GPU states the GPU" in found["WHY"]["VERSION"]
 
 
-def test_a_probe_may_not_find_what_is_installed_after_the_build(tmp_path, environment, facts):
+def test_a_probe_may_not_find_what_is_installed_after_the_build(tmp_path, environment, site, facts):
     options, files = 'constants.P = { probe = "demo._probes:p" }\nconstants.R = "P"', {"demo/_probes.py": "def p(): ..."}  # fmt: skip
     folder = project(tmp_path / "p", options, files, metadata='dependencies = ["cudnn"]')
     found = facts(folder, python=environment)
-    assert (found["R"], "cudnn is not installed yet" in found["WHY"]["P"]) == (None, True)
+    assert (found["R"], "cudnn is still to come" in found["WHY"]["P"]) == (None, True)
+    fake_package(site, "cudnn", "8.0")
+    project(
+        folder, options, {"demo/_probes.py": "def p(): return 8"}, 'dependencies = ["cudnn>=9"]'
+    )
+    assert "about to replace cudnn" in facts(folder, python=environment)["WHY"]["P"]
 
 
 def test_an_install_runs_them_and_so_does_freeze_alone(
@@ -220,8 +226,24 @@ def test_an_adaptive_import_asks_once(imported, site, cli, environment):
     assert cli(*explain).json["value"] == 91200
     write(site, {"demo/_helper.py": "def read(): return 1"})
     assert imported() == [[True, 1, False, 64], "plain", True, []]
-    write(site, {"lib/language.py": ""})
-    assert imported()[0] == [False, 1, False, 64]
+    fake_package(site, "another")
+    assert cli(*explain).json["value"] is None
+
+
+def test_an_editable_library_is_watched(imported, site, tmp_path):
+    shutil.move(site / "lib", tmp_path / "checkout/lib")
+    files = {"lib/language.py": "from ._core import *", "lib/_core.py": ""}
+    write(site, {"lib.pth": str(write(tmp_path / "checkout", files))})
+    assert imported()[0][0] is False
+    write(tmp_path / "checkout", {"lib/_core.py": "gather = 1"})
+    assert imported()[0][0] is True
+
+
+def test_a_new_library_on_the_search_path_has_the_probes_run_again(imported, tmp_path):
+    folder = write(tmp_path / "libraries", {"libother.so": ""})
+    assert [imported(LD_LIBRARY_PATH=folder)[2] for _ in range(2)] == [True, False]
+    write(folder, {"libcudnn.so.9": ""})
+    assert imported(LD_LIBRARY_PATH=folder)[2] is True
 
 
 def test_a_failure_is_not_cached(imported, version_file):
@@ -255,6 +277,7 @@ def test_only_a_package_that_asks_carries_the_code(wheel, adaptive_wheel):
     [
         ("demo.USE_SDPA=false,demo.VERSION=91200", [None, 91200, False, 64]),
         ('"Demo.has_gather = Yes; demo.VERSION=[9, 12], other-lib.X=a,b"', [True, (9, 12), False, 64]),
+        ('other.OPTIONS="a=1,b=2",demo.VERSION=off', [None, False, False, 64]),
         ("demo.VERSION='9.10' demo.BLOCK=16,", [None, "9.10", False, 16]),
     ],
 )  # fmt: skip
@@ -284,8 +307,10 @@ def test_a_bad_entry_stops_a_build(demo, text, problem):
         ("h200", "*H20", False),
         ("h200", "nvidia h200", True),
         ("h200", "*GeForce*", False),
+        ("h200", "H200", None),
         ("rtx4090", "NVIDIA GeForce RTX 40[0-9]0", True),
         ("a100-sxm4-80gb", "*A100-SXM4*", True),
+        ("h100", "NVIDIA H100 80GB HBM3", None),
         ("9.0", "*H20", None),
         ("none", "*", False),
     ],
@@ -319,9 +344,10 @@ def test_check_holds_a_name_against_the_drivers(tmp_path, gpus, cli):
         ('"has.triton>=3"', "has.triton takes no comparison"),
         ('"has.demo.ops"', "asks about the project's own package"),
         ('{ probe = "demo._missing:f" }', "there is no file"),
+        ('{ probe = "demo._probes:verison" }', "Did you mean version?"),
         ('{ probe = "torch.cuda:is_available" }', "is not in a module inside the package demo"),
         ('{ prob = "demo._probes:f" }', "Did you mean probe?"),
     ],
 )
 def test_a_mistake_names_the_right_form(tmp_path, error, definition, hint):
-    assert hint in error(project(tmp_path / "p", f"constants.X = {definition}"))
+    assert hint in error(project(tmp_path / "p", f"constants.X = {definition}", FILES))

@@ -81,3 +81,14 @@ def test_under_torchs_build_extension(tmp_path, nvcc, cli, linking):
 def test_a_pattern_that_matches_nothing_is_an_error(tmp_path):
     folder = project(tmp_path / "p", OPTIONS, extensions={"_k": ["_k.c", "a_sm80.cu"]})
     assert "'*_sm90.cu' matches none of the extension's sources" in failed_build(folder, gpu="9.0")
+
+
+def test_a_rule_for_a_plain_source(tmp_path, cli):
+    options = 'constants.FAST = [{ value = false }]\nextensions."demo._k".sources."fast.c" = "FAST"'
+    files, extensions = {"fast.c": "#error"}, {"_k": ["_k.c", "fast.c"]}
+    built = build(project(tmp_path / "p", options, files, extensions=extensions))
+    said = cli("freeze", built.site / "demo", "--set", "demo.FAST=on").out
+    assert "built without fast.c" in said
+    assert "HWCONFIG_SET=demo.FAST=" in said
+    project(tmp_path / "p", options.replace('"FAST"', '"cpu.avx2"'), files, extensions=extensions)
+    assert "its rule cannot use cpu.*" in failed_build(tmp_path / "p")

@@ -67,9 +67,9 @@ def test_an_unknown_case_is_passed_over_with_a_reason(folder, facts):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ("X = 3", "must be a rule or a list of cases"),
-        ("X = [2, 4]", "must be a rule or a list of cases"),
-        ("X = []", "must be a rule or a list of cases"),
+        ("X = 3", "must be a rule, a list of cases or a probe"),
+        ("X = [2, 4]", "must be a rule, a list of cases or a probe"),
+        ("X = []", "must be a rule, a list of cases or a probe"),
         ('X = [{ when = "torch" }]', "constants.X[0] (pyproject.toml): it has no value"),
         ("X = [{ valeu = 1 }]", "Did you mean value?"),
         ("X = [{ value = [1.0, nan] }]", "nan is not a finite number"),

@@ -48,7 +48,7 @@ MEASURED_TERMS = {
 
 # What a driver puts before a name that starts so. The first that fits counts.
 _BRANDS = {
-    "nvidia|tesla|quadro|amd": "",
+    "nvidia|tesla|quadro|geforce|grid|orin|xavier|amd": "",
     "[gr]tx [0-9]0[5-9]0": "nvidia geforce ",
     "t4|[kmpv][0-9]": "tesla ",
     "mi[0-9]": "amd instinct ",
@@ -101,9 +101,12 @@ def measure_holds(row: Row, machine: Machine, gpu: OneGpu, bounds: Sequence[Boun
 
 
 def meets(value: Any, unit: str, bounds: Iterable[Bound]) -> bool | None:
-    """None if the value is text that is not a version."""
+    """None if the value is text that is not a version, or a name that is too short to tell."""
     if unit == "name":
-        return all(is_named(value, wanted[0]) == (sign == "==") for sign, wanted, _ in bounds)
+        matches = [(sign, is_named(value, wanted[0])) for sign, wanted, _ in bounds]
+        if any(match == (sign == "!=") for sign, match in matches):
+            return False
+        return None if any(match is None for _, match in matches) else True
     found = as_release(value, unit)
     if found is None:
         return None
@@ -115,18 +118,22 @@ def meets(value: Any, unit: str, bounds: Iterable[Bound]) -> bool | None:
     return True
 
 
-def is_named(name: str, pattern: str) -> bool:
+def is_named(name: str, pattern: str) -> bool | None:
     """Whether a GPU's name fits a glob. Letter case does not count, and a dash is a space.
 
-    A stated product, such as H200, lacks the brand that its driver would put first.
+    A stated product, such as H100, lacks the brand that its driver puts first. It may also lack
+    what follows, so a pattern that says more about that same model gives None.
     """
     import re
     from fnmatch import fnmatchcase
 
     name = name.lower().replace("-", " ")
     pattern = re.sub(r"-(?![^[]*])", " ", pattern.lower())  # except in a range, as in [0-9]
-    brands = (brand for start, brand in _BRANDS.items() if re.match(start, name))
-    return fnmatchcase(name, pattern) or fnmatchcase(next(brands) + name, pattern)
+    brand = next(brand for start, brand in _BRANDS.items() if re.match(start, name))
+    if fnmatchcase(brand + name, pattern):
+        return True
+    models = re.findall(r"\w*[0-9]\w*", name)[:1]
+    return None if brand and set(models) & set(re.findall(r"\w+", pattern)) else False
 
 
 def as_release(value: Any, unit: str) -> tuple[int, ...] | None:
