@@ -71,9 +71,9 @@ def building_wheel(project: Project, distribution: Any) -> Iterator[None]:
             "the project made its wheel without running `build`, so it would have no constants.",
             'Let its bdist_wheel command call self.run_command("build"), and unset skip_build.',
         )
-    from hwconfig.installed.prebuilt import check_prebuilt
+    from hwconfig.installed.prebuilt import accept_prebuilt
 
-    check_prebuilt(wheels[0], read_distribution(project, distribution)[0], project.build_env)
+    accept_prebuilt(wheels[0], read_distribution(project, distribution)[0], project.build_env)
 
 
 def may_take_prebuilt(distribution: Any) -> bool:

@@ -26,34 +26,45 @@ from .package import Installed, in_wheel
 _COMPILE = "To compile instead, turn off the project's use of prebuilt wheels."
 
 
-def check_prebuilt(wheel: Path, spec: Spec, build_env: BuildEnvironment) -> None:
-    """Raises unless hwconfig built the wheel from this project, and it fits the target."""
-    start = "the project's bdist_wheel handed over a wheel without running `build`"
+def accept_prebuilt(wheel: Path, spec: Spec, build_env: BuildEnvironment) -> None:
+    """Raises unless hwconfig built the wheel from this project, and it fits the target.
+
+    The project has named the file after a build that did not happen, so it gets its true tag back.
+    """
+    start = "cannot use the wheel that the project's bdist_wheel made without running `build`"
     try:
         package = in_wheel(wheel.name, wheel)
     except HwconfigError as error:
-        raise HwconfigError(f"{start}, so it would have no constants.", error.args[0]) from None
+        hint = "Unless hwconfig built a wheel, it would have no constants."
+        raise HwconfigError(f"{start}: {error.args[0]}", hint) from None
     if package.record.spec.package != spec.package:
-        raise HwconfigError(f"{start}, and that is a build of {package.record.spec.package}.")
+        raise HwconfigError(f"{start}: it is a build of {package.record.spec.package}.")
+    tags = _true_tags(wheel)
     target = target_for_prebuilt(build_env, spec)
     is_native = target.cpu.arch == build_env.host.arch
-    problems = [*_tag_problems(wheel, is_native), *_machine_problems(package, target)]
+    problems = [*_tag_problems(tags, is_native), *_machine_problems(package, target)]
     problems += _constant_problems(package, target)
     if problems:
         raise HwconfigError(f"the prebuilt wheel {wheel.name} does not fit.", *problems, _COMPILE)
+    parts = zip(*(str(tag).split("-") for tag in tags), strict=True)
+    true_tag = "-".join(".".join(sorted(set(each))) for each in parts)
+    wheel.replace(wheel.with_name(f"{wheel.name.rsplit('-', 3)[0]}-{true_tag}.whl"))
 
 
-def _tag_problems(wheel: Path, is_native: bool) -> Iterator[str]:
-    """The project has given the file this build's tag, so the installer cannot see the true one."""
+def _true_tags(wheel: Path) -> set[Tag]:
     with zipfile.ZipFile(wheel) as archive:
         names = [name for name in archive.namelist() if name.endswith(".dist-info/WHEEL")]
         text = "".join(archive.read(name).decode(errors="replace") for name in names)
-    written = re.findall(r"(?m)^Tag: (\S+-\S+-\S+)", text)
-    built_for = {tag for each in written for tag in parse_tag(each)}
+    written = re.findall(r"(?m)^Tag: ([\w.]+-[\w.]+-[\w.]+)", text)
+    return {tag for each in written for tag in parse_tag(each)}
+
+
+def _tag_problems(tags: set[Tag], is_native: bool) -> Iterator[str]:
+    built_for = tags
     if not is_native:  # of another machine's tags, only the Python is known
         built_for = {Tag(each.interpreter, each.abi, next(platform_tags())) for each in built_for}
     if built_for.isdisjoint(sys_tags()):
-        yield f"It is built for {', '.join(written)}, which this Python cannot load."
+        yield f"It is built for {', '.join(sorted(map(str, tags)))}, which this Python cannot load."
 
 
 def _machine_problems(package: Installed, target: Target) -> Iterator[str]:

@@ -36,6 +36,7 @@ def published(demo, nvcc):
 def test_it_is_taken_with_no_compiler_and_no_gpu(demo, published, pip, environment):
     nothing = {"CC": "/bin/false", "CXX": "/bin/false", "CUDACXX": "/bin/false"}
     pip(environment, "install", demo, env={"PREBUILT": published, **nothing})
+    assert build(demo, PREBUILT=published, **nothing).wheel.name == published.name
     python = environment / "bin/python"
     assert evaluate([], "_k.sum()", "from demo import _k", python=python) == 4160
 
@@ -73,4 +74,6 @@ def test_one_for_a_newer_glibc_is_refused(demo, tmp_path):
     tags = next(built.site.glob("*.dist-info/WHEEL"))
     tags.write_text("Tag: py3-none-manylinux_2_99_x86_64")
     newer = shutil.make_archive(tmp_path / "newer", "zip", built.site)
-    assert "It is built for py3-none-manylinux_2_99" in failed_build(demo, PREBUILT=newer, gpu="none")
+    assert "It is built for py3-none-manylinux_2_99" in failed_build(
+        demo, PREBUILT=newer, gpu="none"
+    )
