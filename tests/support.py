@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -225,6 +226,11 @@ def constants_in(folder):
     namespace = {}
     exec((folder / "_hwconfig.py").read_text(), namespace)
     return {name: value for name, value in namespace.items() if name.isupper()}
+
+
+def commands_in(page):
+    """A page's shell commands, as one script."""
+    return "".join(re.findall(r"^```sh\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S))
 
 
 def venv(folder):

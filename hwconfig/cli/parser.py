@@ -53,7 +53,7 @@ def build_parser() -> argparse.ArgumentParser:
     }
     parser = _Parser(
         prog="hwconfig",
-        description="Freeze hardware facts into constants and compile flags at build time.",
+        description="Give a package the facts about its machine, as constants and compile flags.",
         epilog="example:\n  hwconfig show fastops",
         **style,
     )
@@ -71,7 +71,7 @@ def build_parser() -> argparse.ArgumentParser:
             each.add_argument(
                 "--json", action="store_true", help="print JSON, for a program to read"
             )
-        group = each.add_argument_group("overrides (each is also an HWCONFIG_* variable)")
+        group = each.add_argument_group("settings (each is also a variable, such as HWCONFIG_GPU)")
         for setting in settings:
             meaning = SETTINGS[setting]
             if name == "matrix" and setting in _REPEATABLE:
@@ -79,19 +79,30 @@ def build_parser() -> argparse.ArgumentParser:
             group.add_argument(flag(setting), action="append", metavar="VALUE", help=meaning)
         return each.add_argument
 
-    add = command("probe", "write this machine's profile", "-o node.json", ["python"], json=False)
+    add = command(
+        "probe",
+        "describe this machine in a profile, for builds elsewhere",
+        "-o node.json",
+        ["python"],
+        json=False,
+    )
     add("-o", "--output", type=Path, metavar="FILE", help="where to write it (default: stdout)")
-    add("--root", type=Path, metavar="DIR", help="read a recorded machine's proc/ and sys/")
+    add(
+        "--root",
+        type=Path,
+        metavar="DIR",
+        help="read a copy of another machine's proc and sys folders",
+    )
     add("--with-packages", action="store_true", help="also record the installed packages")
 
     add = command(
         "render",
-        "write the generated files, compiling nothing",
+        "write the generated files into a folder, without compiling",
         "--out gen --gpu h100 --cpu zen4",
         [*_MACHINE, "variants", "set"],
         json=False,
     )
-    add("project", nargs="?", type=Path, help="its folder (default: this one, if it uses hwconfig)")
+    add("project", nargs="?", type=Path, help="the project's folder (default: this one)")
     add("--out", type=Path, required=True, metavar="DIR", help="the folder to write into")
 
     add = command(
@@ -100,16 +111,23 @@ def build_parser() -> argparse.ArgumentParser:
         "nvcc --gpu 8.0,9.0a",
         [*_HARDWARE, "variants"],
     )
-    add("compiler", nargs="?", choices=["cc", "nvcc", "hipcc"], help="with --json, all by default")
-    add("--variant", metavar="NAME", help="the flags of this CPU variant")
-    add("--project", type=Path, metavar="DIR", help="a project whose own variants count")
+    add(
+        "compiler",
+        nargs="?",
+        choices=["cc", "nvcc", "hipcc"],
+        help="the compiler (default with --json: all)",
+    )
+    add("--variant", metavar="NAME", help="print the flags of this CPU variant")
+    add("--project", type=Path, metavar="DIR", help="also know this project's own variants")
 
-    add = command("show", "print what is frozen", "fastops", ["python"])
+    add = command(
+        "show", "print a package's constants, extensions and notes", "fastops", ["python"]
+    )
     add("package", nargs="?", default="hwconfig", help=_PACKAGE)
 
     add = command(
         "explain",
-        "explain the value of a constant, an op or an extension",
+        "say why a constant, an op or an extension is as it is",
         "rmsnorm fastops",
         ["python"],
     )
@@ -123,11 +141,13 @@ def build_parser() -> argparse.ArgumentParser:
         _MACHINE,
     )
     add("package", nargs="?", default="hwconfig", help=_PACKAGE)
-    add("--strict", action="store_true", help="also exit 1 if the package could only do better")
+    add(
+        "--strict", action="store_true", help="also exit 1 if the package works but could do better"
+    )
 
     add = command(
         "freeze",
-        "render a package's Python files again in place, with no compiler",
+        "work out an installed package's constants again, without compiling",
         "fastops",
         [*_MACHINE, "set"],
         json=False,
@@ -138,11 +158,11 @@ def build_parser() -> argparse.ArgumentParser:
         default="hwconfig",
         help="an import name or a package's folder (default: hwconfig itself)",
     )
-    add("--reset", action="store_true", help="drop the overrides that the build was given")
+    add("--reset", action="store_true", help="forget the settings that the build was given")
 
     add = command(
         "audit",
-        "say what a wheel or library needs, and whether the target has it",
+        "say what a wheel or a binary needs, and whether the target has it",
         "dist/*.whl --cpu haswell --gpu a100",
         _HARDWARE,
     )
@@ -153,12 +173,20 @@ def build_parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="NAMES",
-        help="CPU features, variants or GPU archs whose lack is no failure",
+        help="do not fail if the target lacks these CPU features, variants or GPU archs",
     )
     add("--only", choices=["cpu", "gpu"], help="examine only this kind of code")
 
-    add = command("init", "set an existing project up", "--package fastops", json=False)
-    add("project", nargs="?", type=Path, default=Path(), help="its folder (default: this one)")
+    add = command(
+        "init", "make an existing project build with hwconfig", "--package fastops", json=False
+    )
+    add(
+        "project",
+        nargs="?",
+        type=Path,
+        default=Path(),
+        help="the project's folder (default: this one)",
+    )
     add("--package", metavar="NAME", help="the package that receives the generated files")
     add(
         "--from",
@@ -178,9 +206,15 @@ def build_parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="NAMES",
-        help="packages that must be there, and must hold something for the GPU",
+        help="packages that must be installed and able to use the target's GPU",
     )
-    add("--ignore", action="append", default=[], metavar="GLOBS", help="packages to leave out")
+    add(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="GLOBS",
+        help="packages to leave out, or some of their files, as in 'vllm:*fa2*'",
+    )
     add("--strict", action="store_true", help="also exit 1 if a verdict is unknown")
     add("--run", action="store_true", help="also import each package, and try the GPU")
 
@@ -191,18 +225,36 @@ def build_parser() -> argparse.ArgumentParser:
         [*_HARDWARE, "python"],
         json=False,
     )
-    add("function", metavar="MODULE:FUNCTION", help="called with the device, as FUNCTION(device)")
+    add(
+        "function",
+        metavar="MODULE:FUNCTION",
+        help="your function, which takes a device and calls the ops",
+    )
     add("--cache", type=Path, required=True, metavar="DIR", help="the folder for TRITON_CACHE_DIR")
-    add("--tune", action="store_true", help="on the real GPU, also keep the autotuner's results")
-    add("--keep-going", action="store_true", help="give stand-in values where it reads a tensor")
+    add(
+        "--tune",
+        action="store_true",
+        help="also run on the real GPU, and keep the autotuners' results",
+    )
+    add(
+        "--keep-going",
+        action="store_true",
+        help="go on with stand-in values if the function reads a tensor",
+    )
 
     command("targets", "list the known CPUs, variants, GPUs and vendors", "")
 
     add = command(
         "matrix",
-        "tabulate a project's decisions over many targets",
+        "show in one table what a project's rules give on several machines",
         "--gpu a100 --gpu h100 --gpu none",
         [*_MACHINE, "variants", "set"],
     )
-    add("project", nargs="?", type=Path, default=Path(), help="its folder (default: this one)")
+    add(
+        "project",
+        nargs="?",
+        type=Path,
+        default=Path(),
+        help="the project's folder (default: this one)",
+    )
     return parser

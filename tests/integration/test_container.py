@@ -1,12 +1,25 @@
-"""examples/container, built by buildah from Debian's packages, with no GPU and no registry."""
+"""The container tutorial, with no GPU and no registry. Debian images stand in for its two bases."""
 
 import json
 import os
 import re
+import shlex
+import shutil
 import tarfile
 
 import pytest
-from support import H200_PROFILE, ROOT, constants_in, copy_source, extra, need, need_x86, run
+from support import (
+    H200_PROFILE,
+    ROOT,
+    commands_in,
+    constants_in,
+    copy_source,
+    extra,
+    need,
+    need_x86,
+    run,
+    script,
+)
 
 # Triton is most of a gigabyte, which this storage would copy several times. So it is mounted, and
 # pip finds it installed already.
@@ -14,6 +27,7 @@ BASE_IMAGES = {
     "image-build": ["CUDA_HOME=/cuda/nvidia/cu13", "PIP_NO_INDEX=1", "PIP_FIND_LINKS=/wheels"],
     "image-run": [],
 }
+NAMES = {"image-build": "nvidia/cuda:13.0.1-devel-ubuntu24.04", "image-run": "ubuntu:24.04"}
 MOUNTS = {"cuda": "/cuda", "wheels": "/wheels", "triton-3.9.0": "/triton"}
 LIBSTDCXX = "./usr/lib/x86_64-linux-gnu/libstdc++.so.6"
 
@@ -41,20 +55,24 @@ def test_an_image_for_a_profile(tmp_path, cli, facts):
             buildah("copy", container, libstdcxx, LIBSTDCXX[1:])
         variables = [*settings, "PATH=/usr/bin:/bin", "PYTHONPATH=/triton"]
         buildah("config", *(f"--env={each}" for each in variables), container)
-        buildah("commit", "--rm", container, image)
-    arguments = [
-        "BUILD_IMAGE=localhost/image-build",
-        "RUN_IMAGE=localhost/image-run",
-        "HWCONFIG_TARGET=h200.json",
-    ]
+        buildah("commit", "--rm", container, NAMES[image])
     volumes = [f"--volume={extra(name).resolve()}:{place}:ro" for name, place in MOUNTS.items()]
-    log = buildah(
-        *("build", "--pull-never", "-t", "saxpy", "-f", "examples/container/Containerfile"),
-        *(f"--build-arg={each}" for each in arguments),
-        *volumes,
-        ".",
+    ours = shlex.join(map(str, [shutil.which("buildah"), *store]))
+    wrapper = f"""
+        command=$1; shift
+        case $command in
+          build) exec {ours} build --pull-never {shlex.join(volumes)} "$@";;
+          *) exec {ours} "$command" "$@";;
+        esac
+    """
+    path = f"{script(tmp_path / 'bin/buildah', wrapper).parent}:{os.environ['PATH']}"
+    log = run(
+        *("bash", "-e", "-c", commands_in("docs/tutorials/container-image.md")),
+        env={"PATH": path, "BUILDAH_ISOLATION": "chroot"},
         cwd=copy_source(ROOT, tmp_path / "clone"),
     )
+    assert log.stdout.endswith("It does not fit.\n")
+    assert "This build is for a GPU of nvidia, and none is visible here" in log.stderr
     assert "saxpy.triton_ops._saxpy  1 compiled" in log.stdout
     assert re.search(r"^(runs|probably) +triton 3.9.0", log.stdout, re.MULTILINE)
 

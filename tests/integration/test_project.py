@@ -1,64 +1,111 @@
 """The project as a whole: its docs do what they say, and its layers hold."""
 
 import re
+import shlex
 
-from support import ROOT, copy_source, need, run, shared
+from support import ROOT, commands_in, copy_source, need, run, shared
 
+import hwconfig
+from hwconfig.cli.parser import build_parser
 from hwconfig.data.constants import CONSTANTS
 from hwconfig.data.triton import MATH_FALLBACKS
 from hwconfig.data.vendors import VENDORS
-from hwconfig.settings.variables import CHECKS, SETTINGS, variable
+from hwconfig.project import options
+from hwconfig.rules import names
+from hwconfig.settings.variables import CHECKS, INHERITED, OTHER_VARIABLES, SETTINGS, variable
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def doc(name):
     return (ROOT / "docs" / name).read_text()
 
 
-def commands(text):
-    return "".join(re.findall(r"^```sh\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
+def follow(tmp_path, script):
+    need("python3")
+    return run("bash", "-e", "-c", script, cwd=copy_source(ROOT, tmp_path / "clone")).stdout
 
 
-def test_the_tutorial_runs_as_written(tmp_path):
-    need("gcc", "python3")
-    clone = copy_source(ROOT, tmp_path / "clone")
-    output = run("bash", "-e", "-c", commands(doc("tutorial.md")), cwd=clone).stdout
+def test_the_tutorial_that_builds_from_source(tmp_path):
+    need("gcc")
+    output = follow(tmp_path, commands_in("docs/tutorials/build-from-source.md"))
     assert "statistics 3.0" in output
     assert "tiny fits, and could do better." in output
     assert output.splitlines()[-1].startswith("numpy")
 
 
+def test_the_tutorial_that_publishes_a_wheel(tmp_path):
+    output = follow(tmp_path, commands_in("docs/tutorials/publish-one-wheel.md"))
+    assert re.search(r"^BLOCK +1024 +4096 +1024$", output, re.MULTILINE)
+    explained = re.search(r"explain double twice\n(.*?)```", doc("troubleshooting.md"), re.DOTALL)[
+        1
+    ]
+    assert output.endswith(f"42 1024\n4096\n{explained}")
+
+
 def test_the_readmes_first_command_installs_and_shows_the_facts(tmp_path):
-    need("python3")
-    first = commands((ROOT / "README.md").read_text()).partition("\ntests/run")[0]
-    output = run("bash", "-e", "-c", first, cwd=copy_source(ROOT, tmp_path / "clone")).stdout
-    assert re.search(r"HAS_GPU +False\n", output)
-    assert re.search(r"HAS_FLASHINFER +False\n", output)
-    assert (
-        re.search(r"^```\n( +haswell.*?)```", PAGES[0].read_text(), re.MULTILINE | re.DOTALL)[1]
-        in output
-    )
+    first, second = commands_in("README.md").splitlines()
+    assert re.search(r"HAS_GPU +False\n", follow(tmp_path, first))
+    assert second == "tests/run"
+
+
+def test_the_readmes_rules_are_valid(tmp_path, facts):
+    rules = re.search(r"```toml\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1]
+    (tmp_path / "pyproject.toml").write_text(f'{rules}package = "mypkg"')
+    found = facts(tmp_path, gpu="h100", packages="-flashinfer,-triton")
+    assert (found["IS_HOPPER"], found["HAS_GATHER"]) == (True, False)
+    assert found["DISPATCH"] == {"rmsnorm": ("mypkg.reference:rmsnorm",)}
+
+
+def test_the_matrix_in_the_manual_is_what_the_command_prints(cli, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    command, table = re.search(
+        r"\$ hwconfig (.*?)\n(.*?)```", doc("how-to/test.md"), re.DOTALL
+    ).groups()
+    assert cli(*shlex.split(command)).out.startswith(table)
 
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
-            headings = re.findall(
-                r"^#+ (.*)", (page.parent / (path or page.name)).read_text(), re.MULTILINE
-            )
+        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+        for link in re.findall(r"\]\((.*?)\)", prose):
+            path, _, anchor = link.partition("#")
+            text = (page.parent / (path or page.name)).read_text()
+            headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
             slugs = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
-            assert not anchor or anchor in slugs, (page.name, path, anchor)
-    assert all(f"docs/{page.name}" in PAGES[0].read_text() for page in PAGES[1:])
+            assert not anchor or anchor in slugs, (page.name, link)
+    listed = {page.relative_to(ROOT / "docs").as_posix() for page in PAGES[1:]} - {"index.md"}
+    assert {page for page in listed if f"({page})" not in doc("index.md")} == set()
+
+
+def missing_from(page, words):
+    """The words that the page does not show as code."""
+    code = " ".join(re.findall(r"`([^`]+)`", doc(f"reference/{page}.md").replace("```", "`")))
+    return {word for word in words if not re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", code)}
 
 
 def test_the_reference_names_everything_public():
     for name, row in CONSTANTS.items():
         cell = row.type.replace("|", "\\|")
-        assert f"`{name}` | `{cell}` | {row.doc}" in doc("constants.md")
-    assert all(f"`{variable(name)}`" in doc("settings.md") for name in SETTINGS)
-    assert all(f"`{name}`" in doc("extensions.md") for name in CHECKS)
-    assert all(name in doc("triton.md") for name in [*MATH_FALLBACKS, *VENDORS])
+        assert f"`{name}` | `{cell}` | {row.doc}" in doc("reference/constants.md")
+
+    (commands,) = (action.choices for action in build_parser()._actions if action.choices)
+    flags = {flag for each in commands.values() for flag in each._option_string_actions} - {"-h"}
+    settings = {f"--{name.replace('_', '-')}" for name in SETTINGS} - {"--allow"}  # audit's own
+    variables = map(variable, {*SETTINGS, *OTHER_VARIABLES} - {"DIR"})
+    terms = [f"gpu.{name}" for name in names.GPU_NAMES.difference(VENDORS)]
+    expected = {
+        "pyproject": [*options._KEYS, *options._EXTENSION_KEYS, "use", "value", "probe", "extends"],
+        "rules": [*terms, *names.PREFIXES, *names.TOOLKITS, "has"],
+        "settings": [*variables, *INHERITED, *(flags & settings)],
+        "commands": [*commands, *(flags - settings), *hwconfig.__all__],
+        "build-checks": CHECKS,
+        "generated-files": [*MATH_FALLBACKS, "HWCONFIG_DIR"],
+        "platforms": VENDORS,
+    }
+    assert {page: missing_from(page, words) for page, words in expected.items()} == {
+        page: set() for page in expected
+    }
 
 
 def test_troubleshooting_quotes_real_messages():
