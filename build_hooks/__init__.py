@@ -1,4 +1,4 @@
-"""The setuptools backend. Only `backend` is public; the other modules are its private glue.
+"""hwconfig's build backend. Only the module `backend` is public.
 
-It imports the library, and the library never imports it.
+This package imports the library, and the library never imports this package.
 """

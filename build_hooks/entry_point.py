@@ -1,7 +1,7 @@
-"""Lets `python setup.py ...` give what the backend gives.
+"""Makes `python setup.py ...` build the same package as the backend does.
 
-setuptools calls this for every project that it builds, so it imports next to nothing until it has
-seen the backend's name in pyproject.toml.
+setuptools calls this entry point for every project that it builds. So the module imports almost
+nothing until it has found the backend's name in pyproject.toml.
 """
 
 from __future__ import annotations

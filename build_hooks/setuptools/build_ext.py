@@ -46,7 +46,7 @@ def extend_compiling_commands(distribution: Any, context: BuildContext) -> None:
 
 
 class BuildStaticLibraries(Mixin):
-    """Goes in front of the project's own build_clib. Any binary may link what it builds."""
+    """A mixin for the project's build_clib. Any variant may link to what it builds."""
 
     hwconfig_context: BuildContext
 
@@ -57,7 +57,7 @@ class BuildStaticLibraries(Mixin):
             if words := getattr(self.compiler, line, None):
                 setattr(self.compiler, line, [*words, *context.common.flags])
         self.build_temp = str(context.folders.objects / "static")
-        # setuptools would keep an object that is newer than its source, whatever its headers did.
+        # setuptools would keep an object that is newer than its source, even if a header changed.
         always_newer = {"": [str(context.folders.scratch)]}
         super().build_libraries(
             [(name, {**options, "obj_deps": always_newer}) for name, options in libraries]
@@ -65,7 +65,7 @@ class BuildStaticLibraries(Mixin):
 
 
 class BuildExtensions(Mixin):
-    """Goes in front of the project's own build_ext, which still does what it did."""
+    """A mixin for the project's build_ext, whose own steps still run."""
 
     hwconfig_context: BuildContext
     parallel: int | None
@@ -89,7 +89,8 @@ class BuildExtensions(Mixin):
 
         with ThreadPoolExecutor(1) as pool:
             cpu_check = pool.submit(_cpu_check_job(self.distribution, context))
-            if self._own_classes():  # they may change directory, which every thread would feel
+            # the project's steps may change directory, which would affect every thread
+            if self._own_classes():
                 cpu_check.result()
             super().run()
         self.distribution.hwconfig_finished = Finished(
@@ -154,7 +155,7 @@ class BuildExtensions(Mixin):
     # Building
 
     def _adopt_compilers(self) -> None:
-        """A project that has its own `run` may never have made one."""
+        """Adapts the compilers to the target. A project that overrides `run` may have made none."""
         for compiler in (self.compiler, getattr(self, "shlib_compiler", None)):
             if hasattr(compiler, "compile"):
                 adopt(compiler, self.hwconfig_context)
@@ -162,7 +163,7 @@ class BuildExtensions(Mixin):
     def _build_variant(
         self, name: str, declared: Any, binary: Binary, is_best: bool
     ) -> BuiltVariant:
-        """The best variant is built where setuptools expects it, and the others apart."""
+        """Builds the best variant where setuptools expects it, and the others elsewhere."""
         context = self.hwconfig_context
         command = copy.copy(self)
         # Variants share their sources, and would overwrite each other's objects.
@@ -191,7 +192,7 @@ class BuildExtensions(Mixin):
         return outputs.with_helpers(path, before, self._snapshot(path.parent), self._file_names())
 
     def _build_without_loader(self, name: str, declared: Any) -> None:
-        """Nothing checks the CPU for it, so it is built for any."""
+        """Builds an extension for the baseline, because no loader will check the CPU for it."""
         context = self.hwconfig_context
         command, extension = copy.copy(self), copy_with_lists(declared)
         command.build_temp = str(context.folders.objects / name)
@@ -249,7 +250,7 @@ class BuildExtensions(Mixin):
         )
 
     def _offer_outputs(self, extension: Any) -> dict[str, str]:
-        """Where a project that builds everything in one step may leave each variant."""
+        """Names a path for each variant, for a project that builds all of them in one step."""
         context, name = self.hwconfig_context, full_name(self.distribution, extension)
         paths = {}
         for binary in context.plan.compiled.extensions[name].binaries:
@@ -282,7 +283,7 @@ class BuildExtensions(Mixin):
                 )
             else:
                 context.notes.lines.add(
-                    f"{name} was not built where setuptools expects it, so has no loader"
+                    f"{name} was not built where setuptools expects it, so it has no loader"
                 )
             taken.append(Path(self.get_ext_fullpath(extension.name)))
             taken.append(Path(self.build_lib, self._file_name(extension)))

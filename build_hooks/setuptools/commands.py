@@ -51,7 +51,7 @@ def building(
 
 @contextlib.contextmanager
 def building_wheel(project: Project, distribution: Any) -> Iterator[None]:
-    """Serves the backend, whose wheel reaches its place only if nothing is raised."""
+    """Wraps the backend's wheel build. The wheel is delivered only if nothing is raised."""
     editable = "editable_wheel" in distribution.commands
     with contextlib.ExitStack() as stack:
         try:
@@ -83,7 +83,7 @@ def may_take_prebuilt(distribution: Any) -> bool:
 
 
 class _Stopped(Mixin):
-    """Goes in front of a command that cannot run, since the build could not be planned."""
+    """A mixin for a command that cannot run, because the build could not be planned."""
 
     hwconfig_error: HwconfigError
 
@@ -92,7 +92,7 @@ class _Stopped(Mixin):
 
 
 def _set_platform(distribution: Any, tag: str | None) -> None:
-    """A platform that the project or the user has named stays."""
+    """Sets the wheel's platform, unless the project or the user has named one."""
     options = distribution.get_option_dict("bdist_wheel")
     if tag and "plat_name" not in options:
         options["plat_name"] = ("hwconfig", tag)
@@ -102,7 +102,7 @@ def _set_platform(distribution: Any, tag: str | None) -> None:
 
 
 class _BuildThenPlace(Mixin):
-    """Goes in front of the project's own `build`, and ends it with our step."""
+    """A mixin for the project's `build`, which adds hwconfig's step at the end."""
 
     _libraries_at_placing: set[str] | None = None
 

@@ -1,4 +1,4 @@
-"""setuptools' compiler, with every command that it runs passing through us."""
+"""Wraps setuptools' compiler, so that hwconfig sees every command that it runs."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Compilation:
 
 
 class _Hooks(Mixin):
-    """Goes in front of the compiler's own class."""
+    """A mixin for the compiler's own class."""
 
     hwconfig_context: BuildContext
     hwconfig_binary: Binary
@@ -83,7 +83,7 @@ class _Hooks(Mixin):
         return guard.compile(self, self._hwconfig_compile, sources, **options)
 
     def _hwconfig_compile(self, sources: Sequence[str], **options: Any) -> list[str]:
-        """Side by side, each source with the compiler for its language."""
+        """Compiles the sources in parallel, each with the compiler for its language."""
         how, jobs = self.hwconfig_compilation, self.hwconfig_context.jobs
         assert how is not None
         if not getattr(self, "initialized", True):  # MSVC finds its tools on first use
@@ -126,7 +126,7 @@ class _Hooks(Mixin):
 
 
 def adopt(compiler: Any, context: BuildContext) -> None:
-    """Fits a compiler to the target, in place: a project may already hold on to it."""
+    """Adapts a compiler to the target in place, because the project may already refer to it."""
     if isinstance(compiler, _Hooks):
         return
     retarget(compiler, context)
@@ -139,12 +139,12 @@ def adopt(compiler: Any, context: BuildContext) -> None:
 
 
 def is_patched(compiler: Any) -> bool:
-    """torch's BuildExtension, and the usual hand-written support for nvcc, replace these."""
+    """Whether the compiler's methods were replaced, as torch's BuildExtension does for nvcc."""
     return bool(getattr(compiler, "__dict__", {}).keys() & {"compile", "_compile"})
 
 
 def private_copy(compiler: Any, compilation: Compilation) -> Any:
-    """A compiler for one binary. What a project's steps add to it reaches no other."""
+    """Copies the compiler for one binary, so that a project's changes affect no other binary."""
     result = copy_with_lists(compiler)
     result.hwconfig_binary = compilation.guard.binary
     result.hwconfig_compilation = compilation
@@ -161,7 +161,7 @@ def copy_with_lists(original: Any) -> Any:
 
 @contextlib.contextmanager
 def guarded(compiler: Any, guard: CpuGuard, archs: SourceArchs | None = None) -> Iterator[None]:
-    """For a patched compiler, which cannot be copied, since the patches refer to the original."""
+    """Guards a patched compiler in place. A copy's patches would still call the original."""
     inner = compiler.compile
     run = archs.in_groups(inner) if archs else inner
 

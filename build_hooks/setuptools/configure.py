@@ -1,4 +1,4 @@
-"""Fitting one Extension, and its compiler, to one binary of the plan."""
+"""Configures one Extension and its compiler for one binary of the plan."""
 
 from __future__ import annotations
 
@@ -200,12 +200,12 @@ class Configurator:
         if lacking := [flag for flag in wanted if flag not in accepted]:
             self._context.notes.lines.add(
                 f"nvcc's host compiler, {nvcc.host}, lacks {' '.join(lacking)}, so the host code"
-                " of .cu sources goes without"
+                " of .cu sources is compiled without those flags"
             )
         return list(accepted)
 
     def _move_macros_to(self, own: _Flags) -> None:
-        """A patched compiler gives nvcc the host's spelling, which it would split at a comma."""
+        """Moves macros into flags, because nvcc would split the host's spelling at a comma."""
         for macro in list(self.extension.define_macros):
             definition = f"{macro[0]}={macro[1]}"
             if set(definition) & set(",\\$`"):

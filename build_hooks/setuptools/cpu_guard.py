@@ -1,10 +1,14 @@
-"""Keeping the builder's CPU, and whatever else no loader checks, out of what is compiled.
+"""Removes compiler flags that ask for CPU features which no loader checks.
 
-Flags arrive in four ways. Those in the environment, in Python's own settings and in a declared
-extension's extra_compile_args are simply left out; only `self_dispatch` can bring the last back.
-Those that a project's own steps add for a whole extension are left out unless it does not compile
-without them. Those given for single files are how code that chooses by itself is built, so they
-stay. What stays is judged by the cpu-leak check.
+What happens to a flag depends on where it comes from:
+- The environment or Python's own settings: it is removed.
+- A declared extension's extra_compile_args: it is removed. With `self_dispatch`, it is put back if
+  the sources do not compile without it.
+- The project's own steps, for a whole extension: it is removed, and put back if the sources do not
+  compile without it.
+- The flags for a single file: it stays, because code that dispatches by itself is built that way.
+
+The cpu-leak check then judges the code that the remaining flags produce.
 """
 
 from __future__ import annotations
@@ -41,7 +45,7 @@ def host_flags(arguments: Sequence[str] | Mapping[str, Sequence[str]]) -> list[s
 
 
 def retarget(compiler: Any, context: BuildContext) -> None:
-    """Takes every CPU out of a compiler's settings; when cross-compiling, the builder's Python."""
+    """Removes CPU flags from a compiler's settings, and the builder's Python if cross-compiling."""
     unwanted = flags.beyond(context.plan, Binary(BASELINE), unlisted=True)
     for line in (*COMPILE_LINES, *_LINK_LINES):
         if words := getattr(compiler, line, None):
@@ -58,7 +62,7 @@ def retarget(compiler: Any, context: BuildContext) -> None:
 
 @dataclass(frozen=True)
 class CpuGuard:
-    """Stands around a compiler's `compile` while one binary is built."""
+    """Wraps a compiler's `compile` while one binary is built."""
 
     context: BuildContext
     extension: Any

@@ -18,20 +18,20 @@ from hwconfig.text import encoding_of, read_bytes
 if TYPE_CHECKING:
 
     class Mixin(Any):  # type: ignore[misc]
-        """Goes in front of a class that is known only at run time, and may use all that it has."""
+        """The base of mixins for a class that is known only at run time."""
 
 else:
     Mixin = object
 
 
 def extend(distribution: Any, command: str, mixin: type, **attributes: object) -> None:
-    """Puts our methods in front of a command, whichever class the project uses for it."""
+    """Adds a mixin to a command, whichever class the project uses for that command."""
     base = distribution.get_command_class(command)
     distribution.cmdclass[command] = type(base.__name__, (mixin, base), attributes)
 
 
 def check_document(project: Project) -> None:
-    """Reports now what would end in a traceback of setuptools'."""
+    """Reports mistakes in pyproject.toml for which setuptools would show a traceback."""
     folder, document = project.folder, project.document
     if (encoding := encoding_of(read_bytes(folder / ORIGIN, "it"))) != "utf-8":
         raise HwconfigError(
@@ -95,7 +95,7 @@ def full_name(distribution: Any, extension: Any) -> str:
 
 
 def _obstacle_to_loader(tree: SourceTree, name: str, extension: Any) -> str:
-    """Says why no loader can stand in front of an extension, or nothing if one can."""
+    """Says why an extension cannot have a loader, or nothing if it can have one."""
     if isinstance(extension, Library) or name.endswith(".__init__"):
         return "it is not an ordinary module"
     module = f"{name.replace('.', '/')}.py"

@@ -98,7 +98,7 @@ class GpuCompiler:
         return [*objects.values(), str(output)]
 
     def link_command(self, command: list[str]) -> list[str]:
-        """The final link. hipcc links device code only as a part of that, so it takes over."""
+        """Returns the final link command. hipcc runs it if there is HIP device code to link."""
         if self.vendor != "amd" or self.link_flags is None:
             return command
         device = ["-fgpu-rdc", "--hip-link", *archs.offload_archs(self.code), *self.link_flags]

@@ -1,4 +1,4 @@
-"""setuptools' PEP 517 hooks, with hwconfig between its configuration and its commands."""
+"""Wraps setuptools' PEP 517 hooks. hwconfig runs after configuration and before the commands."""
 
 from __future__ import annotations
 
@@ -84,10 +84,10 @@ class SetuptoolsHooks:
 
     @contextlib.contextmanager
     def _around_commands(self, step: _Step = contextlib.nullcontext) -> Iterator[list[Any]]:
-        """Wraps setuptools' commands in `step`. Gives the Distributions whose commands have run.
+        """Wraps setuptools' commands in `step`. Yields the Distributions that ran them.
 
-        By then setup.py, setup.cfg and pyproject.toml have all had their say. A cmdclass would
-        replace the project's own.
+        By the time that commands run, setup.py, setup.cfg and pyproject.toml have all been read. A
+        cmdclass is not used, because it would replace the project's own.
         """
         original, folder = setuptools.Distribution.run_commands, str(self._project.folder)
         distributions = []

@@ -1,4 +1,4 @@
-"""The commands of a `python setup.py ...` that no front end runs."""
+"""Handles `python setup.py ...` when it is run directly, and not by a front end."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def take_over(distribution: Any) -> None:
 
 
 def _names_our_backend() -> bool:
-    """Itself, or through a backend in the project's tree that imports it."""
+    """Whether the project names our backend, or an in-tree backend that imports ours."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):  # setuptools reports it
         text = Path("pyproject.toml").read_text(encoding="utf-8")
         system = tomllib.loads(text)["build-system"]
@@ -74,7 +74,7 @@ def _run_earlier(project: Any, distribution: Any, commands: list[str]) -> None:
             stack.enter_context(packing(project, distribution))
         for command in commands:
             distribution.run_command(command)
-    # These have made the build's commands already, of classes that we have yet to extend.
+    # These have already created the build's commands, from classes that are not extended yet.
     for command in list(distribution.command_obj):
         if command.startswith("build"):
             del distribution.command_obj[command]

@@ -67,7 +67,7 @@ def _cmake_gpu_defines(plan: Plan) -> Defines:
 
 
 class Meson:
-    """The last of two options wins, so ours come first."""
+    """Meson obeys the last of two options, so hwconfig's come first and the user's win."""
 
     folder_keys = ("build-dir", "builddir")
 
@@ -100,7 +100,7 @@ class Meson:
 
 
 def _meson_compiler(variable: str, usual: str) -> list[str]:
-    """Where no compiler is named, Meson uses a cache that is installed."""
+    """If no compiler is named, Meson uses a compiler cache that is installed."""
     cache = next(filter(shutil.which, ("sccache", "ccache")), None)
     return list(command_in(variable, os.environ)) or [*filter(None, [cache]), usual]
 

@@ -1,7 +1,8 @@
-"""Stands in front of the compiler: python launcher.py SETTINGS COMPILER ARGUMENTS...
+"""A compiler launcher. Usage: python launcher.py SETTINGS COMPILER ARGUMENTS...
 
-CFLAGS would not do, since a project may replace them or add its own CPU flags. A copy of this file
-stays in the build folder for an editable install's rebuilds, so it imports nothing of hwconfig.
+Setting CFLAGS is not enough, because a project may replace them or add its own CPU flags. A copy of
+this file stays in the build folder for an editable install's rebuilds, so it imports nothing from
+hwconfig.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ def _value_of(option: str, command: list[str]) -> str:
 
 
 def _with_headers(command: list[str], settings: dict[str, Any]) -> list[str]:
-    """Ours come first, since the builder's Python.h must lose to the target's."""
+    """Puts our include folders first, so that the target's Python.h hides the builder's."""
     if {"-c", "-E", "-S"}.isdisjoint(command):
         return command
     # The first option may be another launcher's, as in `cmake -E env ccache gcc`.
@@ -31,7 +32,7 @@ def _with_headers(command: list[str], settings: dict[str, Any]) -> list[str]:
 
 
 def _succeeds(command: list[str]) -> bool:
-    """A command that fails shows nothing."""
+    """Runs a command, and hides its output if it fails."""
     result = subprocess.run(command, capture_output=True, check=False)
     if result.returncode == 0:
         sys.stdout.buffer.write(result.stdout)
@@ -77,7 +78,7 @@ def for_gpu(command: list[str], settings: dict[str, Any]) -> int:
         return hashlib.sha256(os.fsencode(text)).hexdigest()
 
     def inputs(listing: str) -> str:
-        """The generated files that it read. Only those can differ between variants."""
+        """The generated files that a compile read. Only those can differ between variants."""
         with open(listing, errors="surrogateescape") as file:
             words = re.findall(r"(?:\\ |\S)+", file.read().partition(": ")[2])
         digest = hashlib.sha256()

@@ -1,4 +1,4 @@
-"""Taking each extension from the builds of its variants, for the steps that all back ends share."""
+"""Collects each extension from its variants' builds, for the steps that all back ends share."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ Run = Callable[[str, Binary], Wheel]  # calls one of the back end's hooks for a 
 
 
 def merge_variants(build: PackageBuild, context: BuildContext, run: Run) -> tuple[Wheel, Finished]:
-    """The wheel is the lowest variant's, which is the safest for all that no loader chooses."""
+    """Starts from the lowest variant's wheel, whose files are safest without a loader."""
     builds = builds_needed(build.plan)
     wheels = {}
     found = {}
@@ -40,8 +40,8 @@ def merge_variants(build: PackageBuild, context: BuildContext, run: Run) -> tupl
     declared = {path for name in names for path in found[lowest].paths_of(name)}
     if unlisted_files := sorted(set(found[best].differing(found[lowest])) - declared):
         context.notes.lines.add(
-            f"only the {lowest.variant} build ships of {first_few(unlisted_files)}; list a file"
-            " in tool.hwconfig.extensions to choose its variants"
+            f"the wheel has only the {lowest.variant} build of {first_few(unlisted_files)};"
+            " list a file in tool.hwconfig.extensions to choose its variants"
         )
     return wheels[lowest], finished
 
@@ -78,7 +78,7 @@ def _finished(
         for binary in planned.binaries:
             binaries = found[build_for(binary, list(found))]
             extensions[name][binary.variant] = binaries.built(name, is_library)
-        # Which of a project's extensions hold its GPU code shows only now.
+        # Only the finished build shows which of a project's extensions hold its GPU code.
         if planned.code and not binaries.has_gpu_code(binaries.linked(name)):
             without_code[name] = replace(planned, code=())
     if without_code and not any(each.has_gpu_code(list(each.files)) for each in found.values()):

@@ -1,4 +1,4 @@
-"""Which builds the extensions need, and where each extension lies in the wheels that those give."""
+"""Decides which builds the extensions need, and finds each extension in the resulting wheels."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from hwconfig.verdicts.cpu_code import first_few
 
 
 def builds_needed(plan: Plan) -> list[Binary]:
-    """The richest comes first. Each is a whole build, so extensions share them where they can."""
+    """Lists the builds, highest variant first. Extensions share builds where they can."""
     variants, plain = set[Binary](), set[Binary]()
     for name, build in plan.compiled.extensions.items():
         (variants if plan.spec.extensions[name].variants else plain).update(build.binaries)
@@ -28,13 +28,13 @@ def builds_needed(plan: Plan) -> list[Binary]:
 
 
 def build_for(binary: Binary, builds: list[Binary]) -> Binary:
-    """Of the builds that this binary's loader would admit, that of its name or else the richest."""
+    """Picks a build that this binary's loader allows: the one of its name, or else the highest."""
     admitted = _within(binary, set(builds))
     return max(admitted, key=lambda each: (each.variant == binary.variant, _richness(each)))
 
 
 def editable_build(plan: Plan) -> Binary:
-    """No loader guards an editable install, so it gets what the target is sure to run."""
+    """Picks a build that the target is sure to run, since an editable install has no loader."""
     table, builds = cpu_arch(plan.target.cpu.arch), builds_needed(plan)
     usable = table.usable(plan.target.cpu.features or frozenset())
     sure = {name for name in usable if not table.features[name].permit}  # only loaders ask for AMX
@@ -50,7 +50,7 @@ def _richness(binary: Binary) -> tuple[int, str, tuple[str, ...]]:
 
 
 class Binaries:
-    """Those of one wheel, by their paths in it."""
+    """The binaries of one wheel, by their paths in it."""
 
     def __init__(self, wheel: Wheel, label: str) -> None:
         self._label = label
@@ -62,7 +62,7 @@ class Binaries:
         self._libraries = libraries_among(self.files)
 
     def paths_of(self, extension: str) -> list[str]:
-        """The plainest name comes first, and then such as libx.so.1."""
+        """An extension's paths: the plain name first, and then names such as libx.so.1."""
         pattern = binary_pattern(extension.replace(".", "/"), with_versions=True)
         return sorted(filter(pattern.fullmatch, self.files), key=lambda path: (len(path), path))
 
@@ -107,7 +107,7 @@ class Binaries:
         return path in other.files and not self.files[path].is_copy_of(other.files[path])
 
     def differing(self, other: Binaries) -> list[str]:
-        """Of those that nothing links to, under any name."""
+        """The binaries that differ between two wheels, and that nothing links to under any name."""
         linked = [self.files[path] for path in self._needed]
         return [
             path

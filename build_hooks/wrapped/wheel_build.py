@@ -139,7 +139,7 @@ def _take_folder(config: Settings, keys: tuple[str, ...]) -> str:
 
 
 def _export_flags(plan: Plan, binary: Binary) -> None:
-    """For what passes no launcher: CMake's own trials, and projects that it builds apart."""
+    """Exports flags for compiles that bypass the launcher: try_compile and ExternalProject."""
     for name in ("CFLAGS", "CXXFLAGS"):
         os.environ[name] = f"{os.environ.get(name, '')} {shlex.join(binary.flags)}".strip()
     if plan.toolchain.nvcc:  # the one from NVIDIA's pip package looks in a folder that it lacks
@@ -167,7 +167,7 @@ def _check_package(spec: Spec, wheel: Wheel) -> None:
 
 
 def _platform(build: PackageBuild, wheel: Wheel, context: BuildContext | None) -> str | None:
-    """None where the back end's own tag stays."""
+    """Returns the wheel's platform, or None to keep the back end's own tag."""
     arch = build.plan.target.cpu.arch
     is_cross = arch != build.project.build_env.host.arch
     if wheel.platform == "any" and context:  # the back end takes the binaries for data

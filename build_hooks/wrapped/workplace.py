@@ -24,7 +24,7 @@ _HOST_SOURCES = (".c", ".cc", ".cpp", ".cxx")
 
 
 class Workplace:
-    """Every variant is built at one path, so that a file with no CPU code comes out the same."""
+    """Builds every variant at the same path, so that files with no CPU code come out identical."""
 
     def __init__(self, context: BuildContext, editable: bool) -> None:
         self._context = context

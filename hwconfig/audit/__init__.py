@@ -1,1 +1,1 @@
-"""The `audit` command's work, and reading the binaries of an installed environment."""
+"""Implements `hwconfig audit`, and reads the binaries of an installed environment."""

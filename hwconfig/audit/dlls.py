@@ -1,4 +1,12 @@
-"""Which of a package's files are for Windows, and whether their DLLs can be found."""
+"""Finds a package's Windows binaries, and checks that the DLLs they import can be found.
+
+A DLL counts as found if an installed package holds it, or if it is beside the importing file, in
+Python's or Windows' own folders, on PATH, or in a CUDA or HIP toolkit. A package can add any other
+folder with os.add_dll_directory(), so a missing DLL usually gives "unknown".
+
+The search can also pass a DLL in a folder that the package never adds. Delay-loaded DLLs, and those
+opened with LoadLibrary, are not looked for.
+"""
 
 from __future__ import annotations
 
@@ -17,14 +25,14 @@ from ..runtime.fit.libraries import LinkProblem
 from .files import is_for_windows
 from .linker import FOR_THIS_PYTHON
 
-# Windows resolves its API sets with no file. Python's own DLL is loaded already. The rest come
-# with NVIDIA's driver, which is checked apart and may rightly be absent.
+# These DLLs are not looked for. Windows resolves its API sets without a file, and Python's DLL is
+# already loaded. The rest come with NVIDIA's driver, which is checked separately.
 _PROVIDED = re.compile(r"(api|ext)-ms-.*|python3\d*t?\.dll|(nvcuda|nvcuvid|nvml|nvapi64)\.dll")
 _VENDORED = re.compile(r"-[0-9a-f]{32}\.dll")  # as delvewheel renames them
 
 
 class Dlls:
-    """It errs towards finding a DLL, since a package may add any folder to Python's search."""
+    """Looks for DLLs generously, because a package may add any folder to Python's search."""
 
     def __init__(self, python: str, environ: Mapping[str, str], installed: Collection[str]) -> None:
         """`installed` are the names of the DLLs that packages hold, in lower case."""
@@ -43,7 +51,7 @@ class Dlls:
         return [each for each in binaries if not each.name.lower().endswith(".dll")]
 
     def problem(self, binary: Binary, path: Path) -> LinkProblem | None:
-        """What keeps a PE file from loading, whichever folders its package adds to the search."""
+        """Returns a reason why a PE file cannot load, whichever folders its package searches."""
         if self.on_windows and binary.is_extension and not self._is_for_this_system(binary):
             reason = f"it is for {binary.windows_arch}, and this Python is for {self._arch}"
             return LinkProblem(reason, FOR_THIS_PYTHON)
@@ -54,7 +62,7 @@ class Dlls:
         return None
 
     def doubt(self, binary: Binary, path: Path) -> LinkProblem | None:
-        """Why a file may not load, where the files cannot tell."""
+        """Returns a reason why a file may not load, in cases that its contents cannot decide."""
         if bool(binary.windows_arch) != self.on_windows:
             if binary.is_gpu_code or not (binary.is_extension or binary.needs.code):
                 return None
@@ -92,7 +100,7 @@ class Dlls:
 
     @cached_property
     def _arch(self) -> str | None:
-        """The interpreter's. None if it cannot be read, as with the Microsoft Store's alias."""
+        """The interpreter's arch, or None if it is unreadable, as the Microsoft Store's is."""
         try:
             with self._python.open("rb") as file:
                 return Pe(file, "it").arch

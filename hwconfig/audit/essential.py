@@ -1,4 +1,9 @@
-"""Which of a package's files it cannot do without, judged by what importing it loads."""
+"""Decides which of a package's files are essential, from what importing the package loads.
+
+Any fault in an essential file fails the package. Another extension is optional if it lacks only a
+library from outside the package, such as TBB, or if the package imports it with a fallback and it
+is not for a GPU.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +17,7 @@ from .imports import Need, imported_modules
 
 
 def import_needs(files: Collection[str], site: Path) -> dict[str, Need]:
-    """For those of a package's binaries that importing it would import."""
+    """Says how importing a package depends on each of the binaries that it imports."""
     packages = {module_name(file).partition(".")[0] for file in files}
     imported = imported_modules(site, set(filter(str.isidentifier, packages)))
     return {file: imported[module_name(file)] for file in files if module_name(file) in imported}
@@ -24,10 +29,10 @@ def with_essential_files(
     with_fallback: Collection[str],
     plug_ins: Collection[str],
 ) -> ModuleNeeds:
-    """Fails the package for damage to an essential file, and forgives some faults of the others.
+    """Marks damaged essential files as faults, and marks some other faulty files as optional.
 
-    `essential` gives why each such file is unusable, or "". `plug_ins` are the files that lack only
-    a library from outside the package.
+    `essential` maps each essential file to the reason why it is unusable, or to "". `plug_ins` are
+    the files that lack only a library from outside the package.
     """
     parts = []
     needed: set[str] = set()  # with their other builds, and all that they link

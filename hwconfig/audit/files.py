@@ -1,4 +1,4 @@
-"""Finding a package's installed files, what their names say, and reading one."""
+"""Finds a package's installed binaries, interprets their names, and reads them."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def is_for_windows(file: str) -> bool:
 
 
 def is_in_side_folder(file: str) -> bool:
-    """Whether it lies among its package's tests, examples or their like."""
+    """Whether a file is in a folder of tests, examples or the like."""
     return not SIDE_FOLDERS.isdisjoint(file.split("/")[1:-1])
 
 
@@ -68,7 +68,7 @@ def binaries_under(places: Iterable[Path], depth: int = 0) -> dict[str, Path]:
 
 
 def read_file(name: str, path: Path) -> Binary | None:
-    """None for a file that is no binary after all."""
+    """Reads a binary. Returns None if the file turns out not to be one."""
     try:
         if path.exists() and not path.is_file():
             return None

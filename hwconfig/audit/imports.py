@@ -1,4 +1,7 @@
-"""Which modules importing a package would import in turn, read from its sources."""
+"""Reads a package's sources to find the modules that importing it would import.
+
+Imports made by compiled code cannot be seen here. Only `doctor --run` finds those.
+"""
 
 from __future__ import annotations
 
@@ -25,9 +28,10 @@ class Need(IntEnum):
 
 
 def imported_modules(site: Path, packages: Collection[str]) -> dict[str, Need]:
-    """By dotted name. Only `packages` are followed, and no import inside a function counts.
+    """Returns the imported modules, by dotted name.
 
-    Since `from a import b` may name a module, the result also holds names that are not modules.
+    Only imports within `packages` are followed, and imports inside functions are ignored. Since
+    `from a import b` may name a module, the result also holds names that are not modules.
     """
     found: dict[str, Need] = {}
     queue = [(name, Need.CERTAIN) for name in packages]

@@ -1,4 +1,4 @@
-"""What would keep an installed ELF file from linking: its libraries, and their symbols."""
+"""Finds the missing libraries and symbols that would keep an installed ELF file from loading."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def _read_symbols(path: str) -> Symbols:
 
 class Linker:
     def __init__(self, python: str, environ: Mapping[str, str], preloaded: Sequence[str]) -> None:
-        """`preloaded` are libraries that a package loads first, so that nothing can hide them."""
+        """`preloaded` are libraries that a package loads first, so no other copy is used."""
         self._python = python
         environ = {**environ, "LD_PRELOAD": " ".join([environ.get("LD_PRELOAD", ""), *preloaded])}
         self._environ = environ
@@ -46,19 +46,21 @@ class Linker:
     def problems(
         self, path: Path, preloadable: Sequence[str], own: Collection[str], preloads: bool
     ) -> list[LinkProblem]:
-        """`preloadable` are folders whose libraries its package may load first, and `preloads`
-        says that it is known to.
+        """Finds the problems that the dynamic linker would have with a file.
 
-        `own` are the real paths of its package's binaries.
+        `preloadable` are folders whose libraries the file's package may load first, and `preloads`
+        says that the package is known to do so. `own` are the real paths of the package's binaries.
         """
         found = self._problems(path, self._environ, (), own)
         if not found:
             return []
-        # A file that finds its libraries unaided gives its package no reason to load them first.
+        # If a file finds its libraries unaided, its package has no reason to preload them.
         unset = {name: value for name, value in self._environ.items() if name != "LD_LIBRARY_PATH"}
         can_be_hidden = len(unset) < len(self._environ) and not preloads
         if can_be_hidden and not self._problems(path, unset, (), own):
-            remedy = "Remove that library's folder from LD_LIBRARY_PATH, where it hides a good one."
+            remedy = (
+                "Remove that library's folder from LD_LIBRARY_PATH, where it hides a working copy."
+            )
             return [each._replace(remedy=remedy) for each in found]
         return self._problems(path, self._environ, preloadable, own) if preloadable else found
 
@@ -74,7 +76,7 @@ class Linker:
     def _undefined_symbols(
         self, path: Path, environ: Mapping[str, str], folders: Sequence[str], own: Collection[str]
     ) -> list[LinkProblem]:
-        """Only a file that links another package's library is read, since that may have changed."""
+        """Checks only files that link to another package's library, which may have changed."""
         loaded = loaded_libraries(path, environ, folders, self._python)
         foreign = {
             name: file
@@ -116,7 +118,7 @@ class Linker:
         environ: Mapping[str, str],
         own: Collection[str],
     ) -> frozenset[str]:
-        """Empty if a library that might define them cannot be found or read."""
+        """Returns nothing if a library that might define the symbols cannot be found or read."""
         queue = [*loaded.items(), *self._in_interpreter.items()]
         seen = {name for name, _ in queue}
         for _, file in queue:

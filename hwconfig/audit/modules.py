@@ -1,4 +1,8 @@
-"""What an environment's installed binaries need, and whether they can be linked. None is loaded."""
+"""Reads what an environment's binaries need, and checks that they link, without loading them.
+
+A library counts as found if any installed package holds it, because a package can load it by path.
+The exception is a library that another copy on LD_LIBRARY_PATH hides.
+"""
 
 from __future__ import annotations
 
@@ -79,7 +83,10 @@ class InstalledBinaries:
 
     @cached_property
     def libraries(self) -> dict[str, list[Path]]:
-        """By file name, in lower case for a DLL. A package may load any of these itself."""
+        """All installed libraries by file name (in lower case for a DLL).
+
+        A package may load any of these by its path.
+        """
         paths = [path for each in self.recorded.values() for path in each.values()]
         torch = self._environment.modules.get("torch")
         if torch and not any(path.name in ("libc10.so", "c10.dll") for path in paths):
@@ -170,7 +177,7 @@ class InstalledBinaries:
     def _main_binary(
         self, binaries: Sequence[Binary], paths: Mapping[str, Path], imported: Mapping[str, Need]
     ) -> str:
-        """The main extension that has no fallback. With no extension, the main library."""
+        """Returns the main extension that has no fallback, or else the main library."""
         extensions = [each for each in binaries if _is_module(each) or each.links_torch]
         libraries = [each for each in binaries if not each.name.endswith(LOOSE_GPU_CODE)]
         names = [each.name for each in extensions or libraries]
@@ -178,7 +185,7 @@ class InstalledBinaries:
         return self.main_file({name: paths[name] for name in needed})
 
     def main_file(self, candidates: Mapping[str, Path]) -> str:
-        """The one that stands for its package: the largest, with tests and extras coming last."""
+        """Returns the package's main file: the largest, with tests and extras ranked last."""
         sizes = {
             name: os.path.getsize(path) for name, path in candidates.items() if os.path.isfile(path)
         }
@@ -204,7 +211,7 @@ class InstalledBinaries:
     def _loading_problem(
         self, linked: list[Binary], paths: Mapping[str, Path], own: Collection[str]
     ) -> LinkProblem | None:
-        """Why the first of these files would not load. It links to the others."""
+        """Says why the first of these files, which links to the others, would not load."""
         binary = linked[0]
         if not self._is_for_this_python(binary):
             version = ".".join(map(str, self._environment.version[:2]))
@@ -221,7 +228,8 @@ class InstalledBinaries:
             problem = self._linker_problem(linked, paths, own)
         if not binary.links_torch or (problem and binary.needs.optional):
             return problem
-        # A build for another torch often lacks that torch's CUDA too, which would not fix it.
+        # A build for another torch often lacks that torch's CUDA libraries too, but installing them
+        # would not fix it.
         files = [paths[each.name] for each in linked]
         return torch_link_problem(binary, files, self.libraries, self._linker) or problem
 
@@ -243,7 +251,7 @@ class InstalledBinaries:
         if missing and len(every) > 1:
             reason = f"it needs {', '.join(every)}, which cannot be found"
             remedy = f"Install {', '.join(every)}, or add their folders to LD_LIBRARY_PATH."
-        # A record stores this, so it holds no more of the machine's paths than it must.
+        # This text is stored in a record, so it names as few of the machine's paths as possible.
         reason = reason.replace(os.path.abspath(path), "it")
         for folder in self._environment.path:
             reason = reason.replace(f"{folder}{os.sep}", "")
@@ -340,7 +348,7 @@ def _is_only_package(name: str, distribution: Distribution) -> bool:
 
 
 def _without_plain_files(needs: ModuleNeeds) -> ModuleNeeds:
-    """The same verdicts from less to store: most binaries need nothing of a GPU."""
+    """Drops the files that affect no verdict, so that the record stays small."""
     files = [each for each in needs.files if replace(each, optional=False) != FileNeeds(each.name)]
     names = {each.name for each in files}
     parts = []

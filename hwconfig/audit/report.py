@@ -1,4 +1,4 @@
-"""What each binary of a wheel, a folder or a single file needs, judged against a target."""
+"""Judges each binary of a wheel, a folder or a single file against a target."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from .sources import Member, Promise, loaders_of
 
 @dataclass
 class Report:
-    """Its fields are the keys of `audit --json`."""
+    """The result for one binary. The fields are the keys of `audit --json`."""
 
     file: str
     machine: str | None = None
@@ -37,7 +37,7 @@ class Report:
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     unexamined: list[str] = field(default_factory=list)
-    verdict: str | None = None  # None for a build that its package passes over on the target
+    verdict: str | None = None  # None if the package would load another build on the target.
     other_format: bool = False  # its format cannot be read
 
 
@@ -138,7 +138,7 @@ def _judge(files: list[_File], request: Request, record: str | None) -> None:
     loaders = loaders_of(promises)
 
     def have(name: str) -> frozenset[str]:
-        """A variant is held to what its loader checks, whatever the target has."""
+        """A variant may use only what its loader checks for, whatever the target has."""
         return frozenset(request.allowed).union(() if name in loaders else features_of(cpu))
 
     cpu_findings = judge_cpu(binaries, uses, loaders, cpu.arch, have)
@@ -189,7 +189,7 @@ def _variant_findings(file: _File, request: Request) -> list[Finding]:
     if lacking and table.elf == file.binary.machine:
         if any(have.issuperset(each.features) for each in promise.build.binaries):
             file.report.notes.append(
-                f"its loader passes over it on the target, which lacks {lacking}"
+                f"the loader skips this variant, because the target lacks {lacking}"
             )
         elif promise.binary == promise.build.binaries[-1]:
             reason = f"no variant runs on the target: even this one needs {lacking}"
@@ -206,7 +206,7 @@ def _source_findings(promise: Promise, request: Request) -> list[Finding]:
 
 
 def _with_functions(finding: Finding) -> list[str]:
-    """A finding about instructions gets a line for each feature, which names its functions."""
+    """Expands a finding into one line for each feature, naming the functions that use it."""
     if not isinstance(finding, CpuFinding):
         return [finding.reason]
     why = finding.why_lacking

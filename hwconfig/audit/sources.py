@@ -1,4 +1,4 @@
-"""The binaries in a wheel, a folder or a single file."""
+"""Lists and opens the binaries in a wheel, a folder or a single file."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class Promise(NamedTuple):
     build: Build
 
     def applied_to(self, binary: ReadBinary) -> ReadBinary:
-        """With `sources`, a module lacks the other archs' code on purpose."""
+        """An extension with `sources` leaves out some archs of some modules on purpose."""
         needs = binary.needs
         if self.build.sources and needs.modules:
             needs = replace(needs, modules={" ".join(needs.code): sum(needs.modules.values())})
@@ -96,7 +96,7 @@ def members(path: Path) -> Iterator[Member]:
 
 
 def read_promises(record_name: str, text: str, within: Path) -> dict[str, Promise]:
-    """By the path of each variant's file."""
+    """Returns what the loaders check, keyed by the path of each variant's file."""
     # This is slow to import, and most binaries come with no record.
     from ..plan.record import parse_record
 
@@ -216,7 +216,7 @@ def _in_archive(file: BinaryIO, path: Path) -> Iterator[Member]:
 def _extracted(
     member: Member, archive: zipfile.ZipFile, entry: zipfile.ZipInfo
 ) -> Iterator[Member]:
-    """A binary is copied to a nameless temporary file, and never to the path that it gives."""
+    """Copies a binary to an unnamed temporary file, never to the path in the archive."""
     with archive.open(entry) as packed:
         start = packed.read(4)
         if not _is_binary(member.name, start):

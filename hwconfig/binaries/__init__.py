@@ -1,1 +1,1 @@
-"""What a binary holds and needs, read from its bytes. Verdicts are in verdicts/."""
+"""Reads what a binary holds and needs from its bytes. The verdicts are in verdicts/."""

@@ -1,8 +1,20 @@
-"""Which x86 features a binary uses, and which of them with no check of the CPU in the way.
+"""Finds which x86 features a binary uses, and which of them it uses without checking the CPU.
 
-Where a binary asks the CPU, the answer may travel anywhere, even through Python. So asking counts
-for all of its code, unless the question is a runtime library's own, or something shows that the
-code runs whatever the answer is.
+A binary checks the CPU if it runs CPUID, uses __builtin_cpu_supports, or imports a function that
+does. The result can travel anywhere, even through Python, so one check is trusted to guard all of
+the binary's code.
+
+Some checks guard less:
+- An ifunc or target_clones guards only the functions that its resolver leads to.
+- The CPUID in a static libstdc++ guards only RDRAND and RDSEED.
+- The CPUID in the static CUDA runtime guards nothing.
+
+No check guards:
+- what constructors, ifunc resolvers and PyInit_ run before the check (see startup_code.py);
+- AVX and AVX2, if nearly all functions were compiled for them;
+- anything, if the debug information shows that GCC was given -march=native.
+
+Unless the caller has decoded it already, a file with more than 256 KiB of code is only sampled.
 """
 
 from __future__ import annotations
@@ -47,7 +59,7 @@ class CpuUse:
 
 
 def read_cpu_use(elf: Elf, usage: Usage | None = None) -> CpuUse:
-    """For an x86-64 file. Without the `usage` of all its functions, a large file is sampled."""
+    """Reads an x86-64 file. A large one is sampled, unless `usage` covers all its functions."""
     references = References(elf)
     size = references.code_size
     if usage is None and size <= (_DECODED_WHOLE if references.index else _SEARCHED_WHOLE):
@@ -123,7 +135,7 @@ def _add_users(users: Users, sample: x86_sample.Sample) -> None:
 
 
 def _thinned(references: References, functions: list[int]) -> list[int]:
-    """An even sample of many constructors, after some whose bytes look like AVX."""
+    """Samples a long list of constructors evenly, after picking some that look like AVX."""
     if len(functions) <= _SAMPLED_CONSTRUCTORS:
         return functions
     hinted = x86_sample.like_avx(references, functions, _CONSTRUCTOR_SIZE)
@@ -134,9 +146,9 @@ def _thinned(references: References, functions: list[int]) -> list[int]:
 def _startup_users(
     references: References, inits: list[int], usage: Usage | None, sample: x86_sample.Sample
 ) -> tuple[Users, Users]:
-    """What is used unchecked when the file is loaded, and when it is loaded and imported.
+    """Returns the features used unchecked on loading, and those used on loading or importing.
 
-    `sample` is of the constructors, and stands in where there is no `usage`.
+    `sample` is a sample of the constructors. It is used when there is no `usage`.
     """
     loading = constructors(references)
     # There may be thousands of constructors, so those that are seen to use a feature come first.
@@ -152,7 +164,7 @@ def _startup_users(
 
 
 class _Questions:
-    """Where a binary asks the CPU, and how much of its code the answers may choose."""
+    """The places where a binary checks the CPU, and the code that those checks may guard."""
 
     def __init__(self, references: References, usage: Usage | None) -> None:
         self._references = references
@@ -160,7 +172,7 @@ class _Questions:
         self.asks = self._asks(usage)
 
     def unguarded(self, feature: str, functions: set[int]) -> set[int]:
-        """Those of these functions that neither an ifunc nor a runtime library chooses."""
+        """Returns the functions that neither an ifunc nor a runtime library's check guards."""
         if self._has_random_device and feature in ("rdrand", "rdseed"):
             return set()
         return functions - self._chosen
@@ -200,7 +212,7 @@ class _Questions:
         return any(self._references.bytes_at(each, 6) == b"rdrnd\0" for each in targets)
 
     def _answer_escapes(self, askers: set[int]) -> bool:
-        """Whether more than the ifuncs' own functions may depend on what their resolvers learn."""
+        """Whether the resolvers' checks may also guard code other than the ifuncs' functions."""
         references = self._references
         for function in self._chosen:
             if any(map(references.pointer_at, references.targets(function))):
@@ -214,7 +226,7 @@ class _Questions:
 
 
 def _was_built_for_native(elf: Elf) -> bool:
-    """No dispatch can be written for the CPU of whichever machine does the build."""
+    """Detects -march=native. No run-time check can guard such code, as it varies by builder."""
     for section in elf.named(".debug_str", ".GCC.command.line"):
         if section.size < _LARGEST_DEBUG_TABLE and _MARCH_NATIVE.search(elf.contents(section)):
             return True

@@ -1,4 +1,4 @@
-"""CUDA's fatbins and cubins."""
+"""Reads the headers of CUDA's fatbins and cubins."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class _Entry(NamedTuple):
 
 
 class Fatbin(Elf):
-    """A loose fatbin. It holds just what a .nv_fatbin section does, and is presented as one."""
+    """A standalone fatbin file, presented as the .nv_fatbin section that it is equivalent to."""
 
     def __init__(self, file: BinaryIO, label: str) -> None:
         self._file = file

@@ -1,4 +1,4 @@
-"""What is known of published packages, and cannot be seen in their binaries.
+"""Facts about published packages that their binaries do not show.
 
 Each pattern is a glob for the end of a file's path.
 """
@@ -18,7 +18,7 @@ _COMPILING = (
     "rocfft*.dll",
 )
 
-# Their packages work where these do not load, or have no code for the GPU.
+# A package still works if one of these files does not load, or has no code for the GPU.
 _OPTIONAL = (
     "flashinfer_cubin/*",  # flashinfer compiles what these two lack
     "flashinfer_jit_cache/*",

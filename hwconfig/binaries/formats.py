@@ -1,4 +1,4 @@
-"""Which reader a file takes, by its first four bytes, and what to say of one that has none."""
+"""Chooses a file's reader by its first four bytes, and describes files that have no reader."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def format_name(start: bytes) -> str | None:
 
 
 def without_reader(name: str, start: bytes) -> FileNeeds:
-    """Only text, zeros or a stump in a binary's place is taken for damage."""
+    """A file counts as damaged only if it holds text or zeros, or is cut very short."""
     if known := format_name(start):
         reason = f"it is {known}, which cannot be read"
     elif len(start) < 4 or not any(start) or all(32 <= byte < 127 for byte in start):

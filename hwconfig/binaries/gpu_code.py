@@ -1,4 +1,4 @@
-"""The GPU code in a binary, whoever's it is."""
+"""Summarizes the GPU code in a binary, for NVIDIA and AMD alike."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the readers of CUDA's and AMD's formats share. Both read only headers."""
+"""The types shared by the readers of CUDA's and AMD's formats. Both read only headers."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ class Unread(Enum):
     LTO = "LTO code, which is linked at run time"
     CUDA_UNKNOWN = "fatbin entries of an unknown kind"
     SPIRV = "SPIR-V, which ROCm compiles at run time"
-    AMD_COMPRESSED = "compressed AMD code objects, which take libzstd to read"
+    AMD_COMPRESSED = "compressed AMD code objects, which cannot be read without libzstd"
     AMD_UNKNOWN = "AMD code objects of an unknown target or format"
 
     @property

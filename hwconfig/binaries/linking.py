@@ -1,4 +1,4 @@
-"""What a binary asks of the dynamic linker, and what it offers: libraries and symbols."""
+"""Reads the libraries and symbols that a binary needs, and those that it provides."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ class PackageLibraries:
         return list(found)
 
     def walk(self, path: str) -> Iterator[tuple[str, str, str | None]]:
-        """Who needs which name, and the file that serves, in the dynamic linker's order."""
+        """Lists each needed name with its user and its file, in the dynamic linker's order."""
         return walk_libraries(path, self._links.__getitem__, self.find, {})
 
     def find(self, name: str, user: str) -> str | None:

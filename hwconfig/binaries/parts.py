@@ -1,4 +1,12 @@
-"""One binary's needs, and how a package's binaries make up the parts that it loads."""
+"""Reads one binary's needs, and groups a package's binaries into the parts that it loads.
+
+A part is one thing that the package loads, and it may have several alternative builds. Files are
+builds of one part if their paths differ only in words such as `cpu`, `cuda124` or `avx512`. So are
+files that differ only in a number and link to different versions of one library.
+
+Extensions, libraries that link to torch, and the largest file are essential parts. Other parts are
+plug-ins. verdicts/judge.py says which faults each kind may have.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +41,7 @@ _CUDA_RUNTIME = re.compile(r"libcudart[\w.-]*\.so\.(\d\d)\b|cudart64_(1\d)")
 TORCH_LIBRARY = re.compile(r"libc10|libtorch|(c10|torch)(_(cpu|cuda|hip|xpu|python))?\.dll")
 _LIBRARY_VERSION = re.compile(r"\.so\.|-(?=\d+\.dll)")  # libavcodec.so.61, or avcodec-61.dll
 
-# Files whose paths differ only in these words are builds of one thing.
+# Files whose paths differ only in these words are alternative builds of the same part.
 _BACK_END = re.compile(
     r"cpu|gpu|(cuda|cu|rocm|hip|xpu|sm)\d*[af]?|gfx\w+|(no)?avx\w*|s?sse\d*|amx|fma|vnni|vbmi2?"
     r"|bf16|fp16|spr|neon|sve2?|base(line)?|generic|default|def|fallback|mc3?|v[1-4]|zen\d"
@@ -178,9 +186,10 @@ def linked_files(binaries: Sequence[Binary]) -> dict[str, list[Binary]]:
 
 
 def arrange(binaries: Sequence[Binary], name: str | None, site: str = "") -> ModuleNeeds:
-    """`name` is that of their package. With None, they are loose files, and each is essential.
+    """Groups binaries into parts.
 
-    `site` is what their names begin with, before the package's own folders.
+    `name` is their package's name. With None they are unrelated files, and each is essential.
+    `site` is the prefix of their paths that comes before the package's own folders.
     """
     linked = linked_files(binaries)
     libraries: set[str] = set()
@@ -190,7 +199,7 @@ def arrange(binaries: Sequence[Binary], name: str | None, site: str = "") -> Mod
             if not is_cycle:
                 libraries.add(library.name)
 
-    # With no extension to start from, the largest library is taken for what the package is about.
+    # If there is no extension, the largest library is taken to be the package's main file.
     largest = max(binaries, key=lambda binary: binary.size, default=None)
     if largest and not any(binary.is_extension for binary in binaries):
         libraries.discard(largest.name)
@@ -219,7 +228,7 @@ def arrange(binaries: Sequence[Binary], name: str | None, site: str = "") -> Mod
 def _group_builds(
     binaries: Sequence[Binary], linked: Mapping[str, list[Binary]]
 ) -> list[list[Binary]]:
-    """Each group holds the builds of one thing."""
+    """Groups the files that are alternative builds of the same part."""
     numbered: dict[str, list[Binary]] = {}
     for binary in binaries:
         if not binary.stands_alone and not binary.needs.unreadable:
@@ -263,7 +272,7 @@ def _part_name(binary: Binary) -> str:
 
 
 def _generations(name: str) -> list[str]:
-    """The 2 of flash_attn_2_cuda or ops_v2 names other kernels. That of rocm_6_2 does not."""
+    """Finds numbers that mark different kernels, as in ops_v2, but not versions, as in rocm_6_2."""
     found = []
     follows_back_end = False
     for word in re.split(r"[_-]", PurePosixPath(name).name.partition(".")[0].lower()):
@@ -275,7 +284,7 @@ def _generations(name: str) -> list[str]:
 
 
 def _has_extension(group: list[Binary], linked: Mapping[str, list[Binary]]) -> bool:
-    """An extension of Python's, or one that torch loads."""
+    """Whether the group has a Python extension module, or a library that torch loads."""
     for binary in group:
         is_torchs_own = any(each.soname in ("libc10.so", "c10.dll") for each in linked[binary.name])
         if binary.is_extension or (binary.links_torch and not is_torchs_own):

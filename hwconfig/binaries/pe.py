@@ -25,7 +25,7 @@ _FULL_NAMES = {".nv_fatb": ".nv_fatbin", "__nv_rel": "__nv_relfatbin", ".hip_fat
 
 
 class Pe:
-    """It offers what the readers of GPU code use of an Elf. `label` is what messages call it."""
+    """A PE file, with the methods of Elf that GPU code readers use. `label` is for messages."""
 
     def __init__(self, file: BinaryIO, label: str) -> None:
         self._file = file

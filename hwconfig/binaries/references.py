@@ -137,7 +137,7 @@ class References:
         return self.elf.read(section.offset + offset, min(size, section.size - offset))
 
     def body(self, function: int) -> bytes:
-        """In a large file, code that has no frame is not worth reading all symbols for."""
+        """Returns a function's code. In a large file, code with no frame is skipped for speed."""
         found = self.index.around(function)
         if found is None and (not self.index or self.code_size <= _SMALL_CODE):
             found = function, self.sizes.get(function, 0)
@@ -180,7 +180,7 @@ class References:
 
 
 def _operands(code: bytes, start: int) -> list[int]:
-    """The addresses that some code names, but for its jumps within itself."""
+    """The addresses that some code refers to, except for jumps within that code."""
     if not code:
         return []
     from iced_x86 import Decoder

@@ -1,8 +1,9 @@
-"""The instructions that loading or importing a binary runs before it can know what the CPU has.
+"""Finds the instructions that run when a binary is loaded or imported, before any CPU check.
 
-Nothing else of the binary has run by then, so its start-up code knows only what it asks itself.
-Where a function cannot know the answer, all that it holds and calls counts. Where it may know,
-any branch may be the check, and only what lies on every path through the function counts.
+No other code of the binary has run by then, so only a check in the start-up code itself can guard
+them. If a function cannot know the result of a check, all that it holds and calls is unguarded. If
+it may know the result, any branch may be the guard, so only the instructions on every path through
+the function are unguarded. Calls through pointers are not followed.
 """
 
 from __future__ import annotations
@@ -90,7 +91,7 @@ class StartupCode:
         self._informed = self._find_informed()
 
     def unchecked(self, entries: Iterable[int]) -> Users:
-        """What running these functions uses with no check of the CPU in the way."""
+        """Returns the features that these functions use without checking the CPU first."""
         found: Users = {}
         for entry in entries:
             # A function that was not read may have asked the CPU for any other.
@@ -148,7 +149,7 @@ class StartupCode:
             function.may_write.update(range(target, target + size))
 
     def _find_informed(self) -> set[int]:
-        """The functions that may know an answer, from a call or from a variable."""
+        """Finds the functions that may know a CPU check's result, from a call or a variable."""
         informed: set[int] = set()
         answers: set[int] = set()
         added = {address for address, each in self._functions.items() if each.may_ask}
@@ -166,7 +167,7 @@ class StartupCode:
         return informed
 
     def _run(self, address: int, may_know: bool, depth: int) -> Users:
-        """`may_know` says that the caller may have passed the answer on."""
+        """`may_know` says that the caller may have passed on the result of a CPU check."""
         may_know = may_know or address in self._informed
         if (address, may_know) in self._results:
             return self._results[address, may_know]

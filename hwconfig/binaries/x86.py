@@ -98,7 +98,7 @@ def _iced() -> ModuleType:
 
 
 def decode(body: bytes) -> Decoded | None:
-    """What one function needs, or None if it is all baseline code."""
+    """Returns the features that one function needs, or None if it is all baseline code."""
     iced = _iced()
     codes = list(map(_code_of, iced.Decoder(64, body)))
     if _plain_codes.issuperset(codes):

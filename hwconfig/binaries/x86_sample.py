@@ -1,7 +1,8 @@
-"""A choice of functions to decode, for a file that is too large to decode whole.
+"""Chooses which functions to decode in a file that is too large to decode whole.
 
-An environment holds gigabytes of code, which would take minutes. So this finds an even sample,
-and the functions whose bytes look like AVX or CPUID.
+An environment holds gigabytes of code, and decoding all of it would take minutes. This module picks
+an even sample, plus the functions whose bytes look like AVX or CPUID. It can therefore miss a rare
+instruction.
 """
 
 from __future__ import annotations
@@ -71,14 +72,15 @@ def vector_functions(references: References) -> Sample:
                     starts.add(function[0])
                 if len(starts) == enough:
                     break
-    # BMI is encoded like AVX. A flag spreads it everywhere, where the even sample meets it. In a
-    # few functions it is a variant such as zstd's, which some projects carry and never call.
+    # BMI is encoded like AVX. A compiler flag spreads BMI everywhere, so the even sample finds it.
+    # BMI in only a few functions is an optional code path, such as zstd's, which some projects
+    # include and never call.
     found = features_at(references, starts, _LARGEST_FUNCTION)
     return {at: each if "avx" in each else each - _BMI for at, each in found.items()}
 
 
 def cpuid_functions(references: References) -> Iterator[int]:
-    """The functions that run CPUID. Assembly has no frame, and is given by where its bytes are."""
+    """Finds the functions that run CPUID. For assembly with no frame, gives the bytes' address."""
     found = set()
     for address, chunk in _chunks(references):
         for match in _CPUID.finditer(chunk):
@@ -109,7 +111,7 @@ def compiled_throughout(references: References, sample: Sample) -> set[str]:
 
 
 def _chunks(references: References) -> Iterator[tuple[int, bytes]]:
-    """From the end, where the linker puts the static libraries that hold most CPUID."""
+    """Reads from the end, where the linker puts static libraries, which hold most CPUID code."""
     for section in references.code:
         for address in reversed(range(section.address, section.address + section.size, _CHUNK)):
             yield address, references.bytes_at(address, _CHUNK + 2)

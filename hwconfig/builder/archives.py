@@ -62,7 +62,7 @@ class SdistContents:
                 shutil.copyfile(source, copy)
 
     def revise(self, sdist: Path) -> None:
-        """Does the same for an sdist that a back end has packed already."""
+        """Makes the same changes as `choose` and `finish` to an sdist that is already packed."""
         with tempfile.TemporaryDirectory(prefix="hwconfig-") as scratch:
             self.finish(Path(scratch))
             files = sorted(path for path in Path(scratch).rglob("*") if path.is_file())

@@ -77,7 +77,7 @@ def _final_plan(
 
 
 def _is_native(binary: Path) -> bool:
-    """Whether this system could load it. Another system's binary does not tie the wheel to ours."""
+    """Whether this system could load a binary. Only such binaries affect the wheel's tag."""
     with binary.open("rb") as file:
         return is_for_system(file.read(4), sys.platform)
 

@@ -26,7 +26,8 @@ _GPU_ARCH = re.compile(
 _TO_HOST = ("-Xcompiler", "--compiler-options")
 _NATIVE = re.compile(r"-m(arch|cpu)=native[\w+-]*")
 
-# Flags that only nvcc or hipcc knows. Those of the first kind may have their value apart.
+# Flags that only nvcc or hipcc knows. Those of the first kind may take their value as a separate
+# argument.
 _GPU_ONLY_WITH_VALUE = re.compile(
     r"-rdc|--relocatable-device-code|-Xptxas|--ptxas-options|-Xnvlink|-Xfatbin|-Xcudafe"
     r"|-Xcompiler|--compiler-options|--?maxrregcount|--default-stream|--threads"
@@ -59,7 +60,7 @@ def common_binary(plan: Plan, all_have_loaders: bool) -> Binary:
 
 
 def beyond(plan: Plan, binary: Binary, unlisted: bool) -> Callable[[str], bool]:
-    """Returns a test for flags that ask more of the CPU than the binary's loader checks."""
+    """Returns a test for flags that need CPU features which the binary's loader does not check."""
     table = cpu_arch(plan.target.cpu.arch)
 
     def test(flag: str) -> bool:
@@ -136,7 +137,7 @@ def is_native(flag: str) -> bool:
 
 
 def replace_native(flags: Iterable[str], binary: Binary) -> list[str]:
-    """The flags, with the binary's CPU wherever they ask for the builder's."""
+    """Replaces flags such as -march=native with the binary's own CPU flags."""
     replaced: list[str] = []
     remaining = iter(flags)
     for flag in remaining:
@@ -152,7 +153,7 @@ def replace_native(flags: Iterable[str], binary: Binary) -> list[str]:
 
 
 def split_by_compiler(flags: Iterable[str]) -> tuple[list[str], list[str]]:
-    """One list for all of an extension's sources, as the host's flags and nvcc's or hipcc's own."""
+    """Splits one list of flags into the host compiler's and those only for nvcc or hipcc."""
     host, gpu, remaining = [], [], iter(flags)
     for flag in remaining:
         name, has_value, _ = flag.partition("=")

@@ -52,7 +52,7 @@ class Jobs:
 
 
 class Notes:
-    """What the steps have to say. Any thread may add to it."""
+    """The notes and warnings of a build. Any thread may add to them."""
 
     def __init__(self) -> None:
         self.lines: set[str] = set()
@@ -69,7 +69,7 @@ class Notes:
 
 @dataclass(frozen=True)
 class BuildContext:
-    """All that is settled before the first compile."""
+    """Everything that is decided before the first compile."""
 
     plan: Plan
     folders: Folders

@@ -1,4 +1,4 @@
-"""Compiling _hwcpu, through which loaders ask the CPU, for a back end other than setuptools."""
+"""Compiles _hwcpu, which loaders use to check the CPU, for back ends other than setuptools."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ OLDEST_STABLE_ABI = "0x03060000"
 
 
 def compile_cpu_check(context: BuildContext, for_ctypes: bool) -> Path | None:
-    """A wheel that is for any Python cannot hold a module, so it gets a plain library."""
+    """Compiles _hwcpu. A wheel for any Python version gets a plain library, and not a module."""
     plan = context.plan
     if not may_need_cpu_check(plan):
         return None

@@ -1,4 +1,4 @@
-"""What a build hands over once everything is compiled and linked, and what becomes of it."""
+"""The binaries that a back end hands over after linking, and the result of verifying them."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Finished:
 
 @dataclass(frozen=True)
 class Verified:
-    """What verifying makes of it. Paths are below the site folder."""
+    """The result of verifying a build. Paths are relative to the site folder."""
 
     builds: dict[str, Build]  # as they really turned out
     files: dict[str, bytes] = field(default_factory=dict)  # the binaries still to be written
@@ -67,7 +67,7 @@ def has_binaries(finished: Finished) -> bool:
 
 
 def may_need_cpu_check(plan: Plan) -> bool:
-    """Whether to compile _hwcpu. A loader's check may be widened to anything the target has."""
+    """Whether to compile _hwcpu. Verifying may add any of the target's features to a loader."""
     binaries = [each for build in plan.compiled.extensions.values() for each in build.binaries]
     if not binaries:
         return False

@@ -1,4 +1,9 @@
-"""Where a build writes: a fresh scratch folder, and perhaps one that is kept for the next build."""
+"""The folders of a build: a fresh scratch folder, and optionally one kept for the next build.
+
+The kept folder has a subfolder for each combination of source folder, Python, CPU, GPU archs,
+compilers, torch and compiler variables. Only a project's most recently used subfolders are kept. A
+build that finds its subfolder in use by another build starts afresh.
+"""
 
 from __future__ import annotations
 
@@ -48,7 +53,7 @@ class Folders:
         return self.generated / "environment"
 
     def stable(self, path: str) -> str:
-        """Spells a path as the next build will spell it too, so that a compiler cache hits."""
+        """Rewrites a path so that it is the same in every build, for the compiler's cache."""
         if self.environment and Path(path).is_relative_to(self.environment):
             path = str(self.environment_link / Path(path).relative_to(self.environment))
         is_ours = Path(path).is_relative_to(self.generated)
@@ -139,7 +144,7 @@ def _claim_kept(
     except OSError:  # it is another user's, or it was removed just now
         claimed = False
     if not claimed:
-        print(f"hwconfig: {folder} is not free, so this build keeps nothing", file=sys.stderr)
+        print(f"hwconfig: {folder} is busy or read-only, so no objects are kept", file=sys.stderr)
         return None
     os.utime(folder / "lock")  # its date says when the folder was last used
     _remove_oldest(root, prefix)
@@ -147,7 +152,7 @@ def _claim_kept(
 
 
 def _key(plan: Plan, torch: Torch | None) -> str:
-    """Covers all that a project's own steps may remember without looking at it again."""
+    """Hashes every input that a project's build steps may cache and never check again."""
     compiled, toolchain = plan.compiled, plan.toolchain
     parts: list[object] = [Path.cwd(), sys.version, sys.base_prefix, sysconfig.get_platform()]
     parts += [plan.target.cpu.arch, compiled.plain, compiled.variants, compiled.code]
@@ -193,9 +198,9 @@ def _forget_old_environment(kept: Path, environment: Path | None) -> None:
 
 
 def _claim_beside_sources(stack: contextlib.ExitStack, header: str) -> Path | None:
-    """A folder whose relative name, which reaches a compiler cache's key, is not random.
+    """Claims a folder with a fixed relative name, since a compiler cache's key includes that name.
 
-    None where the sources are read-only, or another build has it.
+    Returns None if the sources are read-only, or if another build is using the folder.
     """
     digest = hashlib.sha256(header.encode()).hexdigest()
     folder = Path("build", f"hwconfig.{sys.implementation.cache_tag}.{digest[:12]}").absolute()
@@ -211,7 +216,7 @@ def _claim_beside_sources(stack: contextlib.ExitStack, header: str) -> Path | No
 
 
 def _remove_locked(folder: Path) -> None:
-    """The lock goes last, since the next build may move in as soon as it is gone."""
+    """Removes the lock last, because another build may use the folder once the lock is gone."""
     for path in folder.iterdir():
         if path.is_dir():
             shutil.rmtree(path, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Finding out what the build of a variant left: its binaries, and how CMake compiled them."""
+"""Finds the binaries that a variant's build produced, and reads how CMake compiled them."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def with_helpers(
 
 
 def copy_to(folder: Path, built: BuiltVariant) -> BuiltVariant:
-    """The same files, laid out in the same way, in a folder of their own."""
+    """Copies the files into a folder of their own, and keeps their layout."""
     files = {built.path.name: built.path, **built.helpers}
     copies = {}
     for relative, source in files.items():

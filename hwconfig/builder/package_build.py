@@ -61,7 +61,7 @@ class PackageBuild(contextlib.ExitStack):
 
     @property
     def plan(self) -> Plan:
-        """Only hwconfig's own build may have none."""
+        """The build's plan. Only the build of hwconfig itself may lack one."""
         assert self._plan is not None
         return self._plan
 
@@ -117,7 +117,7 @@ class PackageBuild(contextlib.ExitStack):
         )
 
     def revise(self, builds: Mapping[str, Build]) -> None:
-        """For what a back end shows only by building. A name may be that of a new extension."""
+        """Updates the plan with what the back end's build showed, which may be a new extension."""
         if builds:
             plan = self.plan
             extensions = dict.fromkeys(builds, Extension()) | plan.spec.extensions
@@ -182,7 +182,7 @@ class PackageBuild(contextlib.ExitStack):
     def _assemble(
         self, plan: Plan, finished: Finished, editable: bool, locate: Callable[[str], Path]
     ) -> Assembled:
-        """The draft stands unless compiling has added something to it."""
+        """Reuses the draft of the package, unless compiling has added something."""
         as_planned = editable == self._editable and not finished.notes
         if self._draft and as_planned and not has_binaries(finished):
             return self._draft
@@ -190,7 +190,7 @@ class PackageBuild(contextlib.ExitStack):
 
 
 def _plan_or_reason(project: Project, spec: Spec) -> tuple[Plan | None, str]:
-    """hwconfig's own build never stops. It stays unfrozen, and says why."""
+    """If hwconfig's own build cannot be planned, it goes on unfrozen and records why."""
     try:
         if project.is_hwconfig and project.build_env.destination.python is None:
             return None, "it was built with no environment to install into."
@@ -203,7 +203,7 @@ def _plan_or_reason(project: Project, spec: Spec) -> tuple[Plan | None, str]:
 
 def _plain_binaries(module: Path, spec: Spec) -> Iterator[Path]:
     """Finds what a build without hwconfig left, which would be loaded with no check of the CPU."""
-    # setuptools gives no file a version, so there such a file is the author's.
+    # setuptools never puts a version in a file's name, so under it such a file is the author's.
     pattern = binary_pattern(module.name, with_versions=bool(spec.backend))
     return (path for path in module.parent.glob("*") if pattern.fullmatch(path.name))
 
@@ -213,7 +213,7 @@ def _replace_files(files: dict[Path, bytes], stale: set[Path]) -> None:
     for path in stale - files.keys():
         path.unlink(missing_ok=True)
     for path in files:
-        # Bytecode is trusted for any file of the same size and second.
+        # Python reuses bytecode if the source has the same size and the same time, to the second.
         for cached in path.parent.glob(f"__pycache__/{glob.escape(path.stem)}.*.pyc"):
             cached.unlink()
 
@@ -231,7 +231,7 @@ def _show_notes(package: Assembled, more_warnings: Collection[str]) -> None:
 
 
 def _write_to_terminal(lines: Sequence[str]) -> bool:
-    """Gets past pip and uv, which hide what a build prints. Returns whether it has a terminal."""
+    """Writes past pip and uv, which hide a build's output. Returns False with no terminal."""
     if sys.platform == "win32":
         return False
     try:
@@ -239,7 +239,7 @@ def _write_to_terminal(lines: Sequence[str]) -> bool:
             # A job in the background must neither interrupt another nor be stopped for writing.
             if os.tcgetpgrp(terminal.fileno()) != os.getpgrp():
                 return False
-            # The first line end leaves the installer's spinner behind.
+            # The leading newline moves past the installer's spinner.
             terminal.write("".join(f"\n{line}" for line in lines) + "\n")
     except OSError:
         return False

@@ -32,7 +32,7 @@ def platform_tag(build_env: BuildEnvironment, plan: Plan, has_extensions: bool) 
 
 
 def _tag_of_thin_build(own: str, arch: str) -> str | None:
-    """A universal Python gives its own tag to a wheel, even to one that holds a single arch."""
+    """Corrects the tag of a single-arch wheel, which a universal Python would tag as universal."""
     built = set(re.findall(r"-arch\s+(\w+)", os.environ.get("ARCHFLAGS", "")))
     if own.endswith(("-arm64", "-x86_64")) or len(built) > 1:
         return None
@@ -132,5 +132,5 @@ def _python_headers(build_env: BuildEnvironment, triplet: str) -> tuple[Path, Pa
     others = sorted({path.parent.name for place in places for path in place.glob("*/Python.h")})
     hint = ""
     if others:
-        hint = f"It has those of {', '.join(others)}: build with that Python."
+        hint = f"It has the headers of {', '.join(others)}: build with that Python."
     raise setting.error(f"it has no include/{name}/Python.h", hint)

@@ -52,7 +52,7 @@ def restored_environment() -> Iterator[None]:
 
 
 class Project:
-    """Making one passes its settings on through the environment, so do that within `hook_call`."""
+    """Creating one exports its settings to the environment, so do that within `hook_call`."""
 
     def __init__(self, folder: Path, document: Mapping[str, Any], config: Config) -> None:
         self.folder = folder
@@ -60,7 +60,8 @@ class Project:
         self._config = config
         # The backend that is named may be an in-tree wrapper of ours.
         self.options = replace(parse_options(self.document), other_backend=False)
-        # As other projects' build requirement, hwconfig inherits settings meant for them.
+        # When hwconfig is built as another project's requirement, it inherits that project's
+        # settings.
         self.is_hwconfig = self.document.get("project", {}).get("name") == "hwconfig"
         if not self.is_hwconfig:
             self._export_settings()
@@ -70,7 +71,7 @@ class Project:
         return BuildEnvironment.open(from_config(self._config), self.folder)
 
     def _export_settings(self) -> None:
-        """Serves a setup.py that calls the API, and child builds that run the command."""
+        """Exports the settings for a setup.py that calls the API, and for child builds."""
         from_frontend = from_config(self._config)
         for setting in self.build_env.settings.given.values():
             if setting in from_frontend:
@@ -120,4 +121,4 @@ def recorded_files(record: Path) -> tuple[str, ...]:
     try:
         return parse_record(read_text(record, str(record)), str(record)).files
     except HwconfigError as error:
-        raise HwconfigError(error.args[0], "Delete it; a build writes it anew.") from None
+        raise HwconfigError(error.args[0], "Delete it; the next build writes it again.") from None

@@ -44,7 +44,7 @@ class Wheel:
         return self.name.removesuffix(".whl").rpartition("-")[2]
 
     def files(self) -> dict[str, Path]:
-        """By their paths in the wheel, without its metadata."""
+        """The wheel's files by path, without its metadata."""
         return {name: path for name, path in self._all().items() if not _is_metadata(name)}
 
     def pack(self, destination: Path, platform: str | None) -> str:

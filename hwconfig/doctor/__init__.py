@@ -1,1 +1,1 @@
-"""Whether a whole environment will run on a target."""
+"""Implements `hwconfig doctor`, which says whether a whole environment will run on a target."""

@@ -1,4 +1,4 @@
-"""From an environment and a target to one row for each distribution that matters."""
+"""Gives a row to each distribution that depends on the hardware or has a problem."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def diagnose(
     progress: Callable[[str], None],
     run: bool = False,
 ) -> Diagnosis:
-    """Only with `run` is anything imported."""
+    """Examines an environment. Its packages are imported only if `run` is set."""
     target = hardware_target(build_env.settings, build_env.host)
     environment = build_env.python_environment(import_names(required))
     if environment is None:
@@ -112,7 +112,7 @@ def diagnose(
 
 @contextlib.contextmanager
 def _read_all(subjects: Sequence[Subject], decodes: bool) -> Iterator[Iterator[_Reading]]:
-    """Each subject's files in turn. Workers read ahead while the caller judges."""
+    """Yields each subject's binaries. Workers read ahead while the caller judges."""
     jobs = []
     for subject in subjects:
         for name, path in subject.binaries.items():
@@ -187,7 +187,7 @@ class _RowBuilder:
         )
 
     def _target_for(self, subject: Subject, readings: list[_Reading]) -> Target:
-        """What runs under torch, or through it, never meets a GPU that torch leaves unused."""
+        """For a package that runs through torch, leaves out the GPUs that torch does not use."""
         is_framework = "torch" in subject.modules or "triton" in subject.modules
         links_torch = any(binary and binary.links_torch for binary, _ in readings)
         goes_with_torch = is_framework or links_torch or subject.name.startswith(_VENDOR_LIBRARIES)
@@ -223,7 +223,7 @@ class _RowBuilder:
         loaders = loaders_of(promises)
 
         def have_for(name: str) -> frozenset[str] | None:
-            """A variant that its loader passes over on the target can do no harm there."""
+            """A variant that its loader skips on the target cannot fail there."""
             if uses and name in loaders and not loaders[name].checked <= (have or X86_64_V2):
                 return all_features()
             return have
@@ -275,7 +275,7 @@ def _promises(subject: Subject) -> dict[str, Promise]:
 
 
 def _is_beyond_check(finding: Finding) -> bool:
-    """Whether a finding adds to the fit check, which knows what a package of ours would load."""
+    """Whether a finding adds anything to `hwconfig check`, for a package that hwconfig built."""
     if finding.topic is Topic.CPU:
         return finding.verdict is not Verdict.RUNS
     return finding.topic in (Topic.SERVES_GPU, Topic.UNREAD, Topic.EXECUTABLE_STACK)

@@ -48,7 +48,7 @@ def torch_findings(torch: Torch, target: Target) -> list[Finding]:
 def with_torch_exchanged(
     rows: list[Row], torch: Torch | None, target: Target, installation: Installation
 ) -> list[Row]:
-    """Where torch's CUDA 13 is too new and its build for CUDA 12 would do, that is the cure."""
+    """If CUDA 13 is too new and torch's CUDA 12 build would work, makes that build the cure."""
     archs, driver = target.gpu.archs, target.driver.cuda
     if not (torch and archs and target.cpu.arch == "x86_64"):
         return rows
@@ -77,7 +77,7 @@ def with_gpus_that_torch_uses(torch: Torch, target: Target) -> Target:
 
 
 def _archs_left_unused(torch: Torch, target: Target) -> set[str]:
-    """The archs that torch cannot use, if every machine has another that it can."""
+    """The archs that torch cannot use, provided that every machine also has one that it can."""
     facts, vendor, driver = asdict(torch), target.gpu.vendor, target.driver.cuda
     if torch_fleet_problem(facts, vendor, target.gpu_machines(), driver):
         return set()

@@ -1,4 +1,9 @@
-"""What the installer's own records show to be wrong, and the commands that put it right."""
+"""Finds problems in the installers' records, and builds the commands that repair them.
+
+When a package does not load, it and its dependencies are compared with what pip or uv recorded. A
+missing or changed binary gets the command that reinstalls that version. An unmet requirement gets
+the command that installs it.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +44,7 @@ def conda_command(install: CondaInstall, specs: Iterable[str]) -> str:
 
 
 def with_conda_findings(install: CondaInstall, findings: list[Finding]) -> list[Finding]:
-    """If its own library is not installed, that explains any failure to load."""
+    """If conda's package of its library is missing, that explains any failure to load."""
     if not install.missing:
         return findings
     reason = f"it needs the conda package {' and '.join(install.missing)}, which is not installed"
@@ -70,9 +75,10 @@ class Installation:
         self._by_name = {each.name: each for each in reversed(binaries.distributions)}
 
     def overwritten(self, distribution: Distribution, is_for_gpu: bool) -> list[Finding]:
-        """Whether another distribution has put its own binaries in this one's place.
+        """Checks whether another distribution has overwritten this one's binaries.
 
-        That often goes unnoticed, as with the builds of OpenCV. But GPU code is then lost.
+        That is often harmless, as with the builds of OpenCV. It matters when GPU code is lost, as
+        when onnxruntime overwrites onnxruntime-gpu.
         """
         shared = {
             name: self._owners[path]
@@ -112,8 +118,10 @@ class Installation:
         return []
 
     def mismatched_plug_in(self, distribution: Distribution) -> list[Finding]:
-        """Whether the package that it is named after, as jax-cuda12-plugin is, wants another
-        version of it. Only an extra says so, and `pip check` does not look at extras."""
+        """Checks whether a plug-in's parent package wants another version of the plug-in.
+
+        For example, jax pins jax-cuda12-plugin. The pin is in an extra, which `pip check` ignores.
+        """
         host = self._by_name.get(distribution.name.partition("-")[0])
         if host is None or host is distribution:
             return []
@@ -171,7 +179,7 @@ class Installation:
         return False
 
     def _may_find(self, module: str) -> bool:
-        """Python may provide it, or another distribution, as each of OpenCV's provides cv2."""
+        """Whether Python or another distribution may provide a module, as with cv2."""
         patterns = (os.path.join(glob.escape(str(each)), f"{module}*") for each in self._path)
         return module in sys.stdlib_module_names or any(map(glob.glob, patterns))
 
@@ -208,7 +216,7 @@ class Installation:
     def _requirements(
         self, distribution: Distribution, extras: Iterable[str] = ()
     ) -> list[Requirement]:
-        """Its own, without theirs."""
+        """The distribution's direct requirements."""
         if not is_named(distribution.name):
             return []
         itself = Requirement(distribution.name)
@@ -216,7 +224,7 @@ class Installation:
         return with_dependencies([itself], {distribution.name: distribution}, self._markers)[1:]
 
     def _is_from_an_index(self, distribution: Distribution) -> bool:
-        """Only then may it be asked for by name, which could otherwise be a stranger's."""
+        """A cure may name a package only if it came from an index, where the name is its own."""
         from_a_url = distribution.read("direct_url.json")
         return distribution.installer in ("pip", "uv") and not from_a_url
 

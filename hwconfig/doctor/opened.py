@@ -1,4 +1,7 @@
-"""cuBLAS and cuDNN, which some packages open by name only when they first use the GPU."""
+"""Looks for cuBLAS and cuDNN, which some packages open with dlopen on first using the GPU.
+
+No other library that is opened with dlopen is looked for.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +25,7 @@ def with_opened_libraries(
     paths: Mapping[str, Path],
     installed: InstalledBinaries,
 ) -> list[Finding]:
-    """A package that lacks one of them does not count as serving the GPU."""
+    """A package that cannot find one of these libraries does not count as using the GPU."""
     serving = {each.subject for each in findings if each.topic is Topic.SERVES_GPU}
     for binary in binaries:
         if binary.name not in serving or binary.windows_arch or binary.is_gpu_code:
@@ -39,7 +42,7 @@ def with_opened_libraries(
 
 
 def _opened(binary: Binary, path: Path) -> Iterator[list[str]]:
-    """For each library, the names under which it would serve."""
+    """Yields the acceptable file names of each library that the binary opens."""
     constants = read_constants(path)
     cublas = sorted(set(_CUBLAS.findall(constants)), reverse=True)
     if cublas and not any(name.startswith("libcublas") for name in binary.needed):

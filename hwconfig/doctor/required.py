@@ -1,4 +1,10 @@
-"""`doctor --require`: whether a package that must use the target's GPU has a way to."""
+"""Implements `doctor --require`, which checks that a package can use the target's GPU.
+
+A package passes if it holds code for the GPU, or makes kernels with an installed compiler such as
+Triton. A package that compiles CUDA sources at run time needs an nvcc that suits the GPU and the
+driver. Without one it fails, unless most of its kernels need no nvcc or a distribution such as
+flashinfer-jit-cache holds compiled ones. Caches of earlier compilations are not examined.
+"""
 
 from __future__ import annotations
 
@@ -121,7 +127,7 @@ class Requirements:
         return self._compiler_findings(subject) or [_failure(reason, cure)]
 
     def _cuda_build_command(self, subject: Subject) -> str:
-        """Empty where no build for this GPU is known."""
+        """Returns the command that installs the CUDA build, or "" if none is known for this GPU."""
         if self.target.gpu.vendor != "nvidia":
             return ""
         if subject.conda:
@@ -137,7 +143,7 @@ class Requirements:
         return ""
 
     def _compiler_findings(self, subject: Subject) -> list[Finding]:
-        """For a package that holds no GPU code. Empty if it has no way to make any."""
+        """Judges a package with no GPU code by its run-time compilers. Empty if it has none."""
         sources = _read_sources(subject)
         imported = sorted(sources.imports)
         found = self.build_env.python_environment(imported) if imported else None
@@ -207,7 +213,7 @@ def _python_compiler_finding(subject: Subject, sources: _Sources, usable: list[s
 
 
 def _is_cpu_build(subject: Subject) -> bool:
-    """Whether its makers say so, by its name or by conda's build string."""
+    """Whether the distribution's name or conda's build string marks it as a CPU build."""
     is_named_so = subject.name in CUDA_BUILDS or subject.name.endswith("-cpu")
     return is_named_so or bool(_conda_cpu_builds(subject))
 

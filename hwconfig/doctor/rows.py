@@ -1,4 +1,4 @@
-"""One distribution's verdict, and how it is put in a line."""
+"""One distribution's verdict, and the line that shows it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class Row:
     version: str | None
     findings: tuple[Finding, ...]  # worst first
     required: bool = False
-    is_framework: bool = False  # torch or Triton, on which the others stand
+    is_framework: bool = False  # torch or Triton, which the others depend on
 
     @property
     def verdict(self) -> Verdict:
@@ -36,8 +36,11 @@ class Row:
 
     @property
     def cause(self) -> Finding:
-        """Its worst finding. torch words a CUDA that is too new in its own way, which would keep
-        it apart from the other packages that are built for that CUDA."""
+        """The row's worst finding, by which failures are grouped.
+
+        torch has its own wording for a CUDA that is too new. That wording must not separate torch
+        from the other packages that are built for the same CUDA.
+        """
         first = self.findings[0]
         too_new = (e for e in self.findings if e.fails and e.topic is Topic.CUDA_VERSION)
         return next(too_new, first) if first.topic is Topic.TORCH else first
@@ -62,7 +65,7 @@ class Row:
         return sorted(first.values(), key=lambda each: (each.topic in _CAVEATS, each.topic.value))
 
     def _wording(self, finding: Finding) -> str:
-        """Which file it was matters only where something is wrong."""
+        """Names the file only in a finding that reports a problem."""
         if self.is_healthy and finding.topic in (Topic.SERVES_GPU, Topic.GPU_UNUSED, Topic.CPU):
             return finding.reason
         return str(finding)

@@ -1,4 +1,4 @@
-"""The things in an environment that get a row: its distributions, with their files."""
+"""Lists what `doctor` examines in an environment: its distributions, with their files."""
 
 from __future__ import annotations
 
@@ -109,14 +109,15 @@ def _add_conda_libraries(subjects: list[Subject]) -> None:
 
 
 def mark_required(subjects: Sequence[Subject], names: Sequence[str]) -> list[str]:
-    """Returns the names that are not installed."""
+    """Marks the required subjects, and returns the required names that are not installed."""
     missing = []
     for name in names:
         found = [each for each in subjects if each.name == normalize_name(name)]
         if not found:
             found = [each for each in subjects if name.replace("-", "_") in each.modules]
         if found:
-            # Where both builds of one module are installed, that for the GPU answers for it.
+            # If the CPU and GPU builds of a module are both installed, the GPU build is the
+            # required one.
             for_gpu = (each for each in subjects if each.name == CUDA_BUILDS.get(found[0].name))
             next(for_gpu, found[0]).required_as = name
         else:

@@ -1,7 +1,8 @@
-"""Imports one package, and perhaps tries the GPU. It runs as a script in the examined environment.
+"""Imports one package, and may run a small operation on the GPU.
 
-So it imports no sibling, and suits Python 3.7. Before each step it writes down what it is about
-to do, which is all that is left if that step crashes.
+This file runs as a script in the examined environment, so it imports nothing from hwconfig and must
+work on Python 3.7. It records each step before taking it, so that a crash can be traced to that
+step.
 """
 
 from __future__ import annotations
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
 _PROGRAM = re.compile("__main__|setup|test|example|bench")  # importing these may run anything
 
 
-# Each of these says whether it used the GPU. It raises if it is built for one and cannot.
+# Each of these returns whether it used the GPU. It raises if its framework is built for a GPU and
+# cannot use it.
 
 
 def _try_torch(torch: Any) -> bool:
@@ -138,7 +140,10 @@ class _Requests:
 
 
 def _import_extension(name: str, requests: _Requests) -> None:
-    """It may fail if a module that asks for it still imports, by a fallback or by preparing it."""
+    """Imports an extension. Failure is allowed if a module that asks for it still imports.
+
+    Such a module either has a fallback, or prepares what the extension needs.
+    """
     try:
         _import(name)
     except Exception as error:
@@ -157,7 +162,7 @@ def _import_extension(name: str, requests: _Requests) -> None:
 
 
 def _modules_that_import(extension: str) -> list[str]:
-    """Those of its package whose source seems to, outermost first."""
+    """The package's modules whose source seems to import the extension, outermost first."""
     top, last = extension.partition(".")[0], extension.rpartition(".")[2]
     statement = re.compile(rf"^[ \t]*(from|import) .*\b{last}\b".encode(), re.MULTILINE)
     found = []
@@ -183,7 +188,7 @@ def _loaded_files() -> list[str]:
 
 
 def _describe(error: BaseException) -> str:
-    """The first error of a chain says most; packages wrap it in long advice."""
+    """Describes the first error of a chain, because packages wrap that one in long advice."""
     while error.__cause__ is not None:
         error = error.__cause__
     return f"{type(error).__name__}: {error}"

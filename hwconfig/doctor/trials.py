@@ -1,4 +1,9 @@
-"""`doctor --run`: really importing each package, in a process of its own, and what that shows."""
+"""Implements `doctor --run`, which imports each package in a process of its own.
+
+If the import loads none of the package's binaries, its main extension is imported too. Pure Python
+is imported only if it is required, was built by hwconfig, is a GPU framework, uses cffi or has a
+dependency of the wrong version.
+"""
 
 from __future__ import annotations
 
@@ -63,7 +68,7 @@ class _Job:
 
 
 def is_worth_trying(subject: Subject, installation: Installation) -> bool:
-    """Pure Python is tried only where there is a reason to."""
+    """Whether to import a package. Most pure Python packages are not imported."""
     if subject.binaries or subject.frozen or subject.required_as:
         return True
     if not trial_child.GPU_TRIALS.keys().isdisjoint(_modules_of(subject)):
@@ -79,7 +84,7 @@ def start_trials(
     environment: Environment,
     environ: Mapping[str, str],
 ) -> Iterator[dict[str, Future[Trial]]]:
-    """By subject."""
+    """Starts the trials, and yields them by subject."""
     has_gpu = "gpu" in target.probed and target.gpu.vendor in ("nvidia", "amd")
     frameworks = set(trial_child.GPU_TRIALS) if has_gpu else set()
     if is_precompiled(environ):
@@ -213,9 +218,10 @@ def _shortened(text: str) -> str:
 def with_fallbacks(
     findings: list[Finding], trial: Trial, binaries: Sequence[Binary]
 ) -> list[Finding]:
-    """A package that asks for an extension, and imports without it, has a fallback.
+    """Softens the failure of an extension that the package asked for and imported without.
 
-    That does not hold for kernels: their packages often put the error off until one is called.
+    Extensions that link to torch or are for a GPU still fail, because their packages often delay
+    the error until a kernel is called.
     """
     spared = {
         each.name
@@ -234,7 +240,7 @@ def with_fallbacks(
 
 
 def with_trial(findings: list[Finding], trial: Trial, target: Target) -> list[Finding]:
-    """What really happened outranks what the files suggest."""
+    """Adds a trial's result to the findings. It outranks what the files suggest."""
     if trial.used_gpu:
         ran = Finding(Verdict.RUNS, Topic.SERVES_GPU, "a small operation ran on the GPU")
         return [ran, *map(_as_partial, findings)]
@@ -254,7 +260,10 @@ def with_trial(findings: list[Finding], trial: Trial, target: Target) -> list[Fi
 
 
 def _as_partial(finding: Finding) -> Finding:
-    """A framework that works on the GPU can lack only some part. A CPU's lack shows later."""
+    """Softens a failure to "probably" for a framework that has just worked on the GPU.
+
+    Missing CPU features still fail, since they may show only later. So does `hwconfig check`.
+    """
     if finding.fails and finding.topic not in (Topic.CPU, Topic.CHECK):
         return replace(finding, verdict=Verdict.PROBABLY)
     return finding

@@ -1,4 +1,4 @@
-"""The cache folder: making it ready, and the manifest that says what it serves."""
+"""Prepares the cache folder, and writes the manifest that says what it was compiled for."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def prepare_folder(folder: Path) -> None:
 
 
 def _adopt_moved_entries(folder: Path) -> None:
-    """Each kernel lists its files by absolute path, so a copied entry still names the original."""
+    """Repairs a moved or copied cache, whose entries still list their old absolute paths."""
     rewritten = {}
     for group in folder.glob("*/__grp__*.json"):
         try:
@@ -46,7 +46,7 @@ def _adopt_moved_entries(folder: Path) -> None:
 def write_manifest(
     folder: Path, function: str, reports: Sequence[tuple[str, Report]]
 ) -> PrecompiledManifest:
-    """`reports` has each arch's, in the order of the runs. Earlier runs' archs are kept."""
+    """`reports` holds each arch's reports in order. Archs from earlier runs are kept."""
     manifest = _starting_manifest(folder, reports[0][1])
     archs = set(manifest["archs"])
     helpers = {each for each in manifest["helpers"] if (folder / each).is_file()}

@@ -25,8 +25,8 @@ from .messages import Kernel, Report, WorkerRequest
 _BYTES_PER_JOB = 2**30
 _MOST_NAMES = 3
 
-# The worker's environment has no hwconfig, or another one. So ours is mounted under a private name,
-# without running its __init__ and without putting its neighbours on the path.
+# The worker's environment may have no hwconfig, or another version. So this one is loaded under a
+# private name, without running its __init__ or putting its parent folder on the path.
 _BOOTSTRAP = """
 import sys
 sys.path[:] = [entry for entry in sys.path if entry]
@@ -64,7 +64,7 @@ def precompile(
     jobs = _job_count(build_env.environ)
     prepare_folder(cache)
 
-    # Libraries note the GPU when they are imported, so each model needs a process of its own.
+    # Libraries cache the GPU's properties on import, so each model needs a process of its own.
     side_by_side = min(jobs, len(devices))
 
     def run_for(device: Device, on_gpu: bool = False) -> Report:

@@ -26,7 +26,7 @@ from .packages.torch import read_torch
 
 @dataclass(frozen=True)
 class BuildEnvironment:
-    """One run's view of the world. What it has probed, it does not probe again."""
+    """The settings, the machine and the packages of one run. Each is probed only once."""
 
     settings: Settings
     environ: Mapping[str, str]
@@ -63,13 +63,13 @@ class BuildEnvironment:
             python = Path(on_path)
         else:
             python = self.settings.path(setting)
-        # A wheel that is only built adds nothing to the environment that was stated for it.
+        # Building a wheel without installing it adds nothing to the stated environment.
         request = found.request if found.purpose is Purpose.INSTALL else None
         source = "the environment in HWCONFIG_PYTHON"
         return replace(found, python=python, source=source, request=request)
 
     def python_environment(self, names: Sequence[str]) -> Environment | None:
-        """The destination, asked for `names`; None if there is no destination."""
+        """Looks for `names` in the environment being installed into. None if there is none."""
         python = self.destination.python
         if python is None:
             return None

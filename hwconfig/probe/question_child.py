@@ -1,6 +1,7 @@
-"""Answers `has.` terms, or runs one probe. It runs as a script, in a process of its own.
+"""Answers `has.` terms, or runs one probe.
 
-So it imports no sibling, and suits any Python that a package can be installed into.
+This file runs as a script in a child process. So it imports nothing from hwconfig, and must work on
+any Python that a package can be installed into.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ _ABSENT = object()
 
 
 def _has(path: str, files: list[str]) -> bool:
-    """Each name is an attribute of the one before it, or else a module within that."""
+    """Follows a dotted name. Each part is an attribute or a submodule of the part before it."""
     top, *names = path.split(".")
     found: Any = importlib.import_module(top)
     try:
@@ -101,7 +102,7 @@ def _attempt(function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
 
 
 def main(request: dict[str, Any]) -> None:
-    # Other people's code may print without end, so the report takes the pipe for itself.
+    # Imported code may print without limit, so only the report may write to the pipe.
     with os.fdopen(os.dup(1), "w") as report:
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)

@@ -1,4 +1,4 @@
-"""Asking a project's `has.` terms and probes in child processes, side by side."""
+"""Evaluates a project's `has.` terms and probes in parallel child processes."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from .packages.environment import Environment
 
 TIME_LIMIT = 30.0  # seconds, for all that is asked at once
 
-# The packages that wait for this process. Importing one of them here would ask all over again.
+# Lists the packages whose import is waiting for this process. Importing one of them here would
+# start the same questions again.
 _WAITING = "HWCONFIG_WAITING_PACKAGES"
 
 
@@ -63,7 +64,7 @@ class Questions:
         self._start(groups)
 
     def answers(self) -> dict[str, Answer]:
-        """By the term, or by the probe's constant."""
+        """Waits for the answers. They are keyed by term, or by the name of a probe's constant."""
         answers: dict[str, Answer] = {}
         crashed = self._collect(answers)
         if crashed:  # one module's crash must not cost the answers about the others

@@ -1,4 +1,9 @@
-"""Adding to an app what PyInstaller cannot see: files opened by path, modules imported by name."""
+"""Adds to an app what PyInstaller cannot see: files opened by path, and modules imported by name.
+
+For each package built by hwconfig that the app imports, that is every variant and helper, the
+generated files, the installed candidates, and the metadata of detected packages. hwconfig itself
+does not go into the app.
+"""
 
 from __future__ import annotations
 

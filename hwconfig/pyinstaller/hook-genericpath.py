@@ -1,6 +1,7 @@
-"""A hook is named after one module, and ours must serve packages of any name.
+"""The PyInstaller hook for every package that hwconfig built.
 
-So it is named after a module that every program has, and looks through all the others.
+PyInstaller runs a hook only for the module that it is named after. So this hook is named after a
+module that every program has, and it examines all the others.
 """
 
 from hwconfig.pyinstaller.collect import hook

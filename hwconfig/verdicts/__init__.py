@@ -1,1 +1,1 @@
-"""Whether binaries run on a target. The build's checks, audit, doctor and `runs.` all ask here."""
+"""Decides whether binaries run on a target, for builds, `audit`, `doctor` and `runs.` terms."""

@@ -1,4 +1,13 @@
-"""A package's binaries, judged against a CPU, for the build, `audit` and `doctor`. No I/O."""
+"""Judges a package's binaries against a CPU, for the build, `audit` and `doctor`. Does no I/O.
+
+A binary that checks the CPU is trusted to guard its own code, its helpers and the libraries that it
+links to. It does not guard those libraries' constructors, which run before the check. A library's
+check does not guard the binaries that link to it.
+
+An extension that checks the CPU and calls dlopen also guards the libraries in the package's data,
+with their constructors. The exception is the constructors of a library that checks the CPU itself
+and has no word such as `avx2` in its name: such a library is meant to load on any CPU.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +25,8 @@ from ..target.model import Cpu
 
 PICKS_CPU_CODE = "it picks its CPU code at run time"
 
-# What a CPU that is not known is taken to have. NumPy needs it, and servers have since 2011.
+# The features that an unknown CPU is assumed to have. NumPy needs them, and servers have had them
+# since 2011.
 X86_64_V2 = frozenset({"pni", "ssse3", "sse4_1", "sse4_2", "popcnt", "cx16"})
 _NAMED_FEATURES = {"avx2": ("avx2",), "avx512": ("avx512f",), "amx": ("avx512f", "amx_tile")}
 
@@ -40,10 +50,11 @@ class CpuFinding(Finding):
 
 
 class CpuJudge:
-    """Decides which of a package's binaries cover one another, and judges what is left.
+    """Works out which binaries guard others with a CPU check, and judges the unguarded code.
 
-    `use_of` gives what a file uses, and `linked` gives a file and then all that loading it loads.
-    `built_for` holds features that a flag may have put anywhere, so that no asking excuses them.
+    `use_of` gives the features that a file uses. `linked` maps a file to itself and all that it
+    loads. `built_for` holds features that a compiler flag may have put anywhere, so that no check
+    guards them.
     """
 
     def __init__(
@@ -72,7 +83,7 @@ class CpuJudge:
         return found
 
     def findings(self, entry: str, have: frozenset[str] | None) -> list[CpuFinding]:
-        """For an entry point and all that it loads, on a CPU with the features in `have`."""
+        """Judges an entry point and all that it loads, on a CPU with the features in `have`."""
         loader = self._loaders.get(entry, Loader())
         findings = []
         for name in self._loaded_with(entry):
@@ -99,7 +110,7 @@ class CpuJudge:
         return list(dict.fromkeys(each for name in files for each in self._linked[name]))
 
     def _chooser(self, entry: str, name: str) -> str:
-        """A module that asks the CPU, and may open this library by name only afterwards."""
+        """Returns the module that checks the CPU before it may open this library, or ""."""
         if name not in self._linked[entry]:  # one of its helpers
             return entry if self._use_of(entry).asks else ""
         if entry in self._loaders:
@@ -126,7 +137,7 @@ class CpuJudge:
         if use.native:
             unchecked = use.unchecked
         elif chooser:
-            # A library that asks the CPU itself is meant to be loaded on any.
+            # A library that checks the CPU itself is meant to load on any CPU.
             unchecked = use.on_load if use.asks and not _named_features(name) else {}
         elif any(self._use_of(each).asks for each in users):
             unchecked = use.on_load  # it is loaded before the file that links to it can ask
@@ -143,7 +154,7 @@ def _unchecked_findings(
     findings = []
     if lacking:
         verdict, remedy = Verdict.UNKNOWN, "State the CPU with --cpu." if have is None else ""
-        # No list of a CPU's features need name those that our table lacks.
+        # A target may have a feature without listing it, if the feature is not in our table.
         if have is not None and lacking & cpu_arch("x86_64").known:
             verdict = Verdict.FAILS
             remedy = "Install a build for this CPU: an older release, or one without -march=native."
@@ -168,7 +179,7 @@ def _or_v2(have: frozenset[str] | None) -> frozenset[str]:
 
 
 def features_of(cpu: Cpu) -> frozenset[str]:
-    """A CPU that is not known is held to the baseline."""
+    """Returns a CPU's features. An unknown CPU is assumed to have only the baseline."""
     if cpu.features is None:
         return frozenset(cpu_arch(cpu.arch).baseline)
     return cpu.features
@@ -204,7 +215,8 @@ def judge_cpu(
     for entry in judge.entry_points(aliases):
         for finding in judge.findings(entry, have(entry)):
             if finding.verdict is not Verdict.RUNS or have(entry) is not None:
-                # A build notes code that rests on a check of the CPU. Its user has nothing to do.
+                # A build notes code that relies on a CPU check, but the package's user need not act
+                # on that.
                 verdict = Verdict.RUNS if finding.is_trusted else finding.verdict
                 findings.setdefault(finding.subject, []).append(replace(finding, verdict=verdict))
     for alias, library in aliases.items():

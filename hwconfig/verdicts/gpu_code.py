@@ -1,4 +1,4 @@
-"""One binary's GPU code, judged against one GPU."""
+"""Judges one binary's GPU code against one GPU."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def gpu_code_findings(
 
 
 def _cuda_too_new(file: FileNeeds, arch: str | None, driver: int | None) -> tuple[str, str] | None:
-    """The reason and the remedy."""
+    """Returns the reason and the remedy if the file's CUDA is too new for the GPU or driver."""
     major = cuda_major(file.cuda or 0)
     if arch and not toolkit_supports(file.cuda, arch):
         reason = f"it is built for CUDA {major}, which does not support {arch}"
@@ -99,7 +99,7 @@ def _lto_links(file: FileNeeds, arch: str) -> bool:
 
 
 def _may_run(file: FileNeeds, arch: str) -> bool:
-    """Whether only its CUDA's major version is known, and a later release's code would run."""
+    """Whether the file's exact CUDA release is unknown, and some release's code would run."""
     if not file.cuda or file.ptx_toolkit or file.names_release:
         return False
     return covers(file.code, arch, cuda_number(cuda_major(file.cuda), 99))

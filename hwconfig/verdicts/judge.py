@@ -1,4 +1,13 @@
-"""A package's binaries, judged against one GPU. No I/O."""
+"""Judges a package's binaries against one GPU. Does no I/O.
+
+Each part of the package (see binaries/parts.py) is judged by its best build. A failing part fails
+the package, except in these cases:
+- A plug-in or an optional file does not load.
+- An essential part lacks code for the GPU, but most essential files have some.
+- A plug-in lacks code for the GPU, but at least as many files have some.
+- A file holds kernels for one generation of GPU, and another part runs on this GPU.
+- The part belongs to another package that the distribution bundles.
+"""
 
 from __future__ import annotations
 
@@ -68,7 +77,7 @@ def judge_module(
     cpu_findings: Mapping[str, Sequence[Finding]] | None = None,
     xnack: bool | None = None,
 ) -> list[Finding]:
-    """`cpu_findings` is by file. The caller supplies it, since it takes a decoder to read."""
+    """Judges a package's files. The caller supplies `cpu_findings`, which need a decoder."""
     files = {file.name: file for file in needs.files}
     by_file = {name: list(found) for name, found in (cpu_findings or {}).items()}
     for file in needs.files:
@@ -84,7 +93,8 @@ def judge_module(
     for part, found in chosen:
         if _serves_gpu(found) and worst_verdict(found) is not Verdict.FAILS:
             on_gpu.append(part)
-    # An essential part can be spared only for other essential ones, and a plug-in for any part.
+    # An essential part may lack GPU code only if most essential files have some. For a plug-in, the
+    # files of all parts count.
     essential = [(part, found) for part, found in chosen if part.essential]
     spares_essential = not needs.loose and _gpu_majority(essential, files, vendor) > 0
     spares_plug_ins = _gpu_majority(chosen, files, vendor) >= 0
@@ -99,7 +109,7 @@ def judge_module(
 def _gpu_majority(
     chosen: list[tuple[Part, list[Finding]]], files: Mapping[str, FileNeeds], vendor: str | None
 ) -> int:
-    """How many more of these parts' files serve the GPU than lack code that it can run.
+    """Returns the number of files that have code for the GPU, minus the number that lack it.
 
     A file that the package would not call on this GPU anyway is not counted as lacking.
     """
@@ -118,7 +128,7 @@ def _gpu_majority(
 
 
 def _is_specialized(file: FileNeeds) -> bool:
-    """Whether even its oldest arch has `a` or `f` code, as kernels for one generation do."""
+    """Whether a file is for one GPU generation: even its oldest arch has `a` or `f` code."""
     oldest = min((archs.sm_number(code) or 0 for code in file.code), default=0)
     return any(archs.suffix_of(code) for code in file.code if archs.sm_number(code) == oldest)
 
@@ -130,10 +140,10 @@ def _effect_on_package(
     others_on_gpu: list[Part],
     most_serve: bool,
 ) -> list[Finding]:
-    """A part's findings, with a milder verdict for each failure that the package survives.
+    """Returns a part's findings, with a milder verdict for each failure that the package survives.
 
     `others_on_gpu` holds the package's other parts that run on the GPU. `most_serve` says that
-    enough of its files do so for this part to lack GPU code.
+    enough files have code for the GPU that this part may lack it.
     """
     fails_to_load = _loading_failure(found) is not None
     findings = []
@@ -142,7 +152,7 @@ def _effect_on_package(
         if finding.topic is Topic.SERVES_GPU and fails_to_load:
             continue
         if file.doubt and finding.reason == file.doubt:
-            # As below, a plug-in may lack a library, unless the package's GPU code is all there.
+            # A plug-in may lack a library, unless it holds the package's only code for the GPU.
             is_needed = part.essential and not (file.optional or part.bundled)
             is_only_gpu_code = _serves_gpu(found) and not others_on_gpu
             if is_needed or is_only_gpu_code:
@@ -151,7 +161,7 @@ def _effect_on_package(
             findings.append(finding)
         elif _can_do_without(finding, file, part, others_on_gpu, most_serve):
             verdict = Verdict.PROBABLY
-            # A plug-in for a library that is not installed is too usual to be a doubt.
+            # Plug-ins often need a library that is not installed, so that is not a warning.
             if finding.topic is Topic.LOADING and (others_on_gpu or not _serves_gpu(found)):
                 verdict = Verdict.RUNS
             reason = f"{finding.reason}; the package seems to work without this file"

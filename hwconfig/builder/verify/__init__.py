@@ -1,4 +1,9 @@
-"""Running every check on a package's binaries."""
+"""Runs every check on a package's binaries.
+
+Two failures cannot be waived: a binary that was compiled for another CPU arch, and a `requires`
+that no longer holds because an optional extension failed to compile. Libraries outside the package,
+`data_files`, static archives and code generated at run time are not read.
+"""
 
 from __future__ import annotations
 
@@ -52,7 +57,7 @@ def verify(plan: Plan, finished: Finished) -> Verified:
 
 
 def _check_archs(plan: Plan, contents: Contents) -> list[str]:
-    """Each binary must hold the code that the constants will say that it does."""
+    """Checks that each binary holds the code that the constants will claim for it."""
     notes = []
     for each in contents.variants:
         for path in (each.path, *each.helpers):
@@ -91,7 +96,7 @@ def _check_gpu_archs(plan: Plan, name: str, found: GpuCode) -> list[str]:
     if found.unexamined:
         kinds = "; ".join(each.value for each in found.unexamined)
         return [f"{name} was not examined for {missing}: it holds {kinds}"]
-    # An extension whose sources are not in view may rightly have no GPU code of its own.
+    # If an extension's sources cannot be seen, it may rightly have no GPU code of its own.
     if not found.code and not plan.spec.extensions[name].vendors:
         return []
     note = stop_unless_waived(

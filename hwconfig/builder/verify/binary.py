@@ -1,4 +1,4 @@
-"""One binary on its way into a package."""
+"""One binary that will go into a package."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class BinaryFile:
         return filecmp.cmp(self.source, other.source, shallow=False)
 
     def contents(self) -> bytes:
-        """The file as it ships. Renaming in place moves nothing, so it needs no patchelf."""
+        """The bytes to ship. Library names keep their length, so patchelf is not needed."""
         data = self.source.read_bytes()
         if not self.renames or not self.is_elf:
             return data

@@ -23,7 +23,7 @@ _INIT_FUNCTION = re.compile(r"(?:PyInit|PyModExport)(U?)_(.+)")
 
 
 class Guard(Enum):
-    """What asks the CPU before an extension is loaded."""
+    """What checks the CPU before an extension is loaded."""
 
     LOADER = auto()
     LIBRARY_PATH = auto()
@@ -149,7 +149,7 @@ def _modules_in(binary: BinaryFile) -> list[str]:
 
 
 def _add_other(plan: Plan, contents: Contents, path: str, source: Path) -> None:
-    """Package data may hold anything, so what cannot be examined is no reason to stop."""
+    """Adds package data. It may hold anything, so an unreadable file only gets a note."""
     binary = BinaryFile(source=source, label=path)
     if binary.is_elf:
         try:

@@ -1,4 +1,16 @@
-"""The `cpu-leak` check: no binary may use instructions that nothing checks the CPU for."""
+"""The `cpu-leak` check, which finds instructions that no check of the CPU guards.
+
+Build scripts can get round any filter on flags, so the finished binaries are read. If an extension,
+or a library that it links to, uses more than its loader checks, the first case that applies
+decides:
+- The extension has `self_dispatch = true`: it passes.
+- The binary checks the CPU itself: it passes with a note.
+- The target has the instructions: there is a note, and the loader, if any, checks for them too.
+- Otherwise the build stops.
+
+If CMake compiled any target with -march=native, a binary's own check guards none of the features
+that the builder's CPU has.
+"""
 
 from __future__ import annotations
 
@@ -110,7 +122,7 @@ class CpuLeakCheck:
                     self._stop(finding.functions, label, _NOT_ON_TARGET)
 
     def check_cpu_check(self, binary: BinaryFile) -> None:
-        """The module that asks the CPU runs before anything is known, so nothing excuses it."""
+        """Checks _hwcpu. It runs before the CPU is known, so it may use only the baseline."""
         if used := self._use(binary).used:
             self._stop(used, binary.label, "nothing can check for before it runs")
 
@@ -133,7 +145,7 @@ class CpuLeakCheck:
         return self._contents.binaries[path].label
 
     def _native_features(self) -> frozenset[str]:
-        """-march=native may have put anything that this machine has anywhere in a binary."""
+        """The builder's features, since -march=native may have put any of them anywhere."""
         if not self._native_target or not x86.available():
             return frozenset()
         return from_cpuinfo(Path("/"), self._table.name).features or all_features()

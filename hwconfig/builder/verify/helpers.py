@@ -1,11 +1,11 @@
-"""Helper libraries: the shared libraries that an extension's build leaves beside it.
+"""Ships helper libraries: the shared libraries that an extension's build leaves beside it.
 
-Each variant's build leaves its own, under one name. The copy that asks least of the CPU keeps that
-name, so that whatever opens it by name is safe. Other copies get names of their own, in the same
-folder. That leaves every RPATH as it was, and no search order can pick the wrong copy.
+Every variant's build produces its own copy, under the same name. The lowest variant's copy keeps
+that name, so that code which opens it by name is safe on any CPU. The other copies are renamed
+within the same folder. No RPATH has to change, and no search order can pick the wrong copy.
 
-Each copy keeps its soname. So a file that asks for the old name gets the copy that is already
-loaded, and need not be copied itself.
+Each copy keeps its soname. A file that asks for the old name therefore gets the copy that is
+already loaded, and does not need a copy for each variant itself.
 """
 
 from __future__ import annotations
@@ -84,7 +84,7 @@ class HelperLibraries:
         return first, binaries, [path for path in built if posixpath.basename(path) in needed]
 
     def _own_copies(self, rank: int) -> set[str]:
-        """The names of the libraries of which the variants of this rank need their own."""
+        """The names of the libraries that need a separate copy for the variants of this rank."""
         own: set[str] = set()
         links = set()  # where a library would load the lowest variant's copy of another
         for key in self._features:
@@ -115,7 +115,7 @@ class HelperLibraries:
         return found
 
     def _ship(self, path: str, origin: str, binary: BinaryFile) -> BinaryFile:
-        """The first file for a path stays. Extensions that are built alike share it."""
+        """Keeps the first file for each path. Extensions that are built alike share that file."""
         if self._origins.setdefault(path, origin) != origin:
             raise HwconfigError(
                 f"cannot give each variant its own {origin}: its copy would be called {path},"
@@ -126,5 +126,5 @@ class HelperLibraries:
 
 
 def _numbered(file: str, rank: int) -> str:
-    """libmath.so becomes v01math.so, which is as long."""
+    """Renames libmath.so to v01math.so, which has the same length."""
     return f"v{rank:02}{file[3:]}"

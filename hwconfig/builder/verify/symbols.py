@@ -1,4 +1,9 @@
-"""The `unresolved-symbol` check: symbols that a binary needs, and that nothing defines."""
+"""The `unresolved-symbol` check, which finds symbols that a binary needs and nothing defines.
+
+A missing device link stops the build. Any other undefined symbol gets only a note, because a
+library loaded with RTLD_GLOBAL may define it. The note is given only if every library that the
+extension links to can be found on the builder.
+"""
 
 from __future__ import annotations
 
@@ -62,7 +67,7 @@ def check_symbols(plan: Plan, contents: Contents) -> list[str]:
 
 
 def _not_in_outside_libraries(contents: Contents, path: str, symbols: list[str]) -> list[str]:
-    """Leaves out all of them if a library that might define them cannot be read."""
+    """Drops the symbols that outside libraries define, or all if such a library is unreadable."""
     missing = set(symbols)
     for name, file in _outside_libraries(contents, path).items():
         if file is None or not missing:

@@ -115,7 +115,7 @@ def _failure(variant: Variant, outcome: _Outcome, request: WorkerRequest) -> Wor
 def _check_rejected(
     launches: Launches, outcomes: dict[Variant, _Outcome], request: WorkerRequest
 ) -> None:
-    """A variant may fail only if an autotuner has another to choose."""
+    """A kernel variant may fail to compile only if its autotuner has another config."""
     replaceable = set()
     for choice in launches.choices:
         if any(variant in outcomes and not outcomes[variant].error for variant in choice):

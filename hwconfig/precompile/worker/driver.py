@@ -28,7 +28,7 @@ def install_driver(gpu: StandInGpu) -> None:
 
 
 class _Properties(Mapping[str, Any]):
-    """Looks a fact up only when it is read, so that only those that matter count as assumed."""
+    """Looks up each property when it is read, so that only those read are noted as assumed."""
 
     def __init__(self, gpu: StandInGpu) -> None:
         self._gpu = gpu

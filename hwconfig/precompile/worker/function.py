@@ -1,4 +1,4 @@
-"""Calls the user's function, and words what goes wrong in it."""
+"""Calls the user's function, and turns its failures into messages."""
 
 from __future__ import annotations
 
@@ -20,7 +20,8 @@ _OWN_FOLDER = str(Path(__file__).parent)
 
 def call_function(request: WorkerRequest, device: Any) -> None:
     name = f"{request.module}:{request.function}"
-    # Last, so that a checkout does not hide its own installed package, which has the binaries.
+    # The current folder goes last, so that a checkout does not hide its own installed package,
+    # which has the binaries.
     sys.path.append(os.getcwd())
     try:
         _find_function(request)(device)
@@ -33,7 +34,7 @@ def call_function(request: WorkerRequest, device: Any) -> None:
         raise WorkerError(
             f"{name} needs a real GPU: {error}.",
             *_traceback_lines(error),
-            "Without one, tensors have shapes and dtypes but no values, and no kernel runs.",
+            "Without a GPU, tensors have shapes and dtypes but no values, and no kernel runs.",
             *remedies,
             "If a library takes that step, the function can launch the library's kernel itself.",
         ) from None

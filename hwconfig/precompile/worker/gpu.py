@@ -6,7 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-# For what the target leaves out. Those that the function reads from torch or Triton are reported.
+# Defaults for facts that the target lacks. Any that the function reads through torch or Triton is
+# reported.
 _ASSUMED: dict[str, str | int] = {
     "name": "GPU",
     "sm_count": 128,
@@ -19,10 +20,10 @@ _ASSUMED: dict[str, str | int] = {
 
 
 class NeedsGpu(BaseException):
-    """The function asked for something that only a real GPU gives.
+    """The function asked for something that only a real GPU can give.
 
-    It is no Exception, so that a library cannot catch it and quietly take another path than the one
-    that it takes on the GPU.
+    This is not a subclass of Exception. Otherwise a library could catch it, and quietly take a
+    different path from the one that it takes on the GPU.
     """
 
 
@@ -66,7 +67,7 @@ class StandInGpu:
         return self.peek(name)
 
     def peek(self, name: str) -> Any:
-        """A fact that the function may never read, and which so is not noted as assumed."""
+        """Returns a fact without noting it as assumed, because the function may never read it."""
         value = self._facts.get(name)
         if value is None:
             return _ASSUMED[name]

@@ -1,7 +1,8 @@
-"""Triton's own C modules: its driver utilities and, in 3.6, a launcher for each signature.
+"""Builds Triton's own C modules: its driver utilities and, in 3.6, a launcher for each signature.
 
-Triton builds each when it first needs it, and keys it by facts of the machine that it runs on. So
-each is built once here, and stored under every key that the real machine is likely to ask for.
+Triton builds each module on first use, and its cache key includes facts about the machine. So each
+is built once here, and stored under every key that the real machine is likely to ask for. From
+Triton 3.8 on, the key includes the paths of the environment and of the driver.
 """
 
 from __future__ import annotations
@@ -107,7 +108,8 @@ def store_helper(helper: Helper) -> StoredHelper:
     if helper.arguments.get("libraries"):
         drivers = _driver_folders()
     files = set()
-    # The key also holds what `file` says of the interpreter, which is nothing where it is missing.
+    # The key also includes the output of `file` for the interpreter, which is empty on a machine
+    # that lacks `file`.
     linkages = {platform.architecture()[1], "ELF", ""}
     machine = [platform.machine(), platform.system(), platform.architecture()[0]]
     with (

@@ -1,4 +1,8 @@
-"""Collects the kernels that a function would launch, with every config of each autotuner."""
+"""Collects the kernels that a function would launch, with every config of each autotuner.
+
+No config is timed. So if the function passes an autotuner's `best_config` to another kernel, that
+kernel is collected only for the first config.
+"""
 
 from __future__ import annotations
 
@@ -72,7 +76,7 @@ def kernel_name(source: Any) -> str:
 
 
 def collect_launches() -> Launches:
-    """From now on, a launch only adds to the result."""
+    """Patches Triton, so that a launch is recorded in the result and nothing runs."""
     launches = Launches()
 
     def defer(src: Any, target: Any = None, options: Any = None, **_: Any) -> Variant:
@@ -94,7 +98,7 @@ def collect_launches() -> Launches:
 
 
 class _WouldTime(BaseException):
-    """An autotuner with a `run` of its own has come to timing a config."""
+    """Raised when an autotuner that overrides `run` is about to time a config."""
 
 
 def _replace_autotuning(launches: Launches) -> None:

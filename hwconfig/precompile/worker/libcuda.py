@@ -1,4 +1,4 @@
-"""A libcuda.so.1 for a machine that has none: to link against, and to ask about the GPU."""
+"""A stand-in for libcuda.so.1, which can be linked to and which describes the target's GPU."""
 
 from __future__ import annotations
 
@@ -57,9 +57,9 @@ def install_libcuda(folder: Path, gpu: StandInGpu) -> None:
 
 
 def build_libcuda(folder: Path, answers: str = "") -> Path:
-    """Each function of the driver that `answers` does not define says that there is no device.
+    """Builds the stand-in. Any driver function that `answers` does not define reports no device.
 
-    They must all be there, since a linker drops a library that defines nothing it needs.
+    Every function must be defined, because a linker drops a library that defines nothing it needs.
     """
     header = Path(triton.__file__).parent / "backends/nvidia/include/cuda.h"
     name_pattern = re.compile(r"\bcu[A-Z]\w+")

@@ -45,7 +45,7 @@ def _check_version(version: str) -> None:
         supported = "{}.{} to {}.{}".format(*_OLDEST_TRITON, *_NEWEST_TRITON)
         raise WorkerError(
             f"precompile supports Triton {supported}, and {sys.prefix} has Triton {version}.",
-            "Install one of those, or fill TRITON_CACHE_DIR by running the program on the GPU.",
+            "Install such a version, or fill TRITON_CACHE_DIR by running the program on the GPU.",
         )
 
 
@@ -58,7 +58,7 @@ def _check_environment(report: Report) -> None:
         remedy = "Install it, or name its environment with --python."
         for distribution in metadata.distributions(name="triton"):
             _check_version(distribution.version)
-            remedy = "It is installed, so install what it lacks, or install it again."
+            remedy = "Triton is installed, so install what it lacks, or reinstall it."
         raise WorkerError(f"Triton cannot be imported in {sys.prefix}: {error}.", remedy) from None
 
     report.triton_version = getattr(triton, "__version__", "of unknown version")

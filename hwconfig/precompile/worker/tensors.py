@@ -54,7 +54,7 @@ def tensors_without_data(notes: list[str], keep_values: bool) -> Iterator[None]:
 
 
 def _call_keeping_values(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """torch drops Python's numbers on their way to or from a meta tensor, so they go by the CPU."""
+    """Passes Python numbers through the CPU, because a meta tensor would lose their values."""
     if func is torch.Tensor.__format__ and args[0].is_meta and args[0].dim() == 0:
         return format(args[0].item(), args[1])
     if func in (torch.Tensor.__getitem__, torch.Tensor.__setitem__) and args[0].is_meta:
@@ -88,7 +88,7 @@ def _redirected(device: Any) -> Any:
 
 
 class _AsCuda(TorchFunctionMode):  # type: ignore[misc]
-    """torch leaves a mode while it runs an operator, so the operator sees plain meta tensors."""
+    """Makes meta tensors look like CUDA tensors, except inside torch's own operators."""
 
     keeps_values = False  # for --keep-going
 
@@ -130,7 +130,7 @@ class _AsCuda(TorchFunctionMode):  # type: ignore[misc]
 
 
 class _RunCustomKernels(TorchDispatchMode):  # type: ignore[misc]
-    """On meta tensors torch would run a custom operator's fake, which launches nothing."""
+    """Runs a custom operator's real function. torch would run its fake, which launches nothing."""
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -161,7 +161,7 @@ def _note_custom_kernels() -> None:
 
 
 def _keep_disguise_in_backward() -> None:
-    """backward() is an operator too, but the Python code that it calls is the library's."""
+    """Keeps tensors looking like CUDA tensors in the Python code that backward() calls."""
     run_backward = torch.autograd._engine_run_backward
 
     def disguised(*args: Any, **kwargs: Any) -> Any:

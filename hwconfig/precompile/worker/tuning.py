@@ -1,4 +1,7 @@
-"""Calls the function on the real GPU, so that autotuners measure and store their results."""
+"""Calls the function on the real GPU, so that autotuners measure and store their results.
+
+Triton keys the results by arch and not by product, so they suit the product that was measured.
+"""
 
 from __future__ import annotations
 

@@ -23,15 +23,17 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from .function import calling_line
 from .gpu import NeedsGpu, lacks_data
 
-# In elements. Arithmetic on floats is the model's own work, so little of it is repeated.
+# These limits are in elements. Float arithmetic is most of a model's work, so little of it is
+# repeated on the CPU.
 _MOST_KEPT = 2**22
 _MOST_FLOATS_COMPUTED = 2**18
 _MOST_READ = 2**28
 
-# As a count it skips no work, and it is not 1 or a multiple of 16, which Triton specializes on.
+# A count of 2 skips no work. It is also not 1 or a multiple of 16, which Triton specializes on.
 _MADE_UP_INTEGER = 2
 
-# These use only its shape and dtype. The gradient that backward() starts from is a ones_like.
+# These operators use only the shape and dtype of their first argument. The gradient that backward()
+# starts from is a ones_like.
 _IGNORES_FIRST_ARGUMENT = re.compile(r"\w+_like|new_\w+|fill_|zero_|copy_")
 
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
@@ -64,7 +66,10 @@ class StandInValues(TorchDispatchMode):  # type: ignore[misc]
         return notes
 
     def forget_outputs(self, arguments: Iterable[Any]) -> None:
-        """No kernel runs, so a zeroed buffer that one is given would stay zero and skip work."""
+        """Forgets the zeros in a buffer that is passed to a kernel.
+
+        No kernel runs, so the buffer would stay zero, and the caller might then skip work.
+        """
         with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
             for tensor in _meta_tensors(list(arguments)):
                 contents = self._contents.get(tensor.untyped_storage())
@@ -204,7 +209,7 @@ def _worth_repeating(func: Any, outputs: list[torch.Tensor], inputs_computed: bo
 
 
 def _made_up(shape: Iterable[int], dtype: torch.dtype) -> torch.Tensor:
-    """Floats are finite and vary, so checks pass and a router uses every expert."""
+    """Makes up values. Floats are finite and vary, so checks pass and every expert is routed to."""
     size = tuple(shape)
     if dtype.is_floating_point or dtype.is_complex:
         generator = torch._C.Generator().manual_seed(0)

@@ -38,9 +38,7 @@ def probe_toolchain(
     """The toolchain, and notes on it. A GPU compiler is looked for only if it matters."""
     notes: list[str] = []
     if compiler is None and cpu_arch(target.cpu.arch).features:
-        notes.append(
-            f"no C compiler for {target.cpu.arch} was found, so CFLAGS were not tried on one"
-        )
+        notes.append(f"no C compiler for {target.cpu.arch} was found, so CFLAGS were not tested")
     vendors = _vendors(spec, target, for_nvcc) | toolkits_named(spec)
     nvcc = hipcc = None
     if "nvidia" in vendors:
@@ -78,7 +76,7 @@ def _vendors(spec: Spec, target: Target, for_nvcc: bool) -> set[str]:
     for extension in spec.extensions.values():
         if extension.vendors is not None:
             vendors.update(extension.vendors)
-        elif gpu.vendor:  # its sources are not in view, and may be for this GPU
+        elif gpu.vendor:  # its sources cannot be seen, and may be for this GPU
             vendors.add(gpu.vendor)
     if gpu.vendor and not ("gpu" in target.probed and archs.only_integrated(gpu.archs)):
         vendors &= {gpu.vendor}

@@ -21,7 +21,7 @@ from .nvidia import CudaProbe
 
 @dataclass(frozen=True)
 class Host:
-    """What needs more than the standard library is handed in; see `local.local_host`."""
+    """A machine to probe. Helpers beyond the standard library come from `local.local_host`."""
 
     environ: Mapping[str, str]
     root: Path | None = None  # a recorded machine's files; nothing of this one is asked then

@@ -1,4 +1,4 @@
-"""This machine as hwconfig itself probes it, and the hardware of a command with no project."""
+"""Probes this machine for hwconfig itself, and for commands that have no project."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def local_host(
     root: Path | None = None,
     has_rocm_torch: Callable[[], bool] | None = None,
 ) -> Host:
-    """A Host that names its CPU. That takes archspec, which a user's package does without."""
+    """A Host that can name its CPU. That needs archspec, which generated packages do not carry."""
     return Host(environ, root, name_cpu=nearest_name, has_rocm_torch=has_rocm_torch)
 
 

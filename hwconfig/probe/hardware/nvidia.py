@@ -13,7 +13,7 @@ TIMEOUT = 30.0
 
 
 class CudaProbe:
-    """The child starts at once, since the driver is slow. `libraries` replace the usual names."""
+    """Starts the child at once, as the driver is slow. `libraries` replace the usual names."""
 
     def __init__(self, environ: Mapping[str, str], libraries: tuple[str, ...] = ()) -> None:
         self._libraries = list(libraries)

@@ -1,4 +1,4 @@
-"""The processes that led to this one. Only Linux shows them."""
+"""Reads this process's ancestors from /proc, which only Linux has."""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Which packages an installer's request may add, replace or remove."""
+"""Works out which packages an installer's command may add, replace or remove.
+
+hwconfig cannot see what a new package requires, so any new package may replace any installed one.
+An installed version stays known only if the project or the command pins it with `==` and does not
+reinstall it.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +29,7 @@ def with_request(
     visible: list[Distribution],
     markers: Mapping[str, str],
 ) -> Arrivals:
-    """The project's own arrivals, together with all that the rest of the command may do."""
+    """Adds what the rest of the command may change to what the project itself brings in."""
     project = normalize_name(spec.name or "")
     installed: dict[str, Distribution] = {}
     for each in visible:
@@ -94,7 +99,7 @@ def is_met(requirement: Requirement, installed: Mapping[str, Distribution]) -> b
 def with_dependencies(
     direct: list[Requirement], installed: Mapping[str, Distribution], markers: Mapping[str, str]
 ) -> list[Requirement]:
-    """A requirement can be met while one of its own is not, as after an interrupted install."""
+    """Adds indirect requirements, which may be missing after an interrupted install."""
     needed = list(direct)
     visited = set()
     for requirement in needed:  # the list grows

@@ -26,7 +26,7 @@ class CommandLine:
 
     @classmethod
     def parse(cls, arguments: Sequence[str]) -> CommandLine:
-        """The value of an option that is not listed is taken for one more word."""
+        """Parses arguments. The value of an unlisted option is read as a positional word."""
         line = cls()
         rest = list(arguments)
         while rest and line.words[:-1] != ["run"]:  # what follows `uv run PROGRAM` is not uv's

@@ -1,4 +1,8 @@
-"""Which environment a build front end is installing into, seen from inside its isolated build."""
+"""Finds, from inside an isolated build, the environment that the front end is installing into.
+
+The front end's command line is read from /proc. Without /proc, as on macOS, pip's environment is
+still found, but those of uv, Poetry and PDM are not.
+"""
 
 from __future__ import annotations
 
@@ -90,7 +94,7 @@ class _Invocation:
         return Destination(None, f"unknown: {why}", self.users_environ(), request=InstallRequest())
 
     def release(self, isolated: bool) -> Destination:
-        """With no isolation, what the build has is taken to be there later too."""
+        """Without isolation, the build's packages are assumed to be present at run time too."""
         if isolated:
             nowhere = self.not_found("this build installs into no environment")
             return replace(nowhere, purpose=Purpose.RELEASE)
@@ -105,7 +109,7 @@ def find_destination(
     proc: Path = Path("/proc"),
     standalone: bool = False,
 ) -> Destination:
-    """Only a `standalone` caller may conclude that there is no installer, if none is seen."""
+    """Finds the environment. Only a `standalone` caller may conclude that no installer runs."""
     processes = list(lineage(proc))
     found = _under_frontend(environ, prefix, executable, processes)
     if found is None:
@@ -240,7 +244,7 @@ def _locked_by(uv: Process) -> list[Path]:
 
 
 def _under_poetry(build: _Invocation) -> Destination:
-    """Poetry builds in a fresh environment that keeps no trace of the target, so it is asked."""
+    """Asks Poetry for the target, because its build environment keeps no trace of it."""
     assert build.frontend is not None
     line = build.line
     if line.subcommand == "build":

@@ -26,7 +26,7 @@ _REPOSITORY = re.compile(r"git\+[^#]*/([\w.-]+?)(?:\.git)?/?(?:@[^#/]*)?")
 
 @dataclass(frozen=True)
 class InstallRequest:
-    """What an installer was asked for, beside the project that it is building."""
+    """What an installer was asked to do, besides installing the project that it is building."""
 
     complete: bool = False  # the command was seen, so these fields say all that it does
     unread: str = ""  # a part of the command that may install or replace anything

@@ -38,8 +38,7 @@ class CondaInstall:
         return [self.prefix / file for file in files if not (self.prefix / file).is_symlink()]
 
     def owns(self, paths: Iterable[Path]) -> bool:
-        """False if one of these files is not conda's. pip leaves conda's records when it replaces
-        a package."""
+        """Whether conda installed these files. Its records remain after pip replaces a package."""
         known = {self.prefix / file for each in self.packages for file in each.files}
         return not any(path not in known and os.path.isfile(path) for path in paths)
 

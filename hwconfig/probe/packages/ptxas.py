@@ -1,4 +1,4 @@
-"""Which ptxas a Triton picks for each arch, and what that one knows."""
+"""Finds which ptxas Triton uses for each arch, and which archs that ptxas supports."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class PtxasProbe:
         return found
 
     def _answer(self, name: str) -> _Ptxas | None:
-        """Like Triton, this turns to Triton's own file when the one in a variable fails."""
+        """Like Triton, falls back on the bundled ptxas if the one named in a variable fails."""
         if answer := _read(self._started[name]):
             return answer
         own = find_ptxas(self._folder, name, {})
