@@ -1,4 +1,4 @@
-"""The ways from settings and a machine to a Target or a Plan: one for each kind of caller."""
+"""The entry points that turn settings and a machine into a Target or a Plan, one per caller."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ def plan_without_compilers(build_env: BuildEnvironment, spec: Spec, tolerant: bo
 
 
 def plan_for_import(build_env: BuildEnvironment, record: Record, folder: Path) -> Plan:
-    """For `show` and `explain`: what the open package in `folder` would decide at import here."""
+    """For `show` and `explain`: what importing the adaptive package in `folder` would decide."""
     python = build_env.settings.get("python")
     settings = replace(build_env.settings, given={"python": python} if python else {})
     build_env = replace(build_env, settings=settings)
@@ -95,9 +95,10 @@ def target_for_prebuilt(build_env: BuildEnvironment, spec: Spec) -> Target:
 def runtime_target(
     build_env: BuildEnvironment, spec: Spec, earlier: Overrides, tolerant: bool
 ) -> Target:
-    """For `check` and `freeze`: the machine that a package runs on, over `earlier` overrides.
+    """For `check` and `freeze`: the machine that a package runs on.
 
-    An image's arch list says nothing of its hardware, so it is not read.
+    New settings outrank the `earlier` ones. An image's arch list says nothing about the hardware,
+    so it is not read.
     """
     overrides = read_overrides(build_env.settings, spec.variants, build_env.host.arch, earlier)
     return _with_packages(build_env, spec, resolve(overrides, build_env.host, spec.gpu, tolerant))

@@ -1,4 +1,4 @@
-"""Input as people really save and type it."""
+"""Reading files and typed values, allowing for byte order marks, CRLF and stray quotes."""
 
 from __future__ import annotations
 

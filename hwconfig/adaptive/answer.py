@@ -1,4 +1,8 @@
-"""Asking this machine at a first import, and judging whether its answer will last."""
+"""Probing this machine at a first import, and deciding whether the result may be cached.
+
+A result is not cached if it may come from a passing fault, such as a probe that failed or a
+driver that lists no device.
+"""
 
 from __future__ import annotations
 
@@ -143,7 +147,7 @@ class _Machine:
 
 
 def _doubt(target: Target, cuda_report: Mapping[str, Any], environ: Mapping[str, str]) -> str:
-    """A driver or a tool that is installed, and finds nothing, may be having a bad moment."""
+    """If an installed driver or tool finds nothing, the fault may be temporary."""
     gpu, triton = target.gpu, target.packages.triton
     if gpu.vendor == "nvidia":
         is_silent = triton and "nvidia" in triton.backends and triton.archs is None

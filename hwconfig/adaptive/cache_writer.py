@@ -24,7 +24,7 @@ _AFTER_LOCK = 1  # Windows lets nobody else read or write the byte that is locke
 
 
 def encode(sections: Mapping[str, Any]) -> bytes:
-    """An entry, less its first line."""
+    """The text of an entry, without its first line."""
     lines = []
     for name, value in sections.items():
         lines.append(f'"{name}": {json.dumps(_tagged(value), separators=(",", ":"))}')
@@ -102,7 +102,7 @@ def _age(path: Path) -> float:
 
 @dataclass
 class Turn:
-    """An answer that must not be cached goes, through the lock's file, only to those who waited."""
+    """Passes an answer that must not be cached to the waiting processes, in the lock's file."""
 
     key: str
     handed_over: Sections | None = None
@@ -132,7 +132,7 @@ def take_turn(folder: str, key: str) -> Iterator[Turn]:
                 file.truncate(_AFTER_LOCK)
                 turn.file = file
             else:
-                # The lock is let go at once: if the first left nothing, all ask side by side.
+                # Release the lock at once. If the first left no answer, the rest ask in parallel.
                 with lock_file(path, wait=_LONGEST_WAIT, mode=0o600) as is_left_over:
                     file.seek(_AFTER_LOCK)
                     turn.handed_over = read_open_entry(file.fileno(), key)

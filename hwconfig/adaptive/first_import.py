@@ -1,6 +1,7 @@
 """What an adaptive package does when its cache has no answer. This runs in the user's process.
 
-That may be in `atexit`, under gevent or where no thread can start, so none of it uses threads.
+The import may happen in `atexit`, under gevent or where no thread can start, so this code starts
+no thread of its own. The driver is asked in a child process, so that the importer can still fork.
 """
 
 from __future__ import annotations

@@ -13,7 +13,7 @@ from ..target.model import Answer
 
 def answers_of_last_import(spec: Spec, package: Path) -> dict[str, Answer]:
     """The answers of its `has.` terms and probes, from the newest entry that is not stale."""
-    unasked = Answer(unasked="only an import asks that, and none has left its answer in the cache")
+    unasked = Answer(unasked="only an import works this out, and the cache has no answer yet")
     answers = dict.fromkeys([*spec.probes, *(f"has.{each}" for each in spec.attributes)], unasked)
     folder = cache_folder()
     if folder is None:

@@ -1,4 +1,8 @@
-"""What an adaptive build leaves open, and what its files say until the first import."""
+"""Which constants an adaptive build leaves for the first import to decide.
+
+Such a constant is called "open" here, and so is a package that has them (`Record.open`). The
+build writes them as unknown, and the import replaces them with this machine's values.
+"""
 
 from __future__ import annotations
 
@@ -12,15 +16,15 @@ from ..rules.names import Kind, Reference, direct_references, own_reference
 from ..target.model import Answer, Cpu, Driver, Gpu, Package, Packages, Target
 from .replan import overrides_kept_at_import
 
-_OPEN = "it is settled on the user's machine, at first import"
-_SOURCE = "open until first import"
+_OPEN = "it is decided on the user's machine, at first import"
+_SOURCE = "unknown until first import"
 
 # Besides these, a constant that is worked out from the rules is open.
 _COMPILED = ("CPU_VARIANTS", "GPU_TARGETS", "CFLAGS", "NVCC_FLAGS", "HIPCC_FLAGS")
 
 
 def open_plan(plan: Plan) -> Plan:
-    """The same compiled code, with all that the user's machine will settle as unknown."""
+    """The plan with the same compiled code, in which every open constant is unknown."""
     target, sources = plan.target, open_sources(plan)
     if "cpu" in sources:
         target = replace(target, cpu=Cpu(target.cpu.arch, source=_SOURCE))
@@ -35,7 +39,7 @@ def open_plan(plan: Plan) -> Plan:
 
 
 def open_constants(plan: Plan) -> set[str]:
-    """The constants that may be otherwise on the user's machine."""
+    """The constants that may have another value on the user's machine."""
     sources = open_sources(plan)
     names = {name for name in CONSTANTS if _is_open_builtin(name, plan, sources)}
     for name, package in plan.spec.presence_constants.items():
@@ -55,7 +59,7 @@ def open_constants(plan: Plan) -> set[str]:
 
 
 def open_sources(plan: Plan) -> set[str]:
-    """The entries of SOURCES that no lasting override settles."""
+    """The entries of SOURCES that the import must probe, because no setting fixes them."""
     stated = overrides_kept_at_import(plan.target.stated, plan.spec)
     sources = set()
     if not (stated.cpu or stated.profile):

@@ -1,4 +1,14 @@
-"""Planning a built package again, for `freeze` and for an open package's first import alike."""
+"""Planning a built package again, for `freeze` and for an adaptive package's first import.
+
+At import, a build's setting stays in force if it describes one machine: one GPU or `none`, a CPU,
+one profile, a driver, or packages. Several archs, a fleet, and the archs of a portable build only
+chose what to compile, so they are dropped. Build settings in the importer's environment, such as
+HWCONFIG_GPU, are not read.
+
+An import gives the constants that `freeze` would write on the same machine, except for CPU_NAME,
+SOURCES, NOTES and FINGERPRINT. Also, if the build stated a GPU, `freeze` leaves the CPU unknown,
+because it may be running on an image's builder.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +28,7 @@ ASSUME_GPU = "HWCONFIG_ASSUME_GPU"
 
 
 def lasting_overrides(record: Record) -> Overrides:
-    """The build's overrides that still count on the machine where the package runs."""
+    """The build's settings that still apply on the machine where the package runs."""
     if record.target is None:
         return Overrides()
     if record.open:
@@ -27,7 +37,7 @@ def lasting_overrides(record: Record) -> Overrides:
 
 
 def overrides_kept_at_import(stated: Overrides, spec: Spec) -> Overrides:
-    """The overrides that describe the user's machine. The others only chose what to compile."""
+    """The settings that describe the user's machine. The others only chose what to compile."""
     profile = None if stated.fleet else stated.profile
     gpu = stated.gpu
     if gpu and gpu.archs and (len(gpu.archs) > 1 or stated.portable or gpu.loose):
@@ -50,7 +60,7 @@ def overrides_kept_at_import(stated: Overrides, spec: Spec) -> Overrides:
 
 
 def overrides_at_import(record: Record, environ: Mapping[str, str]) -> tuple[Overrides, list[str]]:
-    """The lasting overrides with HWCONFIG_ASSUME_GPU and HWCONFIG_SET, and what is wrong there."""
+    """The build's settings plus HWCONFIG_ASSUME_GPU and HWCONFIG_SET, and any errors in those."""
     stated, problems = lasting_overrides(record), []
     if record.spec.gpu and (value := environ.get(ASSUME_GPU, "").strip()):
         from ..settings.gpu_setting import with_gpu  # it loads the tables of products
@@ -67,13 +77,13 @@ def overrides_at_import(record: Record, environ: Mapping[str, str]) -> tuple[Ove
         problems += [f"HWCONFIG_SET has a bad entry: {each}." for each in wrong]
     if stated.gpu:  # all of its GPUs are in this one machine
         stated = replace(stated, gpu=replace(stated.gpu, members=(stated.gpu.archs,)))
-    if stated.gpu and not (stated.cpu or stated.profile):  # unlike a build, an import is for here
+    if stated.gpu and not (stated.cpu or stated.profile):  # an import still probes the CPU
         stated = replace(stated, native_cpu=stated.native_cpu or ())
     return stated, problems
 
 
 def plan_here(record: Record, target: Target) -> Plan:
-    """The plan of an open package, on the machine that imports it."""
+    """The plan of an adaptive package, on the machine that imports it."""
     if target.gpu.masked:  # a build cannot tell what it hides, but this process has no GPU
         target = replace(target, gpu=replace(target.gpu, present=False))
     return replan(record, record.spec, target)

@@ -1,4 +1,8 @@
-"""The files that a first import reads its answer from. A change in one makes the answer stale."""
+"""The files that a first import reads its answer from. A change in one makes the answer stale.
+
+The cache's key holds only what is cheap to see before anything is probed, such as the boot and
+the variables. These files are known only after probing, so each entry lists them, with a stamp.
+"""
 
 from __future__ import annotations
 

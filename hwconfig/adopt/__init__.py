@@ -109,7 +109,9 @@ def _add_stubs(adoption: Adoption, folder: Path, spec: Spec) -> None:
     for name, stub in render.stubs(spec).items():
         path = folder / name
         if layout.is_authors(path, layout.STUB_MARK):
-            adoption.notes.append(f"{path} is your own, so it is kept. Delete it to get ours.")
+            adoption.notes.append(
+                f"{path} is your own, so it is kept. Delete it to have it generated."
+            )
         elif layout.is_authors(path.with_suffix(".py")):
             adoption.notes.append(f"{path.with_suffix('.py')} has a generated name. Move it.")
         else:

@@ -48,7 +48,7 @@ def check_build_system(editor: TomlEditor) -> None:
         theirs, ours = conflict
         raise HwconfigError(
             f"build-system.requires ({ORIGIN}) has {quoted(theirs)}, and hwconfig needs {ours}.",
-            "Lift that pin, then run this again.",
+            "Loosen that requirement, then run this again.",
         )
 
 

@@ -1,4 +1,7 @@
-"""The command line. Exit 0 is success, 1 a mismatch found, 2 bad input or a stopped build."""
+"""The command line. Results go to stdout, and notes go to stderr.
+
+The exit status is 0 for success, 1 for a mismatch, and 2 for bad input or a stopped build.
+"""
 
 from __future__ import annotations
 

@@ -124,7 +124,7 @@ def _summary(reports: list[Report], failed: list[str]) -> str:
         return "No binaries were found."
     if failed:
         return f"The target lacks something that is needed. Failed: {', '.join(failed)}."
-    summary = "The target has all that was found."
+    summary = "The target has everything that these binaries were found to need."
     if any(report.verdict in ("probably", "unknown") for report in reports):
         summary = "Nothing is known to fail on the target."
     if any(report.unexamined for report in reports):

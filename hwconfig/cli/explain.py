@@ -178,9 +178,11 @@ def _print_value(facts: dict[str, Any]) -> None:
     value = repr(facts["value"]) if has_cases else output.describe(facts["value"])
     output.heading(f"{facts['name']} = {value}", first=True)
     rows = []
-    for key in ("meaning", "rule", "because", "source", "settled by"):
+    for key in ("meaning", "rule", "because", "source"):
         if facts.get(key):
             rows.append((key, facts[key]))
+    if facts.get("settled by"):
+        rows.append(("decided by", facts["settled by"]))
     for arch, each in facts.get("by_arch", {}).items():
         rows.append((f"on {arch}", f"{each['value']!r}: {each['because']}"))
     output.table(rows)

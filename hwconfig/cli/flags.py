@@ -34,7 +34,7 @@ def run(options: Namespace) -> int:
         gpu = gpu_summary(plan.target.gpu)
         raise HwconfigError(
             f"there are no flags for {compiler}: the GPU is {gpu}.",
-            f"With none, {compiler} would choose an arch by itself. State one with --gpu.",
+            f"Without flags, {compiler} would choose an arch by itself. State a GPU with --gpu.",
         )
     if options.json:
         output.print_json(flags[compiler] if compiler else flags)

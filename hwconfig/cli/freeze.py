@@ -32,7 +32,7 @@ def run(options: Namespace) -> int:
     output.table(changes)
     output.notes(result.plan.notes)
     if result.plan.target.stated.portable:
-        output.notes(["the build was portable, and still is; --reset freezes it for this machine"])
+        output.notes(["the package is still portable; pass --reset to freeze it for this machine"])
     if result.rebuild:
         print("\nOnly a rebuild can change these:\n")
         print_findings(result.rebuild)

@@ -32,7 +32,7 @@ def run(options: Namespace) -> int:
             if kernel.compiled or not report.tuned_on:
                 rows.append((name, _counts(kernel)))
         output.table(rows)
-    output.heading("Where it runs, keep the folder at this path, and set")
+    output.heading("Where the program runs, keep the folder at this path, and set")
     assignments = [(f"{name}={shlex.quote(value)}",) for name, value in result.variables.items()]
     output.table(assignments, wrap=False)
     output.notes(result.notes)

@@ -50,7 +50,7 @@ def _check_root(options: Namespace, build_env: BuildEnvironment) -> None:
         )
     if options.with_packages and not build_env.settings.get("python"):
         raise HwconfigError(
-            "--with-packages would put this machine's packages into another's profile.",
+            "--with-packages would put this machine's packages into another machine's profile.",
             "Name the recorded machine's environment with --python.",
         )
 

@@ -22,9 +22,11 @@ def run(options: Namespace) -> int:
         f"{spec.package or package.name}, fingerprint {constants.get('FINGERPRINT')}", first=True
     )
     if package.adapts_here:
-        print("It is open, and settles at first import. These are its values on this machine.")
+        print(
+            "This package is adaptive. These are the values that an import gives on this machine."
+        )
     elif package.record.open:
-        print("It is open: what is unknown here is settled at first import.")
+        print("This package is adaptive. The unknown values below are decided at first import.")
     builtin = [name for name in constants if name not in spec.own_constants]
     sources = constants["SOURCES"] if "SOURCES" in builtin else {}
     for title in ("CPU", "GPU", "Packages", "Flags"):

@@ -63,7 +63,7 @@ def _print_text() -> None:
     for arch in archs.known_archs("nvidia"):
         rows.append((arch, output.describe(archs.features_of(arch)), _products_of(arch)))
     output.table(rows)
-    output.heading("AMD archs, likewise (--gpu)")
+    output.heading("AMD archs, their features, and products whose sizes are known (--gpu)")
     rows = []
     for arch, row in AMD_ARCHS.items():
         rows.append((arch, output.describe(frozenset(row.features)), _products_of(arch)))

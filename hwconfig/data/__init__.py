@@ -1,1 +1,1 @@
-"""Hardware knowledge, as tables with a typed row for each kind. A new fact is one row."""
+"""Tables of what is known about hardware. A new feature, arch or product is one row."""

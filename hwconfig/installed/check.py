@@ -1,4 +1,10 @@
-"""Checking that a package works on this machine, or on a stated target."""
+"""Checking that a package works on this machine, or on a stated target.
+
+`hwconfig check` runs the same fit check (runtime/fit/) as a package's `_hwruntime.check()`, and
+adds the hints that need the planner. The package's own check reads no setting, and asks the CPU
+and the driver in its own process. So only that check sees an emulator's CPU, and a driver that
+crashes takes the process down with it.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,11 @@
-"""Rendering a package's Python files again in place, with no compiler and no sources."""
+"""Rendering a package's Python files again in place, with no compiler and no sources.
+
+Compiled code stays as it is, so CPU_VARIANTS, GPU_TARGETS and the flags go on describing it. The
+build's settings are kept, and new ones outrank them. In an editable install, the options are read
+from pyproject.toml again.
+
+`freeze` refuses to run while every GPU is hidden, because it would record "no GPU" for good.
+"""
 
 from __future__ import annotations
 
@@ -43,7 +50,7 @@ def freeze(package: Installed, build_env: BuildEnvironment, reset: bool) -> Free
         raise HwconfigError(f"cannot freeze inside the wheel {package.name}.", "Install it first.")
     with locked(folder), ThreadPoolExecutor(1) as pool:
         pool.submit(render.warm_up)
-        record = read_record(package.name, folder)  # another freeze may have had its turn
+        record = read_record(package.name, folder)  # another freeze may have changed it
         plan = _plan(package.name, folder, record, build_env, reset)
         distribution = None if record.editable else package.distribution
         contents = _contents(plan, record, folder)
@@ -61,7 +68,7 @@ def _plan(
     if record.editable and (project := project_above(folder)):
         spec = read_spec(project, record.spec)
     earlier = Overrides() if reset else lasting_overrides(record)
-    if record.open and not reset and build_env.environ.get(ASSUME_GPU):  # freeze what imports give
+    if record.open and not reset and build_env.environ.get(ASSUME_GPU):  # as an import would
         earlier, problems = overrides_at_import(record, build_env.environ)
         if problems:
             raise HwconfigError(problems[0], "Correct it or unset it.")
@@ -100,7 +107,7 @@ def _contents(plan: Plan, record: Record, folder: Path) -> dict[Path, bytes]:
 
 
 def _remove_stale(record: Record, folder: Path, contents: dict[Path, bytes]) -> None:
-    """What pyproject.toml no longer asks for."""
+    """Deletes the generated files that pyproject.toml no longer asks for."""
     for name in _generated(record.spec):
         if folder / name not in contents:
             (folder / name).unlink(missing_ok=True)
@@ -112,7 +119,8 @@ def _needs_rebuild(plan: Plan, record: Record) -> Iterator[Finding]:
     yield from rebuild_hints(plan, plan.target)
     for name, extension in plan.spec.extensions.items():
         if _compile_options(extension) != _compile_options(record.spec.extensions[name]):
-            yield difference(name, "its earlier options", f"{ORIGIN} has others", REBUILD, PROBLEM)
+            changed = f"its options in {ORIGIN} have changed"
+            yield difference(name, "built with its earlier options", changed, REBUILD, PROBLEM)
 
 
 def _compile_options(extension: Extension) -> tuple[object, ...]:

@@ -1,4 +1,7 @@
-"""Where a package that fits could do better. Seeing that takes the planner, so it does not ship."""
+"""Hints: ways in which a package that works here could do better.
+
+Finding them needs the planner, so `hwconfig check` gives them and a package's own check does not.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +30,7 @@ def difference(
 
 
 def rebuild_hints(frozen: Plan, found: Target) -> Iterator[Finding]:
-    """What a build for the machine that was found would compile otherwise."""
+    """What a new build for the machine that was found would compile differently."""
     if not frozen.compiled.extensions:
         return
     stated = Overrides(constants=frozen.target.stated.constants)
@@ -40,7 +43,9 @@ def rebuild_hints(frozen: Plan, found: Target) -> Iterator[Finding]:
             for pattern in rebuilt[name].sources:
                 is_for_gpu = rebuilt[name].sources[pattern]  # the fit check reports those
                 if pattern not in build.sources and not is_for_gpu:
-                    yield difference(name, f"built without {pattern}", "it would have it", REBUILD)
+                    yield difference(
+                        name, f"built without {pattern}", "a new build would include it", REBUILD
+                    )
         elif rebuilt[name].binaries:
             # Whoever states a GPU to check against expects the build to be for it.
             expected = rebuilt[name].code and found.gpu.present and "gpu" not in found.probed
@@ -79,7 +84,7 @@ def _served_by_ptx(name: str, build: Build, frozen: Plan, found: Target) -> Iter
 
 
 def freeze_hints(frozen: Plan, found: Target) -> Iterator[Finding]:
-    """What `freeze` would describe otherwise."""
+    """The facts that `freeze` would change."""
     old = frozen.target
     if old.gpu.present is False and "gpu" in found.probed:  # a hint would fail a strict check
         found = replace(found, gpu=without_apple_gpu(found.gpu))

@@ -34,11 +34,11 @@ class Installed:
     record: Record
     source: str  # the text of _hwconfig.py
     distribution: Distribution | None = None
-    build_env: BuildEnvironment | None = None  # where an open package would be imported
+    build_env: BuildEnvironment | None = None  # where an adaptive package would be imported
 
     @cached_property
     def written_plan(self) -> Plan:
-        """What its files say. In an open package, all that is open is unknown."""
+        """The plan in the package's files. What an adaptive import decides is unknown here."""
         record = self.record
         if record.target is None or record.compiled is None:
             raise HwconfigError(
@@ -134,7 +134,7 @@ def locate(name: str, build_env: BuildEnvironment) -> Installed:
     if folder is None:
         where = f" for {environment.python}" if environment else ""
         raise HwconfigError(
-            f"{quoted(name)} is not installed{where}, and is no folder with a {layout.RECORD}.",
+            f"{quoted(name)} is not installed{where}, and is not a folder with a {layout.RECORD}.",
             "Give an import name, a folder or a wheel. --python names another environment.",
         )
     return replace(in_folder(name, folder, known), build_env=build_env)

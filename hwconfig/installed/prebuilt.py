@@ -1,4 +1,4 @@
-"""A wheel that a project's own bdist_wheel hands over, in place of building one."""
+"""Checking a ready-made wheel that a project's own bdist_wheel supplies instead of building."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def accept_prebuilt(wheel: Path, spec: Spec, build_env: BuildEnvironment) -> Non
     try:
         package = in_wheel(wheel.name, wheel)
     except HwconfigError as error:
-        hint = "Unless hwconfig built a wheel, it would have no constants."
+        hint = "A wheel that hwconfig did not build has no constants."
         raise HwconfigError(f"{start}: {error.args[0]}", hint) from None
     if package.record.spec.package != spec.package:
         raise HwconfigError(f"{start}: it is a build of {package.record.spec.package}.")
@@ -79,7 +79,7 @@ def _machine_problems(package: Installed, target: Target) -> Iterator[str]:
 
 
 def _as_it_is_judged(target: Target, frozen: Plan) -> Target:
-    """A GPU that is not in view may be any. One that is counts as stated, so it must be used."""
+    """A hidden GPU is not checked. A visible one counts as stated, so the wheel must use it."""
     cpu, gpu = target.cpu, target.gpu
     if cpu.features is None:  # a build would compile for any CPU
         cpu = replace(cpu, features=frozenset(cpu_arch(cpu.arch).baseline))
@@ -89,7 +89,7 @@ def _as_it_is_judged(target: Target, frozen: Plan) -> Target:
 
 
 def _constant_problems(package: Installed, target: Target) -> Iterator[str]:
-    """What is set or asked here must be as it was frozen, unless the package adapts."""
+    """Set values, probes and `has.` terms must match the wheel's, unless it is adaptive."""
     if package.record.open:
         return
     for name, was in package.written_plan.target.packages.by_name.items():

@@ -30,7 +30,7 @@ def with_commands(
 
 
 def freeze_command(package: Installed, settings: Settings) -> str:
-    """`freeze` keeps a build's overrides, so they are dropped here if there were any."""
+    """`freeze` keeps a build's settings, so they are dropped here if there were any."""
     command = ["hwconfig", "freeze", package.name]
     stated = package.record.target.stated if package.record.target else Overrides()
     if replace(stated, variants=(), allow=frozenset(), constants={}) != Overrides():

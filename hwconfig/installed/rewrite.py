@@ -1,4 +1,4 @@
-"""Replacing an installed package's generated files, with the installer's list and the bytecode."""
+"""Replacing an installed package's generated files, and updating its RECORD and bytecode."""
 
 from __future__ import annotations
 

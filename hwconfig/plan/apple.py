@@ -2,6 +2,10 @@
 
 A project that writes `when = "HAS_GPU"` nearly always means CUDA or HIP, and compiling that on a
 Mac would fail. So Apple's GPU decides what is compiled only if some rule names `gpu.apple`.
+
+If no rule names it, an extension's `when` and hwconfig.h see no GPU, and `requires` may hold with
+the GPU or without it. The constants and dispatch still see the GPU, unless that would leave them
+with no case or candidate.
 """
 
 from __future__ import annotations

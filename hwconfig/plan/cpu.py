@@ -72,7 +72,7 @@ class CpuPlanner:
             return []
         return [
             f"{self._compiler} or its assembler cannot build {', '.join(left_out)}, so the flags"
-            " and the variants go without"
+            " and the variants leave that out"
         ]
 
     def stops(self) -> list[HwconfigError]:
@@ -110,7 +110,7 @@ class CpuPlanner:
         if "cpu" not in self._target.probed:
             members = cpu.members or [cpu.features]
             return [_CpuKind(features, stated.named_variant) for features in members]
-        # A probed build may be moved, so it also gets the ladder's two lowest steps.
+        # A probed build may be moved, so it also gets the two lowest variants.
         machines = [_CpuKind(cpu.features), _CpuKind(frozenset(), BASELINE)]
         first_step = self._ladder[next(iter(self._table.ladder), BASELINE)].features
         if first_step <= cpu.features:

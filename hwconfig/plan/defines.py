@@ -32,7 +32,7 @@ def plan_defines(plan: Plan, binary: Binary | None) -> Defines:
             _, outcome = selection.undecided[0]
             raise HwconfigError(
                 f"cannot tell the value of tool.hwconfig.defines.{name}: {outcome.reason}.",
-                f"Settle it with {outcome.remedy}.",
+                f"To resolve this, use {outcome.remedy}.",
             )
         if selection.case:
             defines[name] = selection.value

@@ -1,4 +1,4 @@
-"""Which of each op's candidates hold, and the constants, on one kind of device."""
+"""Working out, for one kind of device, the constants and each op's usable candidates."""
 
 from __future__ import annotations
 

@@ -97,7 +97,7 @@ class RuleEvaluator:
     def for_decisions(self, provisional: bool) -> RuleEvaluator:
         """An evaluator for `requires`, to which the CPU's arch is known.
 
-        A Mac meets a requirement that it meets with its GPU, or without it.
+        On a Mac, the requirement is met if it holds either with the GPU or without it.
         """
         evaluator = self
         if self.any_cpu or self.provisional != provisional:

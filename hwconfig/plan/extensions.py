@@ -144,7 +144,7 @@ class ExtensionPlanner:
 
     @cached_property
     def _on_any_gpu(self) -> RuleEvaluator:
-        """The archs of an open portable build say what to compile, not where it will run."""
+        """The archs of a portable adaptive build say what to compile, not where it will run."""
         gpu = Gpu(present=None, why="the package finds it at import")
         return self._evaluator.about(replace(self._target, gpu=gpu))
 
@@ -158,7 +158,7 @@ class ExtensionPlanner:
             now = evaluator.as_installed_now().rule(rule, arch)
             if now.value is not None:
                 self.notes.append(
-                    f"{rule!r} goes by the packages that are installed now; if the same"
+                    f"{rule!r} is decided by the packages that are installed now; if the same"
                     " command changes those, build again"
                 )
                 return now
@@ -168,7 +168,7 @@ class ExtensionPlanner:
         """What it means for an extension that there is no arch to compile its GPU sources for."""
         target = self._target
         vendors = extension.vendors
-        # An open build goes on though the GPU is unknown, and the project's own steps would guess.
+        # An adaptive build tolerates an unknown GPU, but the project's own steps would guess one.
         if vendors is None and self._is_open and target.gpu.present is None:
             used = references(extension.when, self._spec)
             if self._usage.involves(Kind.GPU, used):
@@ -183,7 +183,7 @@ class ExtensionPlanner:
         return [outcome]
 
     def _stop_undecided(self, name: str, outcome: Outcome) -> None:
-        remedy = f"Settle it with {outcome.remedy}."
+        remedy = f"To resolve this, use {outcome.remedy}."
         if self._is_open:  # so its `when` is not the cause
             remedy = (
                 "List the GPU code to compile as `archs` in [tool.hwconfig], or in HWCONFIG_GPU."

@@ -157,7 +157,7 @@ def machine_gpu(gpu: Gpu, probed: bool) -> MachineGpu:
 def measured(
     row: Row, bounds: Sequence[Bound], target: Target, machine: Machine, device: Device | None
 ) -> Outcome:
-    """The fit check's answer to a measured term, with the setting that would settle it."""
+    """The fit check's answer to a measured term, and the setting to give if it is unknown."""
     gpu = vars(device) if device else None
     holds, reason = measure_holds(row, machine, gpu, bounds)
     value, _, _ = read_measure(row, machine, gpu)

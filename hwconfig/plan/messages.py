@@ -78,7 +78,7 @@ def _unknown_gpu(evaluator: RuleEvaluator) -> HwconfigError | None:
         return None
     return HwconfigError(
         f"this project's rules involve the GPU, which is unknown: {target.gpu.why}.",
-        "Set HWCONFIG_GPU to archs, a product, native for this machine's, or none.",
+        "Set HWCONFIG_GPU to an arch (9.0), a product (h100), native (this machine's GPU) or none.",
     )
 
 
@@ -99,7 +99,7 @@ def _unmet_requirement(evaluator: RuleEvaluator) -> HwconfigError | None:
         return None
     used = references(spec.requires, spec)
     if outcome.value is None:
-        remedy = f"Settle it with {outcome.remedy}."
+        remedy = f"To resolve this, use {outcome.remedy}."
     elif evaluator.usage.involves(Kind.CPU, used) or evaluator.usage.involves(Kind.GPU, used):
         remedy = (
             "To build for another machine, state it: HWCONFIG_TARGET, HWCONFIG_CPU, HWCONFIG_GPU."

@@ -28,7 +28,7 @@ class Binary:
 
 @dataclass(frozen=True)
 class Build:
-    """What becomes of one extension. It is skipped, for `why`, if it has no binaries."""
+    """How one extension is built. With no binaries it is skipped, and `why` gives the reason."""
 
     binaries: tuple[Binary, ...] = ()
     code: tuple[str, ...] = ()

@@ -241,7 +241,7 @@ def _files(record: Record) -> dict[str, str]:
 
 
 def _assumed_rules(plan: Plan) -> Iterator[Assumed]:
-    """Each rule that a constant or a choice rests on. Those that are not true assume nothing."""
+    """The true rules that constants and dispatch rely on. A false or unknown one is left out."""
     yield from _assumed_hardware(plan)
     for name, value in plan.builtin.items():
         if name.startswith("TRITON_") and value is True and name not in plan.spec.own_constants:

@@ -1,4 +1,9 @@
-"""The record that an installed package keeps in _hwconfig.json."""
+"""The record that an installed package keeps in _hwconfig.json.
+
+The record holds a plan's inputs and what was compiled, which is all that `show`, `check` and
+`freeze` need. The same record gives the same bytes in every generated file. The C compiler is part
+of the record, because it limits CFLAGS.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +32,8 @@ class Record:
     unfrozen: str = ""  # why there is no target
     # The digest of each binary's code as the build verified it, by its path as in `files`.
     verified: dict[str, str] = field(default_factory=dict, metadata=codec.ADDED)
-    open: bool = field(default=False, metadata=codec.ADDED)  # it is settled at first import
+    # The package is adaptive and has not been frozen, so an import decides its constants.
+    open: bool = field(default=False, metadata=codec.ADDED)
 
     def __post_init__(self) -> None:
         if self.target and not self.target.packages.by_name.keys() >= set(self.spec.detect):

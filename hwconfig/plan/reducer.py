@@ -1,4 +1,10 @@
-"""Reducing rules to the conditions that runtime/fit/conditions.py evaluates."""
+"""Reducing rules to the conditions that runtime/fit/conditions.py evaluates.
+
+A package can then check its rules on another machine with no parser and no hardware table. A term
+that cannot be measured there is unknown, which never fails the check. `runs.*`, TORCH_GPU_USABLE
+and Triton's capabilities follow that machine's GPU and driver, but assume the packages that were
+frozen. The check reports a changed package separately.
+"""
 
 from __future__ import annotations
 

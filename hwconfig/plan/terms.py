@@ -49,7 +49,7 @@ def package_term(term: Term, name: str, target: Target, machine: Machine) -> Out
 
 
 def runs_term(name: str, target: Target, device: Device | None) -> Outcome:
-    """A module that is still to come counts as its presence does."""
+    """For a module that is not installed yet, the outcome is that of its presence."""
     package, gpu = target.packages.by_name[name], without_apple_gpu(target.gpu)
     if package.pending and package.as_found:  # the installer may replace its files, or not
         return Outcome(None, package.why, if_installed=True, remedy="hwconfig freeze")

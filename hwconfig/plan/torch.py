@@ -1,4 +1,8 @@
-"""Whether torch can use the target's GPU."""
+"""Whether torch can use the target's GPU.
+
+One usable GPU is enough for a machine, and a fleet needs one in each machine that has GPUs. For a
+list of archs, every arch must be usable, because each may be alone in a machine.
+"""
 
 from __future__ import annotations
 

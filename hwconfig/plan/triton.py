@@ -1,4 +1,8 @@
-"""What Triton can do on the target."""
+"""What Triton can do on the target.
+
+Triton brings up to two copies of ptxas, and chooses between them by arch. So the oldest driver
+that it needs can differ between GPUs. The choice is read from the installed Triton's files.
+"""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""The Spec, and reading a project into one."""
+"""Reading a project's options and declarations into a Spec."""

@@ -21,7 +21,7 @@ ALWAYS_WRITTEN = (CONSTANTS, RECORD, RUNTIME, CHECK)
 GENERATED = (*ALWAYS_WRITTEN, DISPATCH, MATH)
 BUILD_FILES = ("hwconfig.h", "hwconfig.cmake", "hwconfig.env")
 
-#: The folder, in an open adaptive package, of the code that freezes it at first import.
+#: The folder, in an adaptive package, of the code that decides its constants at first import.
 ADAPTIVE = "_hwadaptive"
 
 #: Stands near the top of every generated source file.

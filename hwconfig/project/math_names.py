@@ -1,4 +1,8 @@
-"""Which names a project may list under triton.math."""
+"""Which names a project may list under triton.math.
+
+Any name is allowed, because some vendor's libdevice may have it. But a name that is one typing
+error away from a known one is refused. An author who does mean it can write `math = true`.
+"""
 
 from __future__ import annotations
 

@@ -141,12 +141,12 @@ def _check_backend_can_serve(spec: Spec) -> None:
     steered = " and ".join(BUILD_TOOLS)
     if spec.defines:
         problem = f"{spec.backend or 'setuptools'} takes no -D options"
-        raise bad_option("defines", problem, f"They serve only the back ends {steered}.")
+        raise bad_option("defines", problem, f"`defines` works only with {steered}.")
     if spec.backend and spec.extensions:
         raise bad_option(
             "extensions",
             f"hwconfig cannot steer the compiler of {spec.backend}, so it builds no variants there",
-            f"It can for setuptools, {steered}. Remove the table; the constants work without it.",
+            f"Only setuptools, {steered} build variants. Remove the table; constants still work.",
         )
 
 

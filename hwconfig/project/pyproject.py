@@ -135,7 +135,7 @@ def with_source_files(spec: Spec, files: Mapping[str, Sequence[str]]) -> Spec:
             if pattern not in matched.values():
                 problem = f"{quoted(pattern)} matches none of the extension's sources"
                 if any(PurePath(file).match(pattern) for file in matched):
-                    problem += " that an earlier pattern leaves"
+                    problem += " that no earlier pattern has matched"
                 hint = f"Its sources are {quoted(list(matched))}."
                 raise bad_option(f'extensions."{name}".sources', problem, hint)
         for_gpu = [each for file, each in matched.items() if Path(file).suffix in GPU_SOURCES]

@@ -1,4 +1,4 @@
-"""What a setup.py states as literals. It is read, never run."""
+"""The literal values in a setup.py. The file is parsed, and never run."""
 
 from __future__ import annotations
 

@@ -37,9 +37,9 @@ class Candidate:
 @dataclass(frozen=True)
 class Extension:
     when: str | None = None
-    variants: tuple[str, ...] = ()  # ("all",) for every variant of the ladder
+    variants: tuple[str, ...] = ()  # ("all",) for every variant of the arch
     torch: bool = False
-    # The GPU vendors that it has sources for; None if its sources are not in view.
+    # The GPU vendors that it has sources for; None if its sources are not known.
     vendors: frozenset[str] | None = None
     library: bool = field(default=False, metadata=ADDED)  # it has no PyInit function
     # For torch's stable ABI: the versions that it accepts, such as ">=2.10".

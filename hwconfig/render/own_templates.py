@@ -38,7 +38,7 @@ def render_own(source: Template, constants: dict[str, Any], open_constants: Coll
     read = names_read(source, open_constants)
     if read:
         raise HwconfigError(
-            f"{what} reads {', '.join(read)}, which this adaptive build leaves open.",
+            f"{what} reads {', '.join(read)}, which this package decides only at import.",
             READ_IT_AT_RUN_TIME,
         )
     try:

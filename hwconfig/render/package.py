@@ -94,7 +94,7 @@ def package_files(
         texts[layout.MATH] = math_module(written, is_open=is_open)
     for each in spec.templates:
         texts[each.output] = render_own(each, plan.constants, open_constants)
-    # The others may ask an open _hwconfig, which reads the record. And until the record is
+    # The others may ask an adaptive _hwconfig, which reads the record. Until the record is
     # written, `check` sees that there is work to do.
     return {**texts, layout.CONSTANTS: constants, layout.RECORD: stored}
 
@@ -112,7 +112,7 @@ def template_warnings(plan: Plan) -> list[str]:
 
 
 def _adapting(plan: Plan, inputs: list[str]) -> str:
-    """The end of an open _hwconfig.py. `inputs` are what its answer depends on."""
+    """The end of an adaptive _hwconfig.py. `inputs` are what its answer depends on."""
     build = hashlib.sha256("\0".join(inputs).encode()).hexdigest()[:32]
     finds_gpu = "gpu" in opening.open_sources(plan)
     return template("open.py", build=build, names=tuple(plan.spec.detect), finds_gpu=finds_gpu)
@@ -192,7 +192,7 @@ def loader(plan: Plan, name: str, binaries: Mapping[str, str], cpu_check: str) -
 
 
 def math_module(plan: Plan, is_open: bool = False) -> str:
-    """An open package learns its libdevice at import, so it carries every fallback of its names."""
+    """An adaptive package finds its libdevice at import, so it carries each name's fallback."""
     math = plan.math
     if math is None:
         raise ValueError("this project asks for no Triton math")

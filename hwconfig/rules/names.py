@@ -129,7 +129,7 @@ def reference(term: Term, spec: Project, within: str | None = None) -> Reference
     builtin = TOOLKITS.get(name, name)
     if builtin in CONSTANTS:
         if CONSTANTS[builtin].result:
-            problem = f"{name} is worked out from the rules, so none can use it"
+            problem = f"{name} is worked out from the rules, so no rule can use it"
             raise RuleError(problem, term.position)
         return Reference(Kind.BUILTIN, builtin, _MEASURES.get(builtin))
     found = _prefixed(name, spec)

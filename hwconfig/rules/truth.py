@@ -16,7 +16,7 @@ class Outcome:
     reason: str
     if_installed: bool | None  # the value if every package in `awaits` turns out to be present
     awaits: frozenset[str] = frozenset()
-    remedy: str = ""  # the override that would settle an unknown value
+    remedy: str = ""  # the setting or step that would make an unknown value known
 
     def labelled(self, label: str) -> Outcome:
         reason = f"{label} is {self.word}: {self.reason}"
@@ -54,13 +54,13 @@ def any_of(outcomes: Iterable[Outcome]) -> Outcome:
 
 
 def _combine(parts: list[Outcome], decisive: bool) -> Outcome:
-    """One part with the `decisive` value settles the whole."""
+    """One part with the `decisive` value decides the result."""
     if len(parts) == 1 and len(parts[0].reason) <= _LONGEST_REASON:
         return parts[0]
     value = _combined_value([part.value for part in parts], decisive)
     if_installed = _combined_value([part.if_installed for part in parts], decisive)
     deciding = [part for part in parts if part.value is value]
-    # Among unknown parts, one that no arriving package can settle says the most.
+    # Of the unknown parts, report one that installing a package would not decide.
     first = min(deciding, key=lambda part: part.if_installed is (not decisive))
     if value is None or value is decisive:
         reason = first.reason

@@ -36,7 +36,7 @@ def compare(
 
 
 def same_version(frozen: str, found: str) -> bool:
-    """Metadata, a pin or an override may leave out the local part, such as +cu130."""
+    """Metadata, a pin or a setting may leave out the local part, such as +cu130."""
     return frozen in (found, found.partition("+")[0]) or frozen.partition("+")[0] == found
 
 

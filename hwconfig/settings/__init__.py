@@ -1,1 +1,1 @@
-"""What a user states about the target: variables, overrides, CPU and GPU names, profiles."""
+"""What a user states about the target: settings, CPU and GPU names, and profiles."""

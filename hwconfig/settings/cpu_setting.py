@@ -1,4 +1,4 @@
-"""A CPU as HWCONFIG_CPU states it."""
+"""Parsing HWCONFIG_CPU: a name, a variant or a saved cpuinfo, then +feature and -feature."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""A GPU as HWCONFIG_GPU or an inherited arch list states it."""
+"""Parsing the GPUs named by HWCONFIG_GPU, or by another tool's list such as CUDAARCHS.
+
+In HWCONFIG_GPU, an entry that is not understood is an error. In another tool's list it is dropped
+with a note, because that list was not written for hwconfig.
+"""
 
 from __future__ import annotations
 
@@ -73,7 +77,7 @@ def parse_gpu(setting: Setting, source: str = _SOURCE) -> Gpu:
 
 
 def parse_inherited(setting: Setting, vendor: str) -> Gpu | None:
-    """Another tool's list for `vendor`, less what we do not understand; None if that is all."""
+    """Another tool's list for `vendor`, without unknown entries; None if no entry is left."""
     entries = _read_entries(plain(setting.value), bare_has_ptx=setting.name == "CUDAARCHS")
     code = entries.code + [archs.native_code(device.arch) for device in entries.products]
     kept = [each for each in code if vendor_of(each) == vendor]
@@ -203,7 +207,7 @@ def _error(setting: Setting, text: str, bad: list[_BadEntry]) -> HwconfigError:
 
 
 def _hint(word: str) -> str:
-    """Never a near miss in the digits: A10 and A100, or H20 and B200, are of different archs."""
+    """Never suggests a name with other digits: A10 and A100 are of different archs."""
     if re.fullmatch("rtx.?[3-6]000", word.lower()):
         return f"Several cards have that name: write Quadro {word} or {word} Ada, or give its arch."
     if any(character.isdigit() for character in word):

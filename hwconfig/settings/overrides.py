@@ -1,4 +1,4 @@
-"""From the overrides' text to the facts that they state."""
+"""Parsing the settings into Overrides: the facts that the user states about the target."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from .variables import CHECKS, INHERITED, Setting, Settings
 def read_overrides(
     settings: Settings, custom: Mapping[str, Variant], host: str, earlier: Overrides | None = None
 ) -> Overrides:
-    """What the settings state, over what an earlier build was told. `host` is this CPU's arch."""
+    """What the settings state. They outrank an earlier build's. `host` is this CPU's arch."""
     stated = earlier or Overrides()
     if setting := settings.get("target"):
         stated = _with_target(stated, setting, settings)
@@ -86,7 +86,7 @@ def _with_cpu(
 
 
 def _with_inherited_lists(stated: Overrides, settings: Settings) -> Overrides:
-    """The first usable list for each vendor. Whoever set it did not write it for us."""
+    """Each vendor's first usable arch list among other tools' variables, read leniently."""
     lists: dict[str, Gpu] = {}
     ignored = []
     for name in INHERITED:

@@ -1,4 +1,9 @@
-"""Profiles, and fleets of them."""
+"""Reading profiles, and merging several into one for a fleet.
+
+A fleet has the CPU features that all members share, every member's GPU archs, the least memory of
+each model, and the oldest driver among the members with a GPU. Members with no GPU get their CPU
+variant, but the GPU constants describe the others.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""Precedence: which facts are stated, which are asked of the machine, and which stay unknown."""
+"""Precedence: which facts are stated, which are asked of the machine, and which stay unknown.
+
+The order is a flag or config setting, a HWCONFIG_* variable, a profile, an inherited list, and
+last the probe. An inherited list is another tool's list of archs, such as TORCH_CUDA_ARCH_LIST,
+which base images often preset.
+
+Once a target, a CPU or a GPU is stated, the build is taken to be for another machine, and only
+hardware that is set to `native` is probed. `native` and `none` do not count as stating.
+"""
 
 from __future__ import annotations
 
@@ -83,7 +91,7 @@ def resolve(
 
 
 def _why_for_another_machine(stated: Overrides, machine: BuildingMachine) -> str:
-    """Empty if the build is for this one."""
+    """Why the build is for another machine; empty if it is for this one."""
     if stated.portable:
         return "HWCONFIG_TARGET is portable"
     if stated.profile:

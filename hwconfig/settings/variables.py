@@ -1,4 +1,4 @@
-"""The overrides as text, each with the place that it came from."""
+"""The settings as text, each with the variable, flag or config setting that it came from."""
 
 from __future__ import annotations
 

@@ -1,7 +1,8 @@
 """Frozen dataclasses to and from JSON. The field names and types are the stored format.
 
-So a stored field is never renamed or given another meaning, and a new one needs a default and
-the metadata ADDED.
+So a stored field is never renamed or given another meaning. A new field needs a default and the
+metadata ADDED, and is left out of the JSON while it has that default. Unknown keys are ignored in a
+record, but are errors in a profile, because people edit profiles.
 """
 
 from __future__ import annotations

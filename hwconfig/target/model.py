@@ -21,7 +21,7 @@ _WORD = re.compile(r"[a-z0-9_.+-]+")
 
 
 def _require(pattern: re.Pattern[str], value: str, what: str) -> None:
-    """These values reach command lines, so a stored file may not smuggle text in through them."""
+    """These values reach command lines, so a stored file must not put other text in them."""
     if not pattern.fullmatch(value):
         raise ValueError(f"{quoted(value)} is not {what}.")
 
@@ -177,7 +177,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Overrides:
-    """What the overrides say, with the files that they name already read."""
+    """The facts that the user's settings state, with the files that they name already read."""
 
     portable: bool = False
     profile: Profile | None = None

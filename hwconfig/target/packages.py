@@ -50,7 +50,7 @@ def settle(
     stated: Mapping[str, Package],
     arrivals: Arrivals | None = None,
 ) -> Packages:
-    """The facts for `names`: what is stated, else what is to come, else what was found."""
+    """The facts for `names`: as stated, else as the installer will leave them, else as found."""
     evidence = _Evidence(found, seen, stated, arrivals or Arrivals())
     by_name = {name: evidence.decide(name) for name in names}
     settled = replace(found, by_name=by_name, installed={})
@@ -62,7 +62,7 @@ def settle(
         settled = replace(settled, triton=None)
     for name in names:
         if _stated_key(name) in stated or _stated_key(name.partition(".")[0]) in stated:
-            return replace(settled, source=f"HWCONFIG_PACKAGES over {found.source}")
+            return replace(settled, source=f"HWCONFIG_PACKAGES, and otherwise {found.source}")
     return settled
 
 

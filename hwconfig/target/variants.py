@@ -1,4 +1,4 @@
-"""CPU variants: the built-in ladder, with an author's own variants in their places."""
+"""CPU variants. An arch's "ladder" is its variants in order, including the author's own."""
 
 from __future__ import annotations
 

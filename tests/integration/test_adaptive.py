@@ -137,7 +137,7 @@ def test_the_commands_understand_an_open_package(installed, adaptive_wheel, cli,
     assert (
         "first import" in cli("explain", "TMA", adaptive_wheel.wheel, "--json").json["settled by"]
     )
-    assert "open" in cli("show", *there).out
+    assert "This package is adaptive" in cli("show", *there).out
     cli("check", *there, "--strict")
     run(installed / "bin/python", installed / SITE / "demo/_hwruntime.py", "--strict")
     monkeypatch.setenv("HWCONFIG_GPU", "none")

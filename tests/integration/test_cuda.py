@@ -73,7 +73,7 @@ def test_gpu_sources_with_nvcc_but_no_gpu_stop_at_once(tmp_path, nvcc):
         "nvcc is installed, but no GPU was found.\n  State the GPU to build for, such as HWCONFIG_GPU=9.0"
         in failed_build(folder)
     )
-    assert "Settle it with HWCONFIG_GPU" in failed_build(folder, target="portable")
+    assert "To resolve this, use HWCONFIG_GPU" in failed_build(folder, target="portable")
     assert build(folder, gpu="none").constants["WHY"]["demo._cuda"] == "HWCONFIG_GPU is none"
 
 

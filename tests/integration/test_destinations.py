@@ -352,7 +352,7 @@ def test_an_extensions_rule_goes_by_what_is_installed_now(tmp_path, pip, environ
     pip(environment, "install", folder, "packaging")
     found = constants_in(environment / SITE / "demo")
     assert (found["HAS_FI"], found["WHY"]["demo._v"]) == (None, "fi is false: it is not installed")
-    assert any("goes by the packages that are installed now" in note for note in found["NOTES"])
+    assert any("decided by the packages that are installed now" in note for note in found["NOTES"])
 
 
 def test_decisions_go_by_the_files_of_a_package_that_may_be_replaced(

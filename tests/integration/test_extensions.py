@@ -208,7 +208,7 @@ def test_options_must_fit_the_declared_extensions(tmp_path):
     )
     assert "Did you mean demo._v?" in failed_build(folder)
     project(folder, 'extensions."demo._v".when = "cpu.avx2"', extensions={"_v": ["_v.c"]})
-    assert "Settle it with HWCONFIG_CPU" in failed_build(folder, target="portable")
+    assert "To resolve this, use HWCONFIG_CPU" in failed_build(folder, target="portable")
     project(folder, 'extensions."demo._v".variants = ["avx2"]', extensions={"_v": ["_v.c"]})
     assert "the target runs none of its variants" in failed_build(folder, cpu="nehalem")
 

@@ -88,7 +88,7 @@ def test_requires_stops_the_build_with_the_reason(tmp_path, error):
         "demo requires 'gpu.sm>=8.0 and cpu.avx2', which is false.",
         "  gpu.sm>=8.0 is false: the GPU is sm_75.",
     ]
-    assert error(folder, gpu="9.0").endswith("Settle it with HWCONFIG_CPU.")
+    assert error(folder, gpu="9.0").endswith("To resolve this, use HWCONFIG_CPU.")
 
 
 def test_an_unknown_gpu_stops_only_a_project_that_involves_one(tmp_path, facts, error):

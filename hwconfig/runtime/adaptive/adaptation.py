@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def adapt(namespace: dict[str, Any], build: str, names: tuple[str, ...], finds_gpu: bool) -> None:
-    """Update `namespace`, the globals of _hwconfig. Trouble leaves the open constants unknown.
+    """Update `namespace`, the globals of _hwconfig. On failure, the constants stay as built.
 
     `build` identifies the build, `names` are the modules that it looks for, and `finds_gpu` says
     whether it leaves the GPU to be found.

@@ -1,4 +1,4 @@
-"""The one fit check: what a package needs, against what a machine has. It does no I/O."""
+"""Comparing what a package needs with what a machine has. This module does no I/O."""
 
 from __future__ import annotations
 

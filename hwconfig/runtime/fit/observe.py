@@ -1,4 +1,4 @@
-"""The fit check as _hwcheck runs it. It observes this machine with the probes' readers."""
+"""The fit check as _hwcheck runs it, which reads this machine with the same code as a build."""
 
 from __future__ import annotations
 

@@ -80,7 +80,7 @@ def detect_gpu(
 
 
 def detect_apple() -> DetectedGpu | None:
-    """Every Apple Silicon Mac has a GPU."""
+    """Every Apple Silicon Mac is taken to have a GPU, even a virtual one. Metal is not asked."""
     import platform
 
     if platform.system() == "Darwin" and process_arch() == "aarch64":

@@ -1,4 +1,4 @@
-"""Naming the remedy when a source tree lacks its generated modules, as after `git clean`.
+"""Saying what to do when a source tree lacks its generated modules, as after `git clean`.
 
 hwconfig's pytest plugin uses this file, and an editable install carries a copy of it.
 """

@@ -1,6 +1,7 @@
 """Every Triton fallback, for _hwmath.py to copy from. hwconfig itself never imports them.
 
 They are built from Triton's core operations, so they run on any back end and in the interpreter.
+The `fast_` ones are the accurate functions. On NVIDIA, a float32 result below 2e-38 may become 0.
 """
 
 # ruff: noqa: F401
