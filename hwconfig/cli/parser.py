@@ -71,7 +71,7 @@ def build_parser() -> argparse.ArgumentParser:
             each.add_argument(
                 "--json", action="store_true", help="print JSON, for a program to read"
             )
-        group = each.add_argument_group("settings (each is also a variable, such as HWCONFIG_GPU)")
+        group = each.add_argument_group("settings (each is also an HWCONFIG_* variable)")
         for setting in settings:
             meaning = SETTINGS[setting]
             if name == "matrix" and setting in _REPEATABLE:

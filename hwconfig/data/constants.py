@@ -54,7 +54,7 @@ CONSTANTS = {
     "TORCH_CUDA": Constant(type="str | None", source="packages", doc="The CUDA that torch was built for."),
     "TORCH_HIP": Constant(type="str | None", source="packages", doc="The HIP that torch was built for."),
     "TORCH_CXX11_ABI": Constant(type="bool | None", source="packages", doc="Whether torch uses libstdc++'s C++11 ABI."),
-    "TORCH_GPU_USABLE": Constant(type="bool | None", source="packages", gpu=True, by_arch=True, doc="torch is there, with a GPU that nothing is known to keep it from using."),
+    "TORCH_GPU_USABLE": Constant(type="bool | None", source="packages", gpu=True, by_arch=True, doc="torch is installed, there is a GPU, and nothing shows that torch cannot use it."),
     "TRITON_VERSION": Constant(type="str | None", source="packages", doc="Triton's version."),
     "TRITON_VERSION_INFO": Constant(type="tuple[int, int] | None", source="packages", doc="Its major and minor."),
     "TRITON_USABLE": Constant(type="bool | None", source="packages", gpu=True, by_arch=True, doc="Triton can compile for the GPU."),

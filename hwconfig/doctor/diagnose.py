@@ -291,7 +291,8 @@ def _unchecked(target: Target, decodes: bool) -> list[str]:
         unchecked.append("CPU instructions: install hwconfig's `audit` extra (iced-x86)")
     elif target.cpu.features is None and not target.stated.portable:
         unchecked.append("the CPU, which is taken to have x86-64-v2: state it with --cpu")
-    if not without_apple_gpu(target.gpu).present and "gpu" in target.probed:
+    gpu = without_apple_gpu(target.gpu)
+    if gpu.present is None or (not gpu.present and "gpu" in target.probed):
         unchecked.append(
             "GPU code: to judge an image for another machine, state its GPU with --gpu"
         )

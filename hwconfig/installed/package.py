@@ -80,6 +80,8 @@ class Installed:
 
     @property
     def origin(self) -> dict[str, Any]:
+        if self.folder is None:
+            return {"url": Path(self.name).absolute().as_uri()}
         return origin_of(self.distribution)
 
 

@@ -31,14 +31,16 @@ def with_commands(
 
 def freeze_command(package: Installed, settings: Settings) -> str:
     """`freeze` keeps a build's settings, so they are dropped here if there were any."""
-    command = ["hwconfig", "freeze", package.name]
+    is_wheel = package.folder is None  # only an installed package can be frozen
+    command = ["hwconfig", "freeze", str(package.record.spec.package) if is_wheel else package.name]
     stated = package.record.target.stated if package.record.target else Overrides()
     if replace(stated, variants=(), allow=frozenset(), constants={}) != Overrides():
         command.append("--reset")
     for setting in _given(settings):
         if setting.name not in ("allow", "build_dir", "sysroot", "variants"):  # it compiles nothing
             command.append(f"{flag(setting.name)}={setting.value}")
-    return shlex.join(command)
+    first = f"pip install {shlex.quote(package.name)} && " if is_wheel else ""
+    return first + shlex.join(command)
 
 
 def rebuild_command(package: Installed, settings: Settings) -> str:

@@ -402,3 +402,11 @@ def test_freezes_at_once_take_turns(tmp_path, cli):
     arch = constants_in(package)["SM_ARCH"]
     assert arch in (90, 120)
     cli("check", package, "--gpu", arch)
+
+
+def test_the_cures_for_a_wheel_file_install_it_and_name_no_index(tmp_path, cli):
+    need_x86()
+    built = build(project(tmp_path / "p", extensions={"_k": ["_k.c"]}), cpu="haswell", gpu="none")
+    said = cli("check", built.wheel, "--cpu", "nehalem", status=1).out
+    assert f"pip install {built.wheel} && hwconfig freeze demo --reset" in said
+    assert "path/to/source/of/demo" in said

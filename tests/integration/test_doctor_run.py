@@ -130,3 +130,4 @@ def test_one_cause_is_shown_once(cli, environment, package):
 def test_the_last_line_says_what_was_not_checked(cli, environment):
     options = ("--strict", "--python", environment, "--gpu", "h100", "--cpu", "haswell")
     assert cli("doctor", *options).out.endswith("Not checked: the driver.\n")
+    assert "Not checked: GPU code" in cli("doctor", "--python", environment, "--cpu", "zen4").out
