@@ -1,4 +1,4 @@
-"""What running another back end through hwconfig costs. It needs hatchling and scikit-build-core."""
+"""What running another back end through hwconfig costs. Install hatchling and scikit-build-core first."""
 
 import shutil
 

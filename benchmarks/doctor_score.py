@@ -1,4 +1,13 @@
-"""Scores hwconfig doctor against what happens when packages are really imported and called."""
+"""Scores hwconfig doctor against what happens when packages are really imported and called.
+
+It needs Python 3.11 on x86-64 Linux, qemu-x86_64, strip, and py-rattler for the conda cases. Each
+case in doctor_cases.py makes an environment. If all of its packages work, they are tried again
+under `qemu-x86_64 -cpu Nehalem`, and compared with `doctor --cpu nehalem`.
+
+A false failure is a failing row for a package that worked, or in an environment that worked. A
+false pass is a broken environment in which doctor fails nothing, or only packages that worked.
+`unknown` counts as a pass. A case that lacks a system library is broken only where that is absent.
+"""
 
 import argparse
 import asyncio
