@@ -260,7 +260,7 @@ def test_init_asks_where_only_a_setup_py_that_cannot_run_knows(tmp_path, cli):
 def test_init_says_which_pin_to_lift(tmp_path, cli, pin, needs):
     project(tmp_path, requires=[pin])
     message = cli("init", "--from", URL, status=2 if needs else 0).err
-    assert (f"has {pin!r}, and hwconfig needs {needs}.\n  Lift" in message) == bool(needs)
+    assert (f"has {pin!r}, and hwconfig needs {needs}.\n  Loosen" in message) == bool(needs)
 
 
 def test_init_brings_every_stub_of_its_own_up_to_date(tmp_path, cli):

@@ -120,6 +120,8 @@ def test_pytest_in_a_fresh_clone_names_the_cure(tmp_path):
     """
     project(tmp_path, files={"conftest.py": conftest})
     command = (sys.executable, "-m", "pytest", "-p", "hwconfig.pytest_plugin")
-    message = run(*command, env={"PYTHONPATH": ROOT}, status=4).stderr
+    message = run(
+        *command, env={"PYTHONPATH": ROOT, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1}, status=4
+    ).stderr
     assert CURE in message
     assert f"In {tmp_path}, run: pip install -e ." in message
