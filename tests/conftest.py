@@ -45,6 +45,14 @@ _STEERING = (
 )
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that has pip or uv install hwconfig into a build environment is slow."""
+    for item in items:
+        if "own_wheel" in item.fixturenames:
+            item.add_marker("slow")
+
+
 @pytest.fixture(scope="session")
 def libcuda(tmp_path_factory):
     need("gcc")

@@ -284,6 +284,7 @@ sys.exit(main())
 """
 
 
+@pytest.mark.slow
 def test_a_freeze_that_is_killed_at_any_step_leaves_a_package_that_imports(tmp_path, cli):
     original = build(project(tmp_path / "p", OPTIONS, FILES), gpu="8.0").site
     run(sys.executable, "-m", "compileall", "-q", original)

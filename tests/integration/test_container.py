@@ -32,6 +32,7 @@ MOUNTS = {"cuda": "/cuda", "wheels": "/wheels", "triton-3.9.0": "/triton"}
 LIBSTDCXX = "./usr/lib/x86_64-linux-gnu/libstdc++.so.6"
 
 
+@pytest.mark.slow
 def test_an_image_for_a_profile(tmp_path, cli, facts):
     need_x86()
     need("buildah")

@@ -1,16 +1,13 @@
 """Builds with the oldest setuptools that hwconfig declares."""
 
-import tarfile
-
-from support import PRODUCT, ROOT, build, evaluate, example, extra, hook, need
+from support import PRODUCT, ROOT, build, evaluate, example, extra, hook, need, run
 
 
 def test_an_sdist_a_wheel_and_an_editable_install(tmp_path):
     need("gcc")
     oldest, out = [extra("oldest-setuptools")], str(tmp_path / "out")
     hook(example("fastops", tmp_path / "p"), "build_sdist", out, path=oldest)
-    with tarfile.open(tmp_path / "out/fastops-1.0.tar.gz") as sdist:
-        sdist.extractall(tmp_path, filter="data")
+    run("tar", "-xf", tmp_path / "out/fastops-1.0.tar.gz", "-C", tmp_path)
     folder = tmp_path / "fastops-1.0"
 
     built = build(folder, path=oldest, gpu="none")

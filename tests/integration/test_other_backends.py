@@ -200,7 +200,7 @@ def test_an_sdist_carries_templates_and_hwconfig(tmp_path, tools):
     hook(folder, "build_sdist", str(tmp_path), path=tools)
     with tarfile.open(tmp_path / "demo-1.0.tar.gz") as sdist:
         names = sdist.getnames()
-        sdist.extractall(tmp_path, filter="data")
+        run("tar", "-xf", sdist.name, "-C", tmp_path)
     assert len(names) == len(set(names))
     assert "demo-1.0/hwconfig.bundle/hwconfig/build_hooks/wrapped/steer.cmake" in names
     code = f"import {BACKEND} as b; print(b.__file__); b.build_wheel('out')"

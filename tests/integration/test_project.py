@@ -3,6 +3,7 @@
 import re
 import shlex
 
+import pytest
 from support import ROOT, commands_in, copy_source, need, run, shared
 
 import hwconfig
@@ -26,6 +27,7 @@ def follow(tmp_path, script):
     return run("bash", "-e", "-c", script, cwd=copy_source(ROOT, tmp_path / "clone")).stdout
 
 
+@pytest.mark.slow
 def test_the_tutorial_that_builds_from_source(tmp_path):
     need("gcc")
     output = follow(tmp_path, commands_in("docs/tutorials/build-from-source.md"))
@@ -34,6 +36,7 @@ def test_the_tutorial_that_builds_from_source(tmp_path):
     assert output.splitlines()[-1].startswith("numpy")
 
 
+@pytest.mark.slow
 def test_the_tutorial_that_publishes_a_wheel(tmp_path):
     output = follow(tmp_path, commands_in("docs/tutorials/publish-one-wheel.md"))
     assert re.search(r"^BLOCK +1024 +4096 +1024$", output, re.MULTILINE)
@@ -43,6 +46,7 @@ def test_the_tutorial_that_publishes_a_wheel(tmp_path):
     assert output.endswith(f"42 1024\n4096\n{explained}")
 
 
+@pytest.mark.slow
 def test_the_readmes_first_command_installs_and_shows_the_facts(tmp_path):
     first, second = commands_in("README.md").splitlines()
     assert re.search(r"HAS_GPU +False\n", follow(tmp_path, first))
